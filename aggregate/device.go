@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -38,7 +39,7 @@ type Device struct {
 	curves      curves
 
 	// codec lives here so that saving allocates nothing.
-	codec message.Codec
+	codec compact.Codec
 }
 
 // moment is the time of a fact.

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
-// The state is written many times a second, so its fields have short forms. Like message.Codec,
+// The state is written many times a second, so its fields have short forms. Like compact.Codec,
 // each function here both writes and reads.
 
 // commonNames are stored as their index. The list is part of the format: only append to it.
@@ -25,43 +26,43 @@ func need[T any](field **T) *T {
 	return *field
 }
 
-func moveFlags(c *message.Codec, flags ...*bool) {
+func moveFlags(c *compact.Codec, flags ...*bool) {
 	var bits uint32
 	for i, flag := range flags {
 		if *flag {
 			bits |= 1 << i
 		}
 	}
-	message.Uint(c, &bits)
+	compact.Uint(c, &bits)
 	for i, flag := range flags {
 		*flag = bits&(1<<i) != 0
 	}
 }
 
-func moveName(c *message.Codec, name *string) {
+func moveName(c *compact.Codec, name *string) {
 	code := uint(slices.Index(commonNames, *name) + 1)
-	if message.Uint(c, &code); code == 0 || code > uint(len(commonNames)) {
-		message.Text(c, name)
+	if compact.Uint(c, &code); code == 0 || code > uint(len(commonNames)) {
+		compact.Text(c, name)
 	} else {
 		*name = commonNames[code-1]
 	}
 }
 
-func moveDecimals(c *message.Codec, values ...*message.Decimal) {
+func moveDecimals(c *compact.Codec, values ...*message.Decimal) {
 	for _, value := range values {
 		c.Decimal(value)
 	}
 }
 
-func moveFloat32(c *message.Codec, value *float32) {
+func moveFloat32(c *compact.Codec, value *float32) {
 	bits := math.Float32bits(*value)
-	message.Uint(c, &bits)
+	compact.Uint(c, &bits)
 	*value = math.Float32frombits(bits)
 }
 
 // moveSpans moves durations: whole milliseconds as an even number, others as an odd one. The
 // number 1 is followed by a duration too long for that.
-func moveSpans(c *message.Codec, spans ...*time.Duration) {
+func moveSpans(c *compact.Codec, spans ...*time.Duration) {
 	for _, span := range spans {
 		code := int64(1)
 		if *span%time.Millisecond == 0 {
@@ -69,9 +70,9 @@ func moveSpans(c *message.Codec, spans ...*time.Duration) {
 		} else if span.Abs() < 1<<61 {
 			code = int64(*span)<<1 | 1
 		}
-		switch message.Int(c, &code); {
+		switch compact.Int(c, &code); {
 		case code == 1:
-			message.Int(c, span)
+			compact.Int(c, span)
 		case code&1 == 0:
 			*span = time.Duration(code>>1) * time.Millisecond
 		default:
@@ -80,13 +81,13 @@ func moveSpans(c *message.Codec, spans ...*time.Duration) {
 	}
 }
 
-func moveTime(c *message.Codec, t *message.Time, base message.Time) {
+func moveTime(c *compact.Codec, t *message.Time, base message.Time) {
 	span := t.Sub(base)
 	moveSpans(c, &span)
 	*t = base.Add(span)
 }
 
-func moveArrival(c *message.Codec, mono *time.Duration, base time.Duration) {
+func moveArrival(c *compact.Codec, mono *time.Duration, base time.Duration) {
 	span := *mono - base
 	moveSpans(c, &span)
 	*mono = base + span

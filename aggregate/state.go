@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 // stateVersion is the first byte of a saved state.
@@ -17,9 +18,9 @@ var ErrNewerState = errors.New("the device's state was saved by a newer version 
 
 // AppendState appends all that the device remembers, apart from its settings and raw curves.
 func (d *Device) AppendState(dst []byte) []byte {
-	d.codec = message.Writer(append(dst, stateVersion))
+	d.codec = compact.Writer(append(dst, stateVersion))
 	d.move(&d.codec, message.Instant{})
-	dst, d.codec = d.codec.Data(), message.Codec{}
+	dst, d.codec = d.codec.Data(), compact.Codec{}
 	return dst
 }
 
@@ -32,7 +33,7 @@ func RestoreDevice(settings Settings, state []byte, now message.Instant) (*Devic
 	if len(state) == 0 || state[0] != stateVersion {
 		return nil, errors.New("the device's state has no format version")
 	}
-	d, codec := &Device{}, message.Reader(state[1:])
+	d, codec := &Device{}, compact.Reader(state[1:])
 	d.move(&codec, now)
 	if err := errors.Join(codec.Err(), d.curves.decodeWaiting(), d.taken.check()); err != nil {
 		return nil, fmt.Errorf("read the device's state: %w", err)
@@ -53,7 +54,7 @@ func RestoreDevice(settings Settings, state []byte, now message.Instant) (*Devic
 
 // move writes or reads the state. Times are stored relative to the device's present, and moments
 // of the monotonic clock relative to its last sign of life, which the wall clock dates on reading.
-func (d *Device) move(c *message.Codec, now message.Instant) {
+func (d *Device) move(c *compact.Codec, now message.Instant) {
 	p, k := &d.presence, &d.clock
 	hasPast, hasOrder, hasPastWeigher := k.past.count > 0, d.order != nil, d.pastWeigher != nil
 	hasSerial, hasOutage, hasScale := p.serial != "", p.rhythm.outage > 0, !d.weigher.isBlank()
@@ -72,25 +73,25 @@ func (d *Device) move(c *message.Codec, now message.Instant) {
 	}
 	moveArrival(c, &k.present.arrived, p.seen.Mono)
 	moveSpans(c, &k.spacing, &k.lent, &p.rhythm.usual, &p.rhythm.longest, &p.rhythm.period)
-	message.Uint(c, &p.rhythm.evidence)
+	compact.Uint(c, &p.rhythm.evidence)
 	if hasOutage {
 		moveSpans(c, &p.rhythm.outage, &p.rhythm.active)
 	}
 	if hasSerial {
-		message.Text(c, &p.serial)
+		compact.Text(c, &p.serial)
 	}
 	if k.hasJump {
 		k.jump.move(c, present, p.seen.Mono)
 	}
 	if hasPast {
-		message.Uint(c, &k.past.count)
+		compact.Uint(c, &k.past.count)
 		c.Bool(&k.past.isAlone)
 		k.past.last.move(c, present, resumed)
 		k.past.alone.move(c, present, resumed)
 	}
 
 	d.live.move(c, present)
-	message.List(c, (*[]*window)(&d.windows), func(c *message.Codec, w **window) {
+	compact.List(c, (*[]*window)(&d.windows), func(c *compact.Codec, w **window) {
 		need(w).move(c, present, d.live.channels)
 		wait := ((*w).due - resumed).Round(time.Millisecond)
 		if moveSpans(c, &wait); c.Reading() {
@@ -111,13 +112,13 @@ func (d *Device) move(c *message.Codec, now message.Instant) {
 	}
 }
 
-func (m *mark) move(c *message.Codec, present message.Time, seen time.Duration) {
+func (m *mark) move(c *compact.Codec, present message.Time, seen time.Duration) {
 	c.Bool(&m.own)
 	moveTime(c, &m.time, present)
 	moveArrival(c, &m.arrived, seen)
 }
 
-func (l *live) move(c *message.Codec, present message.Time) {
+func (l *live) move(c *compact.Codec, present message.Time) {
 	isOdd, hasLabels := l.quality != "" || l.originalTime != "" || l.condition != "", len(l.labels) > 0
 	isStable, isMoving := l.stability == message.Stable, l.stability == message.Moving
 	moveFlags(c, &l.pending, &isStable, &isMoving, &isOdd, &hasLabels)
@@ -128,11 +129,11 @@ func (l *live) move(c *message.Codec, present message.Time) {
 	}
 	moveTime(c, &l.time, present)
 	if isOdd {
-		message.Text(c, &l.quality)
-		message.Text(c, &l.originalTime)
-		message.Text(c, &l.condition)
+		compact.Text(c, &l.quality)
+		compact.Text(c, &l.originalTime)
+		compact.Text(c, &l.condition)
 	}
-	message.List(c, &l.channels, func(c *message.Codec, channel *latestChannel) {
+	compact.List(c, &l.channels, func(c *compact.Codec, channel *latestChannel) {
 		moveFlags(c, &channel.fresh, &channel.Missing)
 		moveName(c, &channel.Name)
 		moveName(c, &channel.Unit)
@@ -140,7 +141,7 @@ func (l *live) move(c *message.Codec, present message.Time) {
 		moveTime(c, &channel.time, present)
 	})
 	if hasLabels {
-		message.List(c, &l.labels, func(c *message.Codec, label *latestLabel) {
+		compact.List(c, &l.labels, func(c *compact.Codec, label *latestLabel) {
 			c.Bool(&label.fresh)
 			moveLabel(c, &label.Label)
 			moveTime(c, &label.time, present)
@@ -148,17 +149,17 @@ func (l *live) move(c *message.Codec, present message.Time) {
 	}
 }
 
-func moveLabel(c *message.Codec, label *message.Label) {
-	message.Text(c, &label.Name)
-	message.Text(c, &label.Value)
+func moveLabel(c *compact.Codec, label *message.Label) {
+	compact.Text(c, &label.Name)
+	compact.Text(c, &label.Value)
 }
 
-func (w *window) move(c *message.Codec, present message.Time, known []latestChannel) {
+func (w *window) move(c *compact.Codec, present message.Time, known []latestChannel) {
 	moveTime(c, &w.start, present)
 	moveTime(c, &w.end, w.start)
-	message.Text(c, &w.quality)
+	compact.Text(c, &w.quality)
 	index := 0
-	message.List(c, &w.stats, func(c *message.Codec, s *stats) {
+	compact.List(c, &w.stats, func(c *compact.Codec, s *stats) {
 		isKnown := index < len(known) && s.name == known[index].Name && s.unit == known[index].Unit
 		hasMissing, hasSpread := s.missing > 0, s.squares != 0 || s.offsets != 0
 		hasOrigin := s.origin != s.first.Value
@@ -170,12 +171,12 @@ func (w *window) move(c *message.Codec, present message.Time, known []latestChan
 			s.name, s.unit = known[index].Name, known[index].Unit
 		}
 		index++
-		message.Uint(c, &s.count)
+		compact.Uint(c, &s.count)
 		moveDecimals(c, &s.sum, &s.min, &s.max, &s.first.Value, &s.last.Value)
 		moveTime(c, &s.first.Time, w.start)
 		moveTime(c, &s.last.Time, present)
 		if hasMissing {
-			message.Uint(c, &s.missing)
+			compact.Uint(c, &s.missing)
 		}
 		if hasSpread {
 			c.Float(&s.offsets)
@@ -192,22 +193,22 @@ func (w *window) move(c *message.Codec, present message.Time, known []latestChan
 	})
 }
 
-func (o *order) move(c *message.Codec, present message.Time) {
-	message.Text(c, &o.name)
+func (o *order) move(c *compact.Codec, present message.Time) {
+	compact.Text(c, &o.name)
 	moveTime(c, &o.started, present)
-	message.Uint(c, &o.count)
-	message.List(c, &o.totals, func(c *message.Codec, t *unitTotal) {
+	compact.Uint(c, &o.count)
+	compact.List(c, &o.totals, func(c *compact.Codec, t *unitTotal) {
 		moveName(c, &t.unit)
 		c.Decimal(&t.total)
 	})
 }
 
-func (d *Device) moveRules(c *message.Codec, present message.Time) {
-	message.List(c, &d.alarms, func(c *message.Codec, a *alarm) {
-		if message.Uint(c, &a.phase); a.phase == alarmIdle {
+func (d *Device) moveRules(c *compact.Codec, present message.Time) {
+	compact.List(c, &d.alarms, func(c *compact.Codec, a *alarm) {
+		if compact.Uint(c, &a.phase); a.phase == alarmIdle {
 			return
 		}
-		message.Text(c, &a.Alarm.Alarm)
+		compact.Text(c, &a.Alarm.Alarm)
 		moveName(c, &a.Channel)
 		moveName(c, &a.Side)
 		moveName(c, &a.Unit)
@@ -216,35 +217,35 @@ func (d *Device) moveRules(c *message.Codec, present message.Time) {
 		moveSpans(c, &a.held)
 		c.Bool(&a.isPast)
 	})
-	message.List(c, &d.states, func(c *message.Codec, s *watchedState) {
+	compact.List(c, &d.states, func(c *compact.Codec, s *watchedState) {
 		moveFlags(c, &s.known, &s.isNumber)
-		message.Text(c, &s.field)
-		message.Text(c, &s.text)
+		compact.Text(c, &s.field)
+		compact.Text(c, &s.text)
 		c.Decimal(&s.number)
 		moveTime(c, &s.time, present)
 	})
-	message.List(c, &d.counters, func(c *message.Codec, m *counter) {
+	compact.List(c, &d.counters, func(c *compact.Codec, m *counter) {
 		c.Bool(&m.known)
 		moveName(c, &m.channel)
 		moveName(c, &m.unit)
 		moveTime(c, &m.time, present)
 		moveDecimals(c, &m.total, &m.beforeZero, &m.lowest)
-		message.Uint(c, &m.setbacks)
+		compact.Uint(c, &m.setbacks)
 	})
 	moveTime(c, &d.taken.receipt, 0)
-	message.List(c, &d.taken.runs, func(c *message.Codec, run *takenRun) {
-		message.Uint(c, &run.fields)
+	compact.List(c, &d.taken.runs, func(c *compact.Codec, run *takenRun) {
+		compact.Uint(c, &run.fields)
 		moveTime(c, &run.first, present)
 		moveTime(c, &run.last, run.first)
 		moveSpans(c, &run.step)
 	})
-	message.List(c, &d.curves.waiting, func(c *message.Codec, event *waitingEvent) {
+	compact.List(c, &d.curves.waiting, func(c *compact.Codec, event *waitingEvent) {
 		if !c.Reading() && event.stored == nil {
 			// These types hold only texts, decimals and times, which always encode.
 			event.stored, _ = json.Marshal(storedEvent{event.fact.Data.Type(), event.fact.Data})
 		}
 		moveTime(c, &event.fact.Time, present)
-		message.Text(c, &event.fact.TimeQuality)
+		compact.Text(c, &event.fact.TimeQuality)
 		c.Bytes(&event.stored)
 	})
 }

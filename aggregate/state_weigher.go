@@ -1,13 +1,15 @@
 package aggregate
 
-import "github.com/weighbridge-io/weighbridge/bridge/message"
+import (
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
+)
 
 // isBlank reports whether the device has shown no sign of being a scale.
 func (w *weigher) isBlank() bool {
 	return w.phase == scaleUnseen && !w.resolution.hasLast && !w.prints && w.taring == taring{}
 }
 
-func (w *weigher) move(c *message.Codec) {
+func (w *weigher) move(c *compact.Codec) {
 	r := &w.resolution
 	isLoaded, isEmpty := w.phase == scaleLoaded, w.phase == scaleEmpty
 	hasPlateau, hasRebound, hasPrelude := w.plateau.count > 0, w.reboundLeft > 0, w.prelude != nil
@@ -17,10 +19,10 @@ func (w *weigher) move(c *message.Codec) {
 	moveName(c, &w.unit)
 	moveSpans(c, &w.elapsed, &w.flaggedFor)
 	moveDecimals(c, &r.divisor, &r.last)
-	message.Int(c, &r.largest)
-	message.Int(c, &r.least)
-	message.Uint(c, &r.changes)
-	message.Uint(c, &r.flickers)
+	compact.Int(c, &r.largest)
+	compact.Int(c, &r.least)
+	compact.Uint(c, &r.changes)
+	compact.Uint(c, &r.flickers)
 	moveFloat32(c, &r.noise)
 	if isEmpty {
 		w.phase = scaleEmpty
@@ -47,15 +49,15 @@ func (w *weigher) move(c *message.Codec) {
 	}
 }
 
-func (p *plateau) move(c *message.Codec) {
+func (p *plateau) move(c *compact.Codec) {
 	moveFlags(c, &p.flagged, &p.hasHeld)
-	message.Uint(c, &p.count)
+	compact.Uint(c, &p.count)
 	moveSpans(c, &p.length, &p.steady)
 	moveDecimals(c, &p.typical, &p.current, &p.held)
 	moveFloat32(c, &p.offset)
 }
 
-func (l *load) move(c *message.Codec) {
+func (l *load) move(c *compact.Codec) {
 	hasMore := l.overloaded > 0 || l.bestLength > 0 || len(l.labels) > 0
 	moveFlags(c, &l.hasPeak, &l.settled, &l.hasVouched, &l.hasTare, &l.inherited, &l.reported, &hasMore, &l.excusable)
 	moveName(c, &l.unit)
@@ -71,11 +73,11 @@ func (l *load) move(c *message.Codec) {
 	}
 	if hasMore {
 		moveSpans(c, &l.overloaded, &l.bestLength)
-		message.List(c, &l.labels, moveLabel)
+		compact.List(c, &l.labels, moveLabel)
 	}
 }
 
-func (t *taring) move(c *message.Codec) {
+func (t *taring) move(c *compact.Codec) {
 	hasSuspect := t.suspect != nil
 	moveFlags(c, &t.hasShown, &t.isAdjusting, &t.isSudden, &t.isNoticed, &t.hasGhost, &hasSuspect, &t.isHidden)
 	moveDecimals(c, &t.shown, &t.commanded)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/archive"
 	"github.com/weighbridge-io/weighbridge/bridge/link"
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 // channel is a handler with its config. It outlives connections.

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/archive"
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 var (

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 // Status is a snapshot of a kept connection.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 // Problems holds what is wrong now, and logs each problem and its end once. It is safe for

@@ -2,10 +2,7 @@ package message_test
 
 import (
 	"encoding/json"
-	"errors"
-	"reflect"
 	"testing"
-	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
@@ -47,37 +44,5 @@ func TestRoutingKeysKeepTextAsText(t *testing.T) {
 	// FNV-1a of "a" is 0xe40c292c.
 	if got := message.PartitionOf("a"); got != 0x2c {
 		t.Errorf("partition %d", got)
-	}
-}
-
-type stored struct {
-	count  uint16
-	wait   time.Duration
-	names  []string
-	flag   bool
-	ratio  float64
-	weight message.Decimal
-}
-
-func (s *stored) code(codec *message.Codec) {
-	message.Uint(codec, &s.count)
-	message.Int(codec, &s.wait)
-	message.List(codec, &s.names, message.Text)
-	codec.Bool(&s.flag)
-	codec.Float(&s.ratio)
-	codec.Decimal(&s.weight)
-}
-
-func TestCodecReadsWhatItWroteAndNoticesEveryCut(t *testing.T) {
-	want := stored{65535, -time.Hour, []string{"", "Wägung"}, true, 0.1, message.MustDecimal("-12.340")}
-	writer := message.Writer(nil)
-	want.code(&writer)
-	for size := range len(writer.Data()) + 1 {
-		var got stored
-		reader := message.Reader(writer.Data()[:size])
-		got.code(&reader)
-		if whole := size == len(writer.Data()); whole != reflect.DeepEqual(got, want) || whole == errors.Is(reader.Err(), message.ErrTruncated) {
-			t.Errorf("%d bytes: got %+v, %v", size, got, reader.Err())
-		}
 	}
 }

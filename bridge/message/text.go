@@ -2,9 +2,8 @@ package message
 
 import (
 	"encoding/base64"
-	"strconv"
+	"encoding/json"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -31,18 +30,38 @@ func (v LiveValue) UnitOf(channel string) string {
 	return ""
 }
 
-// Printable spells out control characters and stray bytes, as in \r or \x02. A device's text can
-// then neither hide anything nor steer a terminal.
-func Printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		char, size := utf8.DecodeRuneInString(text)
-		if unicode.IsGraphic(char) && (char != utf8.RuneError || size > 1) {
-			out.WriteRune(char)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
-		}
-		text = text[size:]
+// String puts a result in one line for people.
+func (r CommandResult) String() string {
+	text := string(r.Status)
+	if r.Reason != "" {
+		text += ": " + r.Reason
 	}
-	return out.String()
+	if r.Reading != nil {
+		text += "; " + r.Reading.String()
+	}
+	if r.State != nil {
+		state, _ := json.Marshal(r.State) // It came from JSON, or is about to become it.
+		text += "; " + string(state)
+	}
+	if len(r.Data) > 0 {
+		text += "; " + string(r.Data)
+	}
+	return text
+}
+
+// String puts a reading in a few words.
+func (r Reading) String() string {
+	var words []string
+	for i, weight := range []*Decimal{r.Net, r.Gross, r.Tare} {
+		if weight != nil {
+			words = append(words, strings.TrimSpace([]string{"net", "gross", "tare"}[i]+" "+weight.String()+" "+r.Unit))
+		}
+	}
+	if r.Stable != nil && !*r.Stable {
+		words = append(words, "moving")
+	}
+	if r.Condition != "" {
+		words = append(words, string(r.Condition))
+	}
+	return strings.Join(words, ", ")
 }

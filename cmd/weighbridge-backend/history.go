@@ -11,8 +11,8 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/backend/history"
 	"github.com/weighbridge-io/weighbridge/bridge/backend/monitor"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
-	"github.com/weighbridge-io/weighbridge/bridge/exposition"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 )
 
 func newHistoryCommand(o *options) *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 )
 
 func jsonFlag(command *cobra.Command) *bool {
@@ -24,7 +24,7 @@ func printJSON[T any](command *cobra.Command, value T) error {
 
 // say prints one line for people. It may hold a device's text.
 func say(command *cobra.Command, format string, values ...any) {
-	_, _ = fmt.Fprintln(command.OutOrStdout(), message.Printable(fmt.Sprintf(format, values...)))
+	_, _ = fmt.Fprintln(command.OutOrStdout(), printable.Text(fmt.Sprintf(format, values...)))
 }
 
 // table lines up columns for people.
@@ -38,7 +38,7 @@ func newTable(command *cobra.Command) table {
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = message.Printable(fmt.Sprint(cell))
+		texts[i] = printable.Text(fmt.Sprint(cell))
 	}
 	_, _ = io.WriteString(t, strings.Join(texts, "\t")+"\n")
 }

@@ -8,20 +8,21 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/commandwords"
 )
 
 func newSendCommand(o *options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "send SITE/GATEWAY/DEVICE COMMAND [ARGUMENT...]",
 		Short: "Send a command to a device, and print its result",
-		Long:  "Send waits for the result, and fails unless that is done. The commands:\n\n" + message.CommandUsage,
+		Long:  "Send waits for the result, and fails unless that is done. The commands:\n\n" + commandwords.Usage,
 		Example: `  weighbridge-backend send plant1/gw1/floor1 tare
   weighbridge-backend send plant1/gw1/floor1 preset-tare 1.200 kg
   weighbridge-backend send plant1/gw1/floor1 start-order A-1001 --id start-A-1001`,
 		Args: cobra.MinimumNArgs(2),
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 			if len(args) == 1 {
-				return message.CommandWords, cobra.ShellCompDirectiveNoFileComp
+				return commandwords.Names, cobra.ShellCompDirectiveNoFileComp
 			}
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		},
@@ -35,7 +36,7 @@ func newSendCommand(o *options) *cobra.Command {
 		if err != nil || request.Gateway.Site == "" || request.Gateway.Name == "" || request.Device == "" {
 			return fmt.Errorf("%q is not SITE/GATEWAY/DEVICE, such as plant1/gw1/floor1", args[0])
 		}
-		if request.Type, request.Data, err = message.CommandFromWords(args[1], args[2:]...); err != nil {
+		if request.Type, request.Data, err = commandwords.Parse(args[1], args[2:]...); err != nil {
 			return err
 		}
 		config, err := o.loadWithBroker()

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/commission"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
@@ -87,9 +87,9 @@ func checkConfig(ctx context.Context, path string, options commission.Options) c
 func printFindingsAndOutage(out io.Writer, report commission.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, finding := range report.Findings {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Result, message.Printable(finding.Subject), message.Printable(finding.Text))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Result, printable.Text(finding.Subject), printable.Text(finding.Text))
 		if finding.NextStep != "" {
-			fmt.Fprintf(table, "\t\t-> %s\n", message.Printable(finding.NextStep))
+			fmt.Fprintf(table, "\t\t-> %s\n", printable.Text(finding.NextStep))
 		}
 	}
 	if outage := report.Outage; outage != nil && outage.BytesPerDay > 0 {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
@@ -48,7 +48,7 @@ func completeDevice(command *cobra.Command, configPath, typed string) (ids []str
 	request := control.Request{Action: control.ActionReport, Query: status.Query{Find: typed, Devices: most}}
 	report, _ := askAgent[status.Report](command, configPath, request, time.Second)
 	for _, device := range report.Devices {
-		if strings.HasPrefix(device.ID, typed) && message.Printable(device.ID) == device.ID {
+		if strings.HasPrefix(device.ID, typed) && printable.Text(device.ID) == device.ID {
 			ids = append(ids, device.ID)
 		}
 	}
@@ -68,7 +68,7 @@ func newColumns(out io.Writer) columns { return columns{tabwriter.NewWriter(out,
 
 func (c columns) row(cells ...string) {
 	for i := range cells {
-		cells[i] = message.Printable(cells[i])
+		cells[i] = printable.Text(cells[i])
 	}
 	fmt.Fprintln(c, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }

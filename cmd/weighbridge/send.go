@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/commandwords"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
@@ -17,7 +19,7 @@ func newSendCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "send DEVICE COMMAND [ARGUMENT...]",
 		Short: "Give a device a command from the gateway itself, with no uplink",
-		Long:  "Send waits for the result, which the backend gets too, and fails unless that is done. The commands:\n\n" + message.CommandUsage,
+		Long:  "Send waits for the result, which the backend gets too, and fails unless that is done. The commands:\n\n" + commandwords.Usage,
 		Example: `  weighbridge send floor1 tare
   weighbridge send floor1 preset-tare 1.200 kg
   weighbridge send floor1 start-order A-1001 --id start-A-1001`,
@@ -32,12 +34,12 @@ func newSendCommand() *cobra.Command {
 		case 0:
 			words = completeDevice(command, *path, typed)
 		case 1:
-			words = message.CommandWords
+			words = commandwords.Names
 		}
 		return words, cobra.ShellCompDirectiveNoFileComp
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if _, _, err := message.CommandFromWords(args[1], args[2:]...); err != nil {
+		if _, _, err := commandwords.Parse(args[1], args[2:]...); err != nil {
 			return err
 		}
 		if *life <= 0 {
@@ -58,7 +60,7 @@ func newSendCommand() *cobra.Command {
 		case *asJSON:
 			err = writeJSONLine(command.OutOrStdout(), result)
 		default:
-			_, err = fmt.Fprintln(command.OutOrStdout(), message.Printable(result.String()))
+			_, err = fmt.Fprintln(command.OutOrStdout(), printable.Text(result.String()))
 		}
 		if result.Status != message.StatusDone {
 			return fmt.Errorf("command %s was not done", instruction.ID)

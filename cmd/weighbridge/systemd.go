@@ -6,7 +6,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 // feedsPerTimeout leaves room for a feed to be late on a busy gateway.

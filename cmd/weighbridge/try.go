@@ -13,6 +13,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
@@ -87,7 +88,7 @@ type triedReport struct{ *tabwriter.Writer }
 // line prints nothing for an empty value, and spells out what could drive a terminal.
 func (r triedReport) line(name, value string) {
 	if value != "" {
-		fmt.Fprintf(r, "%s\t%s\n", message.Printable(name), message.Printable(value))
+		fmt.Fprintf(r, "%s\t%s\n", printable.Text(name), printable.Text(value))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
@@ -89,7 +90,7 @@ type tracePrinter struct {
 }
 
 func (p *tracePrinter) line(at message.Time, text string) {
-	_, err := fmt.Fprintln(p.out, at.Std().Local().Format("15:04:05.000 "), message.Printable(text))
+	_, err := fmt.Fprintln(p.out, at.Std().Local().Format("15:04:05.000 "), printable.Text(text))
 	p.err = cmp.Or(p.err, err)
 }
 

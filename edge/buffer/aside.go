@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
 )
 
@@ -28,21 +29,21 @@ type AsideParcel struct {
 
 // wrap makes it a parcel of the set-aside flow.
 func (a *AsideParcel) wrap() *message.Parcel {
-	c := message.Writer(nil)
+	c := compact.Writer(nil)
 	unix := a.Time.Unix()
 	a.codeHead(&c, &unix)
 	codeParcelHead(&c, &a.Parcel)
 	return &message.Parcel{Exchange: setAsideExchange, Body: append(c.Data(), a.Body...)}
 }
 
-func (a *AsideParcel) codeHead(c *message.Codec, unix *int64) {
-	message.Int(c, unix)
-	message.Text(c, &a.Reason)
-	message.Text(c, &a.Exchange)
+func (a *AsideParcel) codeHead(c *compact.Codec, unix *int64) {
+	compact.Int(c, unix)
+	compact.Text(c, &a.Reason)
+	compact.Text(c, &a.Exchange)
 }
 
 func unwrap(stored uplink.Stored) (AsideParcel, error) {
-	a, c := AsideParcel{Number: stored.Position + 1}, message.Reader(stored.Body)
+	a, c := AsideParcel{Number: stored.Position + 1}, compact.Reader(stored.Body)
 	var unix int64
 	a.codeHead(&c, &unix)
 	codeParcelHead(&c, &a.Parcel)

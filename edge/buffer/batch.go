@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -79,9 +80,9 @@ const (
 	opDelete
 )
 
-func codeChange(c *message.Codec, op *stateOp, key *string, value *[]byte) {
-	message.Uint(c, op)
-	message.Text(c, key)
+func codeChange(c *compact.Codec, op *stateOp, key *string, value *[]byte) {
+	compact.Uint(c, op)
+	compact.Text(c, key)
 	c.Bytes(value)
 }
 
@@ -90,7 +91,7 @@ func (b *Batch) change(op stateOp, key string, value []byte) {
 	if need := len(key) + len(value) + 3*binary.MaxVarintLen64; need > cap(b.state)-len(b.state) {
 		b.state = slices.Grow(b.state, need+cap(b.state))
 	}
-	c := message.Writer(b.state)
+	c := compact.Writer(b.state)
 	codeChange(&c, &op, &key, &value)
 	b.state = c.Data()
 }
@@ -160,7 +161,7 @@ func emptied(data []byte) []byte {
 
 // applyChanges replays the state changes of one commit.
 func applyChanges(state map[string][]byte, changes []byte) error {
-	for c := message.Reader(changes); len(c.Data()) > 0; {
+	for c := compact.Reader(changes); len(c.Data()) > 0; {
 		var (
 			op    stateOp
 			key   string
@@ -185,7 +186,7 @@ func applyChanges(state map[string][]byte, changes []byte) error {
 
 // appendParcel stores all but the exchange, which the flow knows. The body comes last, unmeasured.
 func appendParcel(data []byte, parcel *message.Parcel) []byte {
-	c := message.Writer(data)
+	c := compact.Writer(data)
 	codeParcelHead(&c, parcel)
 	head := c.Data()[len(data):]
 	var length [binary.MaxVarintLen64]byte
@@ -193,28 +194,28 @@ func appendParcel(data []byte, parcel *message.Parcel) []byte {
 	return append(slices.Insert(c.Data(), len(data), prefix...), parcel.Body...)
 }
 
-func codeParcelHead(c *message.Codec, parcel *message.Parcel) {
-	message.Text(c, &parcel.Type)
-	message.Text(c, &parcel.ContentType)
-	message.Text(c, &parcel.CorrelationID)
-	message.Text(c, &parcel.ID)
-	message.Text(c, &parcel.Key)
-	message.Int(c, &parcel.Partition)
-	// Not message.List, whose callback would move the codec to the heap for every parcel.
+func codeParcelHead(c *compact.Codec, parcel *message.Parcel) {
+	compact.Text(c, &parcel.Type)
+	compact.Text(c, &parcel.ContentType)
+	compact.Text(c, &parcel.CorrelationID)
+	compact.Text(c, &parcel.ID)
+	compact.Text(c, &parcel.Key)
+	compact.Int(c, &parcel.Partition)
+	// Not compact.List, whose callback would move the codec to the heap for every parcel.
 	count := uint64(len(parcel.Headers))
-	if message.Uint(c, &count); c.Reading() && count > 0 {
+	if compact.Uint(c, &count); c.Reading() && count > 0 {
 		parcel.Headers = make([]message.Header, min(count, uint64(len(c.Data()))))
 	}
 	for i := range parcel.Headers {
-		message.Text(c, &parcel.Headers[i].Name)
-		message.Text(c, &parcel.Headers[i].Value)
+		compact.Text(c, &parcel.Headers[i].Name)
+		compact.Text(c, &parcel.Headers[i].Value)
 	}
 }
 
 // parseParcel undoes appendParcel, given what follows the length. The body shares data.
 func parseParcel(exchange string, data []byte) (message.Parcel, error) {
 	parcel := message.Parcel{Exchange: exchange}
-	c := message.Reader(data)
+	c := compact.Reader(data)
 	codeParcelHead(&c, &parcel)
 	parcel.Body = c.Data()
 	return parcel, c.Err()

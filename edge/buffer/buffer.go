@@ -18,8 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
 

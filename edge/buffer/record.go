@@ -9,7 +9,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
 
@@ -51,33 +51,33 @@ type blockEntry struct {
 	data    extent
 }
 
-func (r *record) code(c *message.Codec) {
+func (r *record) code(c *compact.Codec) {
 	c.Bool(&r.snapshot)
-	message.Int(c, &r.unix)
+	compact.Int(c, &r.unix)
 	codeExtent(c, &r.state)
 	codeExtent(c, &r.losses)
-	message.Uint(c, &r.damageSeen)
-	message.List(c, &r.flows, func(c *message.Codec, f *flowEntry) {
-		message.Text(c, &f.exchange)
-		message.Uint(c, &f.next)
-		message.List(c, (*[]span)(&f.done), codeSpan)
-		message.List(c, &f.blocks, func(c *message.Codec, b *blockEntry) {
+	compact.Uint(c, &r.damageSeen)
+	compact.List(c, &r.flows, func(c *compact.Codec, f *flowEntry) {
+		compact.Text(c, &f.exchange)
+		compact.Uint(c, &f.next)
+		compact.List(c, (*[]span)(&f.done), codeSpan)
+		compact.List(c, &f.blocks, func(c *compact.Codec, b *blockEntry) {
 			codeSpan(c, &b.span)
-			message.Uint(c, &b.rawSize)
+			compact.Uint(c, &b.rawSize)
 			codeExtent(c, &b.data)
 		})
 	})
 }
 
-func codeExtent(c *message.Codec, e *extent) {
-	message.Uint(c, &e.offset)
-	message.Uint(c, &e.size)
+func codeExtent(c *compact.Codec, e *extent) {
+	compact.Uint(c, &e.offset)
+	compact.Uint(c, &e.size)
 }
 
-func codeSpan(c *message.Codec, s *span) {
+func codeSpan(c *compact.Codec, s *span) {
 	count := s.end - s.first
-	message.Uint(c, &s.first)
-	message.Uint(c, &count)
+	compact.Uint(c, &s.first)
+	compact.Uint(c, &count)
 	s.end = s.first + count
 }
 
@@ -90,7 +90,7 @@ func parseRecord(payload []byte) (record, error) {
 	if size < directoryOffsetSize || uint64(binary.BigEndian.Uint32(payload)) > size {
 		return r, errMalformed
 	}
-	c := message.Reader(payload[binary.BigEndian.Uint32(payload):])
+	c := compact.Reader(payload[binary.BigEndian.Uint32(payload):])
 	r.code(&c)
 	inside := func(e extent) bool { return e.offset <= size && e.size <= size-e.offset }
 	sound := c.Err() == nil && inside(r.state) && inside(r.losses)
@@ -170,7 +170,7 @@ func (f *frameBuilder) add(raw, packed []byte) extent {
 // finish adds the directory. The frame is valid until the next reset.
 func (f *frameBuilder) finish(r *record) []byte {
 	binary.BigEndian.PutUint32(f.payload(), uint32(len(f.payload())))
-	c := message.Writer(f.data)
+	c := compact.Writer(f.data)
 	r.code(&c)
 	f.data = c.Data()
 	return f.data
@@ -194,7 +194,7 @@ func (b *block) open(p packer) (err error) {
 	if err != nil {
 		return err
 	}
-	c := message.Reader(raw)
+	c := compact.Reader(raw)
 	for position := b.first; position < b.end && c.Err() == nil; position++ {
 		var skipped []byte
 		c.Bytes(&skipped)
@@ -209,7 +209,7 @@ func (b *block) open(p packer) (err error) {
 // parcels yields the stored form of the parcels of an open block that lie within part.
 func (b *block) parcels(part span) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
-		c := message.Reader(b.raw)
+		c := compact.Reader(b.raw)
 		for position := b.first; position < min(b.end, part.end); position++ {
 			var data []byte
 			if c.Bytes(&data); position >= part.first && !yield(position, data) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
@@ -44,22 +45,22 @@ type record struct {
 
 func (r *record) key() string { return r.device + "\x00" + r.id }
 
-func (r *record) code(codec *message.Codec) {
-	message.Uint(codec, &r.version)
-	message.Uint(codec, &r.number)
-	message.Text(codec, &r.device)
-	message.Text(codec, &r.id)
-	message.Text(codec, &r.replyTo)
-	message.Text(codec, &r.correlationID)
-	message.Uint(codec, &r.stage)
+func (r *record) code(codec *compact.Codec) {
+	compact.Uint(codec, &r.version)
+	compact.Uint(codec, &r.number)
+	compact.Text(codec, &r.device)
+	compact.Text(codec, &r.id)
+	compact.Text(codec, &r.replyTo)
+	compact.Text(codec, &r.correlationID)
+	compact.Uint(codec, &r.stage)
 	codec.Bool(&r.acted)
-	message.Text(codec, &r.result.ID)
+	compact.Text(codec, &r.result.ID)
 	codec.Bytes(&r.result.Body)
 }
 
 func decodeRecord(stored []byte) (record, error) {
 	var decoded record
-	codec := message.Reader(stored)
+	codec := compact.Reader(stored)
 	if decoded.code(&codec); decoded.version > recordVersion {
 		return decoded, fmt.Errorf("a stored command has format %d, and this version reads up to %d: install the newer version again",
 			decoded.version, recordVersion)
@@ -115,7 +116,7 @@ func (l *ledger) save(tx *pipeline.Tx, entry *record) {
 	}
 	l.lastNumber++
 	entry.version, entry.number = recordVersion, l.lastNumber
-	codec := message.Writer(nil)
+	codec := compact.Writer(nil)
 	entry.code(&codec)
 	tx.Put(pipeline.SpaceCommands, entry.key(), codec.Data())
 	if entry.stage == stageFinished {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -46,13 +47,13 @@ type device struct {
 }
 
 // code moves what the pipeline stores ahead of the reducer's state.
-func (d *device) code(codec *message.Codec, storedPrints []byte) {
-	message.Uint(codec, &d.birth)
+func (d *device) code(codec *compact.Codec, storedPrints []byte) {
+	compact.Uint(codec, &d.birth)
 	for series := range d.lastSeq {
-		message.Uint(codec, &d.lastSeq[series])
+		compact.Uint(codec, &d.lastSeq[series])
 	}
-	message.Uint(codec, &d.dropped)
-	message.Text(codec, &d.profile)
+	compact.Uint(codec, &d.dropped)
+	compact.Text(codec, &d.profile)
 	d.resends.code(codec, storedPrints)
 }
 
@@ -73,7 +74,7 @@ func (tx *Tx) create(id, profile string) *device {
 
 func (tx *Tx) restoreDevice(id string, state, prints []byte) (*device, error) {
 	device := tx.register(id)
-	codec := message.Reader(state)
+	codec := compact.Reader(state)
 	if device.code(&codec, prints); codec.Err() != nil {
 		return nil, codec.Err()
 	}

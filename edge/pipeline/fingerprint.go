@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
@@ -84,10 +85,10 @@ func appendChunk(stored []byte, prints []fingerprint) []byte {
 // readChunks undoes any number of appendChunk calls. It stops at the first that is not whole.
 func readChunks(stored []byte) (prints []fingerprint) {
 	for len(stored) > 0 {
-		codec := message.Reader(stored)
+		codec := compact.Reader(stored)
 		var count, hashBytes uint64
-		message.Uint(&codec, &count)
-		message.Uint(&codec, &hashBytes)
+		compact.Uint(&codec, &count)
+		compact.Uint(&codec, &hashBytes)
 		if count > uint64(len(stored)) || hashBytes > longHash {
 			break
 		}
@@ -95,7 +96,7 @@ func readChunks(stored []byte) (prints []fingerprint) {
 		var key uint64
 		for i := range chunk {
 			var step uint64
-			message.Uint(&codec, &step)
+			compact.Uint(&codec, &step)
 			key += step
 			chunk[i] = fingerprint(key << hashBits)
 		}

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/aggregate"
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
@@ -109,14 +110,14 @@ func (m *resendMemory) remember(sum fingerprint, mark payload.Mark, now time.Dur
 }
 
 // code moves all but the fingerprints. When reading, it takes those from the end of stored.
-func (m *resendMemory) code(codec *message.Codec, stored []byte) {
+func (m *resendMemory) code(codec *compact.Codec, stored []byte) {
 	count := uint(len(m.prints))
 	// Rounded up to the second, the bound changes in fewer commits, and so compresses better.
 	newestSecond := max(m.newest[0], m.newest[1])/message.Time(time.Second) + 1
-	message.Uint(codec, &count)
-	message.Int(codec, &newestSecond)
-	message.Uint(codec, &m.lastSeq)
-	message.Uint(codec, &m.highestSeq)
+	compact.Uint(codec, &count)
+	compact.Int(codec, &newestSecond)
+	compact.Uint(codec, &m.lastSeq)
+	compact.Uint(codec, &m.highestSeq)
 	codec.Bool(&m.wrapped)
 	if !codec.Reading() {
 		return

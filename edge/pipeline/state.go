@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 )
@@ -44,11 +45,11 @@ type lineage struct {
 	saved  bool
 }
 
-func (l *lineage) code(codec *message.Codec) {
-	message.Uint(codec, &l.version)
-	message.Text(codec, &l.name)
-	message.Text(codec, &l.source)
-	message.Uint(codec, &l.births)
+func (l *lineage) code(codec *compact.Codec) {
+	compact.Uint(codec, &l.version)
+	compact.Text(codec, &l.name)
+	compact.Text(codec, &l.source)
+	compact.Uint(codec, &l.births)
 }
 
 // Put stores a copy of value, to be found in Stored after a restart.
@@ -98,7 +99,7 @@ func (tx *Tx) seal(next *buffer.Batch, snapshot bool) (*buffer.Batch, mqtt.Ticke
 		tx.settleDrift()
 	}
 	if !tx.lineage.saved {
-		codec := message.Writer(tx.scratch[:0])
+		codec := compact.Writer(tx.scratch[:0])
 		tx.lineage.code(&codec)
 		tx.batch.Put(lineageKey, codec.Data())
 		tx.lineage.saved = true
@@ -129,7 +130,7 @@ func (tx *Tx) seal(next *buffer.Batch, snapshot bool) (*buffer.Batch, mqtt.Ticke
 }
 
 func (tx *Tx) saveDevice(device *device, snapshot bool) {
-	codec := message.Writer(tx.scratch[:0])
+	codec := compact.Writer(tx.scratch[:0])
 	device.code(&codec, nil)
 	tx.scratch = device.reducer.AppendState(codec.Data())
 	tx.batch.Put(device.stateKey, tx.scratch)
@@ -147,7 +148,7 @@ func (tx *Tx) saveDevice(device *device, snapshot bool) {
 }
 
 func (tx *Tx) restore(recovered buffer.Recovered) error {
-	codec := message.Reader(recovered.State[lineageKey])
+	codec := compact.Reader(recovered.State[lineageKey])
 	tx.lineage.code(&codec)
 	if tx.lineage.version > stateVersion {
 		return fmt.Errorf("the stored state has format %d, and this version reads up to %d: install the newer version again",

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 )
 

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 )
 
 // Event is an event or an invalid message, in a few words.
@@ -54,7 +55,7 @@ func (k *keptEvent) describe() Event {
 		return ""
 	}
 	if event.Type == message.TypeInvalidMessage {
-		event.Text, event.Topic, event.Payload = named("reason"), named("topic"), message.Printable(named("payload"))
+		event.Text, event.Topic, event.Payload = named("reason"), named("topic"), printable.Text(named("payload"))
 		return event
 	}
 	var words []string

@@ -7,9 +7,9 @@ import (
 
 	"github.com/VictoriaMetrics/metrics"
 
-	"github.com/weighbridge-io/weighbridge/bridge/exposition"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 	"github.com/weighbridge-io/weighbridge/scales"

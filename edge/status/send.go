@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/commandwords"
 )
 
 // AnswerTime is how long after a command's life its result is waited for.
@@ -18,7 +19,7 @@ const AnswerTime = 30 * time.Second
 // Instruction is a command as a person on the gateway gives it.
 type Instruction struct {
 	Device string `json:"device"`
-	// Words are as for message.CommandFromWords.
+	// Words are as for commandwords.Parse.
 	Words []string `json:"words"`
 	// ID is new if empty. The same one again gets the stored result.
 	ID string `json:"id,omitempty"`
@@ -33,7 +34,7 @@ func (b *Board) Send(ctx context.Context, instruction Instruction) (result messa
 	}
 	now, life := message.TimeOf(time.Now()), cmp.Or(instruction.Life, message.DefaultCommandLife)
 	command := message.Command{ID: cmp.Or(instruction.ID, rand.Text()), Time: now, ExpiryTime: now.Add(life)}
-	if command.Type, command.Data, err = message.CommandFromWords(instruction.Words[0], instruction.Words[1:]...); err != nil {
+	if command.Type, command.Data, err = commandwords.Parse(instruction.Words[0], instruction.Words[1:]...); err != nil {
 		return result, err
 	}
 	body, err := json.Marshal(command)

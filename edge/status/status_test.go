@@ -17,6 +17,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/commands"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/command"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
@@ -188,7 +189,7 @@ func FuzzAnyDataIsDescribedAndPrintable(f *testing.F) {
 	f.Add(`{"a":[1,{"b":null}],"c":"\u001b[2J","d":-`)
 	f.Add("\xff\u202e\r\n")
 	f.Fuzz(func(t *testing.T, data string) {
-		text := message.Printable(describeData(message.TypeAlarmRaised, data).Text + data)
+		text := printable.Text(describeData(message.TypeAlarmRaised, data).Text + data)
 		if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 			t.Errorf("%q is not printable", text)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
@@ -164,7 +165,7 @@ func (f *Feed) look(look Look, until time.Duration) (*Trace, error) {
 	f.mu.Unlock()
 
 	for i := range trace.Frames {
-		trace.Frames[i].Raw = message.Printable(trace.Frames[i].Raw)
+		trace.Frames[i].Raw = printable.Text(trace.Frames[i].Raw)
 	}
 	trace.Events = describeAll(events)
 	return trace, nil

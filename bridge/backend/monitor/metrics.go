@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
-	"github.com/weighbridge-io/weighbridge/bridge/exposition"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 )
 
 const prefix = "weighbridge_backend_"

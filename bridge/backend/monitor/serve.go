@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weighbridge-io/weighbridge/bridge/exposition"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 )
 
 // Serve runs the monitor and serves /metrics and /healthz until ctx ends. Each of more adds metrics of its own.

@@ -15,6 +15,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 )
 
 const (
@@ -64,7 +65,7 @@ func line(at time.Time, who, kind, what string) string {
 	if utf8.RuneCountInString(what) > maxDetail {
 		what = fmt.Sprintf("%.*s…", maxDetail, what)
 	}
-	return message.Printable(fmt.Sprintf("%s  %-24s %-20s %s", at.UTC().Format(clock), who, kind, what))
+	return printable.Text(fmt.Sprintf("%s  %-24s %-20s %s", at.UTC().Format(clock), who, kind, what))
 }
 
 func detail(one consumer.Any) string {

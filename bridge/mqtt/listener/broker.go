@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 const (

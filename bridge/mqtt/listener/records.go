@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
@@ -22,7 +22,7 @@ const (
 
 type record interface {
 	name() (kind byte, name string)
-	move(*message.Codec)
+	move(*compact.Codec)
 }
 
 type sessionRecord struct {
@@ -32,10 +32,10 @@ type sessionRecord struct {
 
 func (*sessionRecord) name() (byte, string) { return kindSession, "" }
 
-func (r *sessionRecord) move(c *message.Codec) {
-	message.Text(c, &r.User)
-	message.Text(c, &r.ClientID)
-	message.Uint(c, &r.Expiry)
+func (r *sessionRecord) move(c *compact.Codec) {
+	compact.Text(c, &r.User)
+	compact.Text(c, &r.ClientID)
+	compact.Uint(c, &r.Expiry)
 }
 
 type subscriptionRecord struct {
@@ -47,10 +47,10 @@ type subscriptionRecord struct {
 
 func (r *subscriptionRecord) name() (byte, string) { return kindSubscription, r.Filter }
 
-func (r *subscriptionRecord) move(c *message.Codec) {
-	message.Text(c, &r.Filter)
-	message.Uint(c, &r.Options)
-	message.Uint(c, &r.ID)
+func (r *subscriptionRecord) move(c *compact.Codec) {
+	compact.Text(c, &r.Filter)
+	compact.Uint(c, &r.Options)
+	compact.Uint(c, &r.ID)
 }
 
 // receivedRecord is a QoS 2 publish that was taken and is not yet released.
@@ -61,9 +61,9 @@ type receivedRecord struct {
 
 func (r *receivedRecord) name() (byte, string) { return kindReceived, strconv.Itoa(int(r.ID)) }
 
-func (r *receivedRecord) move(c *message.Codec) {
-	message.Uint(c, &r.ID)
-	message.Uint(c, &r.Fingerprint)
+func (r *receivedRecord) move(c *compact.Codec) {
+	compact.Uint(c, &r.ID)
+	compact.Uint(c, &r.Fingerprint)
 }
 
 type deliveryRecord struct {
@@ -78,12 +78,12 @@ func (r *deliveryRecord) name() (byte, string) {
 	return kindDelivery, strconv.FormatUint(r.Sequence, 10)
 }
 
-func (r *deliveryRecord) move(c *message.Codec) {
-	message.Uint(c, &r.Sequence)
-	message.Uint(c, &r.QoS)
+func (r *deliveryRecord) move(c *compact.Codec) {
+	compact.Uint(c, &r.Sequence)
+	compact.Uint(c, &r.QoS)
 	c.Bool(&r.Retain)
 	c.Bool(&r.Released)
-	message.List(c, &r.SubscriptionIDs, message.Uint[uint32])
+	compact.List(c, &r.SubscriptionIDs, compact.Uint[uint32])
 	r.Message.move(c)
 }
 
@@ -101,14 +101,14 @@ type messageRecord struct {
 	SavedAt int64
 }
 
-func (r *messageRecord) move(c *message.Codec) {
-	message.Text(c, &r.Topic)
+func (r *messageRecord) move(c *compact.Codec) {
+	compact.Text(c, &r.Topic)
 	c.Bytes(&r.Payload)
 	c.Bytes(&r.Properties)
-	message.Uint(c, &r.QoS)
+	compact.Uint(c, &r.QoS)
 	if c.Bool(&r.Expires); r.Expires {
-		message.Int(c, &r.Left)
-		message.Int(c, &r.SavedAt)
+		compact.Int(c, &r.Left)
+		compact.Int(c, &r.SavedAt)
 	}
 }
 
@@ -143,8 +143,8 @@ func recordKey(s *session, r record) (key string, sessionID uint64) {
 func (b *broker) save(s *session, r record) {
 	b.change(s, func() {
 		key, sessionID := recordKey(s, r)
-		codec := message.Writer(append(b.out.record[:0], formatVersion))
-		message.Uint(&codec, &sessionID)
+		codec := compact.Writer(append(b.out.record[:0], formatVersion))
+		compact.Uint(&codec, &sessionID)
 		r.move(&codec)
 		if b.commits.tx.Put(key, codec.Data()); len(codec.Data()) <= writeSize {
 			b.out.record = codec.Data()

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 // restore rebuilds sessions and retained messages. A record that cannot be read is reported and
@@ -42,8 +42,8 @@ func (b *broker) restoreRecord(key string, value []byte, byID map[uint64]*sessio
 		return false
 	}
 	var sessionID uint64
-	codec := message.Reader(bytes.Clone(value[1:]))
-	message.Uint(&codec, &sessionID)
+	codec := compact.Reader(bytes.Clone(value[1:]))
+	compact.Uint(&codec, &sessionID)
 	s := byID[sessionID]
 	read := func(r record) bool {
 		r.move(&codec)

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 // Levels are the listener's gauges, and its counts of what went well.

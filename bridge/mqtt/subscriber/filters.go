@@ -10,6 +10,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 )
 
@@ -23,12 +24,12 @@ func storedFilters(sink mqtt.Sink) (filters []string, err error) {
 	if !found {
 		return nil, nil
 	}
-	codec := message.Reader(record)
+	codec := compact.Reader(record)
 	var version uint
-	if message.Uint(&codec, &version); version > filtersVersion {
+	if compact.Uint(&codec, &version); version > filtersVersion {
 		return nil, fmt.Errorf("the stored subscriptions have format %d, from a newer Weighbridge; run that version", version)
 	}
-	if message.List(&codec, &filters, message.Text); codec.Err() != nil {
+	if compact.List(&codec, &filters, compact.Text); codec.Err() != nil {
 		return nil, fmt.Errorf("read the stored subscriptions: %w", codec.Err())
 	}
 	return filters, nil
@@ -39,9 +40,9 @@ func (s *Subscriber) storeFilters(filters []string) {
 		return
 	}
 	s.filters = filters
-	codec := message.Writer(nil)
-	message.Uint(&codec, new(uint(filtersVersion)))
-	message.List(&codec, &filters, message.Text)
+	codec := compact.Writer(nil)
+	compact.Uint(&codec, new(uint(filtersVersion)))
+	compact.List(&codec, &filters, compact.Text)
 	s.sink.Commit(s.sink.Update(func(tx mqtt.Tx) { tx.Put(filtersKey, codec.Data()) }), 0)
 }
 

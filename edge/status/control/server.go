@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 )

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 const (

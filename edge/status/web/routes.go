@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/exposition"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 )
 

@@ -1,9 +1,12 @@
-package message
+// Package compact is the binary form in which the gateway stores its state.
+package compact
 
 import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
 // ErrTruncated means that stored bytes end before their last field.
@@ -131,9 +134,9 @@ func (c *Codec) Float(field *float64) {
 const maxStoredExp = 4096
 
 // Decimal moves a Decimal.
-func (c *Codec) Decimal(field *Decimal) {
+func (c *Codec) Decimal(field *message.Decimal) {
 	Int(c, &field.Coef)
 	if Int(c, &field.Exp); c.reading && (field.Exp > maxStoredExp || field.Exp < -maxStoredExp) {
-		*field, c.data, c.err = Decimal{}, nil, ErrOutOfRange
+		*field, c.data, c.err = message.Decimal{}, nil, message.ErrOutOfRange
 	}
 }

@@ -1,13 +1,13 @@
-package message_test
+package commandwords_test
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/commandwords"
 )
 
-func TestCommandFromWords(t *testing.T) {
+func TestParse(t *testing.T) {
 	for typed, want := range map[string]string{
 		"tare":                 "TARE_SCALE ",
 		"Zero":                 "ZERO_SCALE ",
@@ -27,7 +27,7 @@ func TestCommandFromWords(t *testing.T) {
 		"BLINK three":          "in JSON",
 	} {
 		words := strings.Fields(typed)
-		kind, data, err := message.CommandFromWords(words[0], words[1:]...)
+		kind, data, err := commandwords.Parse(words[0], words[1:]...)
 		if got := string(kind) + " " + string(data); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %q, %v; want %q", typed, got, err, want)
 		}

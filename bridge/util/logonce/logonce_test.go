@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weighbridge-io/weighbridge/bridge/logonce"
+	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 )
 
 func TestLogsAFailureOnceAndItsEndOnce(t *testing.T) {

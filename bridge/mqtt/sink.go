@@ -19,6 +19,8 @@ type Publish struct {
 	Retain   bool
 	Dup      bool
 	PacketID uint16
+	// Client is the sender's client id. It is empty when Relayed is set.
+	Client string
 	// Connection tells this process's network connections apart. It is never 0.
 	Connection uint64
 	// Relayed is set when the connection is to another broker, and so says nothing about the device.
@@ -49,8 +51,13 @@ const (
 // Ticket names a commit. Later commits have higher tickets.
 type Ticket uint64
 
-// Tx gathers effects that reach the disk together or not at all.
+// Tx gathers effects that reach the disk together or not at all. No commit starts while it is open,
+// so its holder must not block before End, nor call the Sink.
 type Tx interface {
+	// Ticket names the commit that will hold the effects.
+	Ticket() Ticket
+	// End closes the Tx.
+	End()
 	// Publish takes in one message.
 	Publish(*Publish) Verdict
 	// ConnectionLost reports a connection that ended without DISCONNECT, other than by a
@@ -71,12 +78,11 @@ type Tx interface {
 // Sink is the pipeline as one way in sees it. Its methods are safe for concurrent use, and none
 // waits for the disk.
 type Sink interface {
-	// Update runs change under the pipeline's lock, and returns the commit that will hold its effects.
-	// change must not block or call the Sink.
-	Update(change func(Tx)) Ticket
-	// Commit asks that ticket's commit start within that time; 0 means at once. Unasked, effects
-	// are on disk within a second.
-	Commit(ticket Ticket, within time.Duration)
+	// Begin opens a Tx. It waits for an earlier one of this Sink to end.
+	Begin() Tx
+	// Await says that a sender waits for the ticket's commit, and for how long it can. Effects
+	// that nobody waits for are on disk within a second.
+	Await(ticket Ticket, patience time.Duration)
 	// Durable is the newest commit that is synced to disk.
 	Durable() Ticket
 	// OnDurable sets a function to call, from another goroutine, after each commit and whenever a

@@ -19,11 +19,23 @@ type sink struct {
 	tx       *sinkTx
 }
 
-func (s *sink) Update(change func(mqtt.Tx)) mqtt.Ticket {
-	return s.pipeline.Update(func(*Tx) { change(s.tx) })
+func (s *sink) Begin() mqtt.Tx {
+	s.pipeline.mu.Lock()
+	s.tx.now, s.tx.eventDelay = s.pipeline.clock(), 0
+	s.tx.pipeline, s.tx.before = s.pipeline, s.tx.nextWork()
+	return s.tx
 }
 
-func (s *sink) Commit(ticket mqtt.Ticket, within time.Duration) { s.pipeline.Commit(ticket, within) }
+func (s *sinkTx) Ticket() mqtt.Ticket { return s.ticket }
+
+func (s *sinkTx) End() {
+	if s.nextWork() < s.before {
+		s.pipeline.nudge()
+	}
+	s.pipeline.mu.Unlock()
+}
+
+func (s *sink) Await(ticket mqtt.Ticket, within time.Duration) { s.pipeline.Commit(ticket, within) }
 
 func (s *sink) Durable() mqtt.Ticket { return s.pipeline.Durable() }
 
@@ -38,7 +50,9 @@ func (s *sink) Stored() (stored map[string][]byte) {
 
 type sinkTx struct {
 	*Tx
-	space Space
+	space    Space
+	pipeline *Pipeline
+	before   time.Duration
 }
 
 func (s *sinkTx) Put(key string, value []byte) { s.Tx.Put(s.space, key, value) }

@@ -7,7 +7,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 )
 
-// epoch numbers our calls of Sink.Update. Unlike the ticket, it is known while the update runs.
+// epoch numbers our calls of Sink.Begin. Unlike the ticket, it is known while the update runs.
 // Epoch 0 is always durable.
 type epoch uint64
 
@@ -24,9 +24,6 @@ type commits struct {
 	dueAt, askedAt time.Duration
 	// latency is the usual time from asking to being on disk.
 	latency time.Duration
-
-	change    func()
-	applyFunc func(mqtt.Tx)
 }
 
 // openTicket is a commit that is not yet durable.
@@ -38,13 +35,7 @@ type openTicket struct {
 }
 
 func newCommits(sink mqtt.Sink) *commits {
-	c := &commits{sink: sink, dueAt: never, askedAt: -leisure}
-	c.applyFunc = func(tx mqtt.Tx) {
-		c.tx = tx
-		c.change()
-		c.tx = nil
-	}
-	return c
+	return &commits{sink: sink, dueAt: never, askedAt: -leisure}
 }
 
 // update runs change, whose effects reach the disk together. Within another update it joins that one.
@@ -54,9 +45,12 @@ func (c *commits) update(change func()) {
 		return
 	}
 	c.current++
-	c.change = change
-	ticket := c.sink.Update(c.applyFunc)
-	if c.change = nil; len(c.open) == 0 || c.open[len(c.open)-1].ticket != ticket {
+	c.tx = c.sink.Begin()
+	ticket := c.tx.Ticket()
+	change()
+	c.tx.End()
+	c.tx = nil
+	if len(c.open) == 0 || c.open[len(c.open)-1].ticket != ticket {
 		c.open = append(c.open, openTicket{ticket: ticket, askedAt: never})
 	}
 	c.open[len(c.open)-1].last = c.current
@@ -73,7 +67,7 @@ func (c *commits) ask(now time.Duration) {
 	if c.dueAt = never; len(c.open) > 0 {
 		newest := &c.open[len(c.open)-1]
 		c.asked, c.askedAt, newest.askedAt = c.current, now, min(newest.askedAt, now)
-		c.sink.Commit(newest.ticket, 0)
+		c.sink.Await(newest.ticket, 0)
 	}
 }
 

@@ -41,6 +41,7 @@ func (b *broker) onPublish(c *conn, frame packet.Frame) error {
 	}
 	b.in.publish = mqtt.Publish{
 		Topic: c.topic, Payload: wire.Payload, QoS: wire.QoS, Retain: wire.Retain, Dup: wire.Dup, PacketID: wire.ID, Connection: c.id,
+		Client: c.session.key.clientID,
 	}
 	if wire.QoS == 2 {
 		return b.takeOnce(c, &properties.Message)

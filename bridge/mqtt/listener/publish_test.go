@@ -52,10 +52,10 @@ func TestPropertiesReachTheSinkAndSubscribers(t *testing.T) {
 	r := start(t, Config{})
 	display := r.connect(hello{v5: true}).subscribe("a", 0)
 	properties := []string{"\x01\x01", "\x03" + text("text/csv"), "\x08" + text("back"), "\x09" + text("c1"), "\x26" + text("k") + text("v")}
-	r.connect(hello{v5: true}).put(dup, "a", "1", properties...)
+	r.connect(hello{v5: true, id: "s1"}).put(dup, "a", "1", properties...)
 	display.expect(display.publish(0, 0, "a", "1", properties...))
 	equal(t, "publish", r.sink.publishes(), []mqtt.Publish{{
-		Topic: "a", Payload: []byte("1"), QoS: 1, Dup: true, PacketID: 77, Connection: 2, ContentType: "text/csv",
+		Topic: "a", Payload: []byte("1"), QoS: 1, Dup: true, PacketID: 77, Client: "s1", Connection: 2, ContentType: "text/csv",
 		ResponseTopic: "back", CorrelationData: []byte("c1"), UserProperties: []message.Header{{Name: "k", Value: "v"}},
 	}})
 }

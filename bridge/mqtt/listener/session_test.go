@@ -329,7 +329,7 @@ func TestLiveValues(t *testing.T) {
 	display := r.connect(hello{}).subscribe(mqtt.LiveTopicPrefix+"+", 1)
 	equal(t, "wanted", r.WantsLive(), true)
 	payload := []byte("12.340")
-	r.sink.Update(func(mqtt.Tx) { r.PublishLive("s1", payload) })
+	r.sink.with(func() { r.PublishLive("s1", payload) })
 	clear(payload)
 	display.expect(display.publish(0, 0, mqtt.LiveTopicPrefix+"s1", "12.340"))
 	everything.expectNothing()

@@ -98,14 +98,16 @@ func (s *memorySink) lostConnections() (count int) {
 	return count
 }
 
-func (s *memorySink) Update(change func(mqtt.Tx)) (ticket mqtt.Ticket) {
+func (s *memorySink) Begin() mqtt.Tx {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(s)
-	return s.durable + 1
+	return s
 }
 
-func (s *memorySink) Commit(ticket mqtt.Ticket, _ time.Duration) {
+func (s *memorySink) Ticket() mqtt.Ticket { return s.durable + 1 }
+
+func (s *memorySink) End() { s.mu.Unlock() }
+
+func (s *memorySink) Await(ticket mqtt.Ticket, _ time.Duration) {
 	s.with(func() { s.asked = max(s.asked, ticket) })
 }
 

@@ -43,7 +43,7 @@ func (s *Subscriber) storeFilters(filters []string) {
 	codec := compact.Writer(nil)
 	compact.Uint(&codec, new(uint(filtersVersion)))
 	compact.List(&codec, &filters, compact.Text)
-	s.sink.Commit(s.sink.Update(func(tx mqtt.Tx) { tx.Put(filtersKey, codec.Data()) }), 0)
+	s.sink.Await(s.update(func(tx mqtt.Tx) { tx.Put(filtersKey, codec.Data()) }), 0)
 }
 
 // subscribe makes the broker's session hold the configured filters and no others.
@@ -100,7 +100,7 @@ func (s *Subscriber) reportLostSession() {
 		", so what devices sent while we were away is lost"
 	s.sessionsLost.Add(1)
 	s.log.Warn(detail)
-	s.sink.Commit(s.sink.Update(func(tx mqtt.Tx) { tx.SessionLost(detail) }), 0)
+	s.sink.Await(s.update(func(tx mqtt.Tx) { tx.SessionLost(detail) }), 0)
 }
 
 // checkGrants reports the filters that the broker refused, or granted only at QoS 0. The others work.

@@ -86,7 +86,7 @@ func (in *intake) finish(ctx context.Context) {
 	in.mu.Lock()
 	in.finished = true
 	if len(in.owed) > 0 {
-		in.sink.Commit(in.owed[len(in.owed)-1].ticket, 0)
+		in.sink.Await(in.owed[len(in.owed)-1].ticket, 0)
 	}
 	in.mu.Unlock()
 	var lastSent time.Time
@@ -120,7 +120,7 @@ func (in *intake) await(ctx context.Context, done func() bool) {
 // offerLocked gives the Sink a batch, and holds what must wait. QoS 0 never does.
 func (in *intake) offerLocked(batch []inbound) {
 	before := len(in.owed)
-	ticket := in.sink.Update(func(tx mqtt.Tx) {
+	ticket := in.update(func(tx mqtt.Tx) {
 		for i := range batch {
 			m := &batch[i]
 			if m.QoS == 0 {
@@ -137,7 +137,7 @@ func (in *intake) offerLocked(batch []inbound) {
 // retryLocked offers the held messages again, up to the first that is still stalled.
 func (in *intake) retryLocked() {
 	before := len(in.owed)
-	ticket := in.sink.Update(func(tx mqtt.Tx) {
+	ticket := in.update(func(tx mqtt.Tx) {
 		for len(in.held) > 0 && in.passOn(tx, &in.held[0]) {
 			in.heldSize -= in.held[0].size()
 			in.held[0], in.held = inbound{}, in.held[1:]
@@ -205,7 +205,7 @@ func (in *intake) oweLocked(first int, ticket mqtt.Ticket) {
 	for i := range in.owed[first:] {
 		in.owed[first+i].ticket = ticket
 	}
-	in.sink.Commit(ticket, in.cadence.within(len(in.owed)))
+	in.sink.Await(ticket, in.cadence.within(len(in.owed)))
 	if ticket <= in.sink.Durable() {
 		in.nudge()
 	}

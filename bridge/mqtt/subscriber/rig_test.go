@@ -68,14 +68,16 @@ func (s *memorySink) TooLarge(_ string, size int)  { s.unread = append(s.unread,
 func (s *memorySink) Put(key string, value []byte) { s.stored[key] = slices.Clone(value) }
 func (s *memorySink) Delete(key string)            { delete(s.stored, key) }
 
-func (s *memorySink) Update(change func(mqtt.Tx)) mqtt.Ticket {
+func (s *memorySink) Begin() mqtt.Tx {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(s)
-	return s.durable + 1
+	return s
 }
 
-func (s *memorySink) Commit(ticket mqtt.Ticket, within time.Duration) {
+func (s *memorySink) Ticket() mqtt.Ticket { return s.durable + 1 }
+
+func (s *memorySink) End() { s.mu.Unlock() }
+
+func (s *memorySink) Await(ticket mqtt.Ticket, within time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if due := time.Now().Add(within); ticket > s.durable && (s.due.IsZero() || due.Before(s.due)) {

@@ -167,3 +167,11 @@ func (s *Subscriber) SendCommand(ctx context.Context, device string, payload []b
 	}
 	return err
 }
+
+// update runs change in one Tx, and returns its ticket.
+func (s *Subscriber) update(change func(mqtt.Tx)) mqtt.Ticket {
+	tx := s.sink.Begin()
+	defer tx.End()
+	change(tx)
+	return tx.Ticket()
+}

@@ -23,5 +23,5 @@ func CheckListen(address string) (loopback bool, err error) {
 // IsLoopback reports whether host, a name or an IP address, always means this machine.
 func IsLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+	return strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
 }

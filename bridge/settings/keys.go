@@ -78,7 +78,8 @@ func Closest(word string, choices []string) (closest string, ok bool) {
 			distance = min(distance, 2)
 		}
 		if distance < best && distance < len(word) {
-			best, closest, ok = distance, choice, true
+			best = distance
+			closest, ok = choice, true
 		}
 	}
 	return closest, ok

@@ -38,12 +38,37 @@ func Load[T any](path string, target *T) error {
 
 // Parse fills target from text. Relative paths start from the folder of name.
 func Parse[T any](name string, text []byte, target *T) error {
+	return walk(name, text, func(w *walker, root *yaml.Node) { w.fill(root, reflect.ValueOf(target).Elem(), "", 0) })
+}
+
+// LoadPart fills only those top-level keys that the struct target has. The rest of the file is
+// neither checked nor expanded, so it works without the secrets that the whole would need.
+func LoadPart[T any](path string, target *T) error {
+	text, err := readBounded(path)
+	if err != nil {
+		return fmt.Errorf("read config: %w", err)
+	}
+	fields := fieldsOf(reflect.ValueOf(target).Elem())
+	return walk(path, text, func(w *walker, root *yaml.Node) {
+		if root.Kind != yaml.MappingNode {
+			w.fault(root, "", "expected `key: value` lines")
+			return
+		}
+		for _, entry := range w.entries(root, "", normalKey) {
+			if field, wanted := fields[entry.name]; wanted {
+				w.fill(entry.value, field, entry.name, 1)
+			}
+		}
+	})
+}
+
+func walk(name string, text []byte, visit func(*walker, *yaml.Node)) error {
 	root, err := parseDocument(text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	reader := &walker{file: name, folder: filepath.Dir(name)}
-	reader.fill(root, reflect.ValueOf(target).Elem(), "", 0)
+	visit(reader, root)
 	return errors.Join(reader.faults...)
 }
 

@@ -80,53 +80,33 @@ func (w *walker) lookUp(name string) (string, error) {
 	return value, nil
 }
 
+// leadingZeros are dropped from a number, as YAML would read the 010 of a manual as eight.
+var leadingZeros = regexp.MustCompile(`^([-+]?)0+(\d)`)
+
 func setScalar(target reflect.Value, text string) error {
 	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](target.Addr()); ok {
 		return custom.UnmarshalText([]byte(text))
 	}
-	var err error
-	wanted := "a whole number in range"
+	node := yaml.Node{Kind: yaml.ScalarNode, Value: leadingZeros.ReplaceAllString(strings.ToLower(text), "$1$2")}
+	// The library would take an empty value for zero, and cut 1.5 to 1.
+	fits, wanted := node.ShortTag() != "!!null", "a number with a decimal point"
 	switch {
-	case target.Type() == reflect.TypeFor[time.Duration]():
-		var duration time.Duration
-		duration, err = ParseDuration(text)
-		target.SetInt(int64(duration))
-		wanted = "a length of time with its unit, such as 300ms, 10s, 5m, 2h or 30d"
 	case target.Kind() == reflect.String:
 		target.SetString(text)
+		return nil
+	case target.Type() == reflect.TypeFor[time.Duration]():
+		duration, err := ParseDuration(text)
+		node.Value = duration.String()
+		fits, wanted = err == nil, "a length of time with its unit, such as 300ms, 10s, 5m, 2h or 30d"
 	case target.Kind() == reflect.Bool:
-		var flag bool
-		err = yaml.Unmarshal([]byte(strings.ToLower(text)), &flag)
-		target.SetBool(flag)
 		wanted = "true or false"
-	case target.CanInt():
-		var number int64
-		number, err = strconv.ParseInt(text, base(text), target.Type().Bits())
-		target.SetInt(number)
-	case target.CanUint():
-		var number uint64
-		number, err = strconv.ParseUint(text, base(text), target.Type().Bits())
-		target.SetUint(number)
-	case target.CanFloat():
-		var number float64
-		number, err = strconv.ParseFloat(text, target.Type().Bits())
-		target.SetFloat(number)
-		wanted = "a number with a decimal point"
-	default:
-		return fmt.Errorf("a setting cannot have the type %s", target.Type())
+	case !target.CanFloat():
+		fits, wanted = node.ShortTag() == "!!int", "a whole number in range"
 	}
-	if err != nil {
+	if !fits || node.Decode(target.Addr().Interface()) != nil {
 		return fmt.Errorf("%q is not %s", text, wanted)
 	}
 	return nil
-}
-
-// base allows 0x1F, and keeps 010 from being read as octal.
-func base(number string) int {
-	if strings.HasPrefix(strings.ToLower(number), "0x") {
-		return 0
-	}
-	return 10
 }
 
 // ParseDuration is time.ParseDuration in any letter case, with spaces, "min", "sec", and "d" for days.

@@ -63,10 +63,17 @@ func TestReadsConfigsAsPeopleWriteThem(t *testing.T) {
 		"max_size: 1GiB\nwait: 48h\nurls: [\"amqp://a/\"]\nfolder: data\ndeclare: false\nports:\n  - {name: \"007\", baud: 9600}\n",
 		"\ufeff---\r\nMax-Size: 1 gib\r\nWAIT: 2 D\r\nurls: amqp://a/\r\nfolder: ./data/\r\ndeclare: No\r\nports:\r\n  name: 007\r\n  baud: 09600\r\npassword:\r\n---\r\n",
 		"max_size: 1073741824\nwait: 2880min\nurls: amqp://a/\nfolder: data\ndeclare: off\nports:\n  - <<: {name: x, baud: 0x2580}\n    name: 007\n",
+		"max_size: 1GiB\nwait: 2d\nurls: amqp://a/\nfolder: data\ndeclare: fAlse\nports:\n  - <<: [{Baud: '009600'}, {NAME: x}]\n    name: 007\n",
 	} {
 		if got, err := parse(text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
+	}
+}
+
+func TestLeadingZerosDoNotMeanOctal(t *testing.T) {
+	if got, err := parse("ports: {baud: 010}"); err != nil || got.Ports[0].Baud != 10 {
+		t.Errorf("got %+v, %v", got.Ports, err)
 	}
 }
 
@@ -86,7 +93,12 @@ func TestNamesEachMistakeWithItsLine(t *testing.T) {
 		"urls: [amqp://u:${P}@h/]":                 `quote a value that holds ${...}`,
 		"password: ${WEIGHBRIDGE_TEST_NEVER_SET}":  `WEIGHBRIDGE_TEST_NEVER_SET is not set`,
 		"wait: 1s\n---\nwait: 2s":                  `line 2: a second document`,
-		"ports:\n- &loop\n  <<: *loop":             `too deeply nested`,
+		"ports:\n- &loop\n  <<: *loop":             `line 3: ports[0]: <<: anchor 'loop' value contains itself`,
+		"ports:\n- <<: 7":                          `line 2: ports[0]: <<: map merge requires map`,
+		"ports:\n- <<: {\n  bad: 1}":               `line 3: ports[0]: unknown key "bad"`,
+		"ports: {baud: 1.5}":                       `"1.5" is not a whole number`,
+		"ports: {baud: ''}":                        `"" is not a whole number`,
+		"declare: ''":                              `"" is not true or false`,
 		"folder: {a: b}\nports:\n  - just a value": `line 3: ports[0]: expected keys below it`,
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {

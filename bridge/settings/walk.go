@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -62,7 +64,8 @@ func (w *walker) fill(node *yaml.Node, target reflect.Value, path string, depth 
 
 // enter reports whether the file is still within its limits.
 func (w *walker) enter(node *yaml.Node, depth int) bool {
-	if w.visited++; w.visited == maxNodes || depth == maxDepth {
+	w.visited++
+	if w.visited == maxNodes || depth == maxDepth {
 		w.visited = maxNodes
 		w.fault(node, "", "too many settings, or too deeply nested; check the aliases")
 	}
@@ -75,7 +78,7 @@ func (w *walker) fillStruct(node *yaml.Node, target reflect.Value, path string, 
 		w.fault(node, path, "expected keys below it, such as "+listKeys(fields))
 		return
 	}
-	for _, entry := range w.entries(node, path, normalKey, depth) {
+	for _, entry := range w.entries(node, path, normalKey) {
 		if field, known := fields[entry.name]; known {
 			w.fill(entry.value, field, join(path, entry.name), depth+1)
 		} else {
@@ -93,7 +96,7 @@ func (w *walker) fillMap(node *yaml.Node, target reflect.Value, path string, dep
 		return
 	}
 	target.Set(reflect.MakeMap(target.Type()))
-	for _, entry := range w.entries(node, path, func(key string) string { return key }, depth) {
+	for _, entry := range w.entries(node, path, func(key string) string { return key }) {
 		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
 		w.fillScalar(entry.key, key, path)
 		w.fill(entry.value, value, join(path, entry.name), depth+1)
@@ -123,35 +126,29 @@ type entry struct {
 }
 
 // entries lists a mapping's own keys, then those that it merges in with << and does not override.
-func (w *walker) entries(node *yaml.Node, path string, normalise func(string) string, depth int) []entry {
-	var listed []entry
-	var merged []*yaml.Node
+func (w *walker) entries(node *yaml.Node, path string, normalise func(string) string) (listed []entry) {
+	var merged map[string]yaml.Node
 	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolve(pair[0]), resolve(pair[1])
+		key := resolve(pair[0])
 		name := normalise(key.Value)
-		switch first, repeated := lines[name]; {
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		case key.Tag == "!!merge":
-			merged = append(merged, value)
+		first, repeated := lines[name]
+		switch {
 		case repeated:
 			w.fault(key, path, fmt.Sprintf("%q is already set on line %d; keep one", key.Value, first))
-		default:
-			lines[name] = key.Line
-			listed = append(listed, entry{name, key, value})
-		}
-	}
-	for _, source := range merged {
-		if source = resolve(source); source.Kind != yaml.MappingNode {
-			w.fault(source, path, "<< merges only keys, not values or lists")
-		} else if w.enter(source, depth+1) {
-			for _, inherited := range w.entries(source, path, normalise, depth+1) {
-				if _, overridden := lines[inherited.name]; !overridden {
-					lines[inherited.name] = inherited.key.Line
-					listed = append(listed, inherited)
-				}
+		case key.Tag == "!!merge":
+			merge := yaml.Node{Kind: yaml.MappingNode, Content: pair}
+			if err := merge.Decode(&merged); err != nil {
+				w.fault(key, path, "<<: "+strings.TrimPrefix(err.Error(), "yaml: "))
 			}
+		default:
+			listed = append(listed, entry{name, key, pair[1]})
+		}
+		lines[name] = cmp.Or(first, key.Line)
+	}
+	for _, key := range slices.Sorted(maps.Keys(merged)) {
+		if value := merged[key]; lines[normalise(key)] == 0 {
+			listed = append(listed, entry{normalise(key), &yaml.Node{Kind: yaml.ScalarNode, Value: key, Line: value.Line}, &value})
 		}
 	}
 	return listed

@@ -11,10 +11,29 @@ type LiveValue struct {
 	Stable       *bool             `json:"stable,omitempty"`
 	Condition    Condition         `json:"condition,omitempty"`
 	OriginalTime string            `json:"originaltime,omitempty"`
+	// HeartbeatSeconds is set when unchanged values are sent only that often.
+	HeartbeatSeconds float64 `json:"heartbeatseconds,omitempty"`
 }
 
 // ReadingTaken is one reading of a meter that reports every reading.
 type ReadingTaken LiveValue
+
+// TypeReadingIgnored is the type of ReadingIgnored.
+const TypeReadingIgnored Type = "READING_IGNORED"
+
+// ReadingIgnored reports readings of a meter that those around them did not bear out. They booked
+// no consumption.
+type ReadingIgnored struct {
+	Channel string `json:"channel"`
+	// Reason is "spike", "dip" or "zero".
+	Reason string `json:"reason"`
+	// Value is the first of Count such readings in a row.
+	Value Decimal `json:"value"`
+	Count uint32  `json:"count"`
+	// Total is the reading that was believed instead.
+	Total Decimal `json:"total"`
+	Unit  string  `json:"unit,omitempty"`
+}
 
 // Aggregate sums up samples of one window. Late samples make a further one with the same Start,
 // and consumers add them up.
@@ -22,9 +41,14 @@ type Aggregate struct {
 	Start    Time                    `json:"start"`
 	End      Time                    `json:"end"`
 	Channels map[string]ChannelStats `json:"channels"`
+	// Weighings sums up a scale's weighings under the name WeighingsNet. Missing counts the misses.
+	Weighings map[string]ChannelStats `json:"weighings,omitempty"`
 }
 
-// ChannelStats sums up one channel. With Count 0, only Missing and Unit mean anything.
+// WeighingsNet is the key of Aggregate.Weighings. A second unit has the key net@<unit>.
+const WeighingsNet = "net"
+
+// ChannelStats sums up one channel.
 type ChannelStats struct {
 	Count   uint64  `json:"count"`
 	Missing uint64  `json:"missing,omitempty"`
@@ -40,6 +64,9 @@ type ChannelStats struct {
 	Unit   string      `json:"unit,omitempty"`
 	// Consumption is what a counter channel counted in this part, across resets and rollover.
 	Consumption *Decimal `json:"consumption,omitempty"`
+	// Inflow and Outflow are how much a silo's weight rose and fell in this part.
+	Inflow  *Decimal `json:"inflow,omitempty"`
+	Outflow *Decimal `json:"outflow,omitempty"`
 }
 
 // TimedValue is a value with its sample's time.
@@ -53,6 +80,9 @@ func (LiveValue) Type() Type { return TypeLiveValue }
 
 // Type implements Data.
 func (ReadingTaken) Type() Type { return TypeReadingTaken }
+
+// Type implements Data.
+func (ReadingIgnored) Type() Type { return TypeReadingIgnored }
 
 // Type implements Data.
 func (Aggregate) Type() Type { return TypeAggregate }

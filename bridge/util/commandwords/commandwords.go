@@ -18,8 +18,9 @@ const Usage = `  tare                      take the present weight as the tare
   read-weight               ask the device
   read-state                last values, alarms and order, without asking the device
   reset
-  start-order ORDER
-  complete-order [ORDER]
+  start-order ORDER [TARGET [UNIT]]
+  start-order JSON          such as '{"order":"A","target":500,"unit":"g","devices":["line2"]}'
+  complete-order [ORDER | JSON]
   TYPE [JSON]               any other type, in capitals, for an MQTT device`
 
 // Names lists the first words of Usage, for shell completion.
@@ -40,24 +41,31 @@ func Parse(word string, arguments ...string) (kind message.Type, data json.RawMe
 	case !known && (word == "" || word != strings.ToUpper(word)):
 		err = fmt.Errorf("%.64q is not one of %s; write a device's own type in capitals", word, strings.Join(Names, ", "))
 	case !known:
-		if kind = message.Type(word); len(arguments) > 1 || len(arguments) == 1 && !json.Valid([]byte(arguments[0])) {
-			err = fmt.Errorf(`%s takes at most one argument, in JSON, such as '{"seconds":5}'`, kind)
-		} else if len(arguments) == 1 {
-			data = json.RawMessage(arguments[0])
-		}
+		kind = message.Type(word)
+		data, err = ownData(kind, arguments)
 	case kind == message.CommandPresetTare:
-		data, err = presetFromWords(arguments)
-	case kind == message.CommandStartOrder && len(arguments) != 1:
-		err = errors.New("start-order takes one argument, the order")
-	case len(arguments) == 1 && (kind == message.CommandStartOrder || kind == message.CommandCompleteOrder):
-		data, err = json.Marshal(message.OrderRef{Order: arguments[0]})
+		data, err = presetData(arguments)
+	case kind == message.CommandStartOrder:
+		data, err = startData(arguments)
+	case kind == message.CommandCompleteOrder && len(arguments) == 1:
+		data, err = completeData(arguments[0])
 	case len(arguments) > 0:
 		err = fmt.Errorf("%s was given too many arguments", word)
 	}
 	return kind, data, err
 }
 
-func presetFromWords(arguments []string) (json.RawMessage, error) {
+func ownData(kind message.Type, arguments []string) (data json.RawMessage, err error) {
+	if len(arguments) > 0 {
+		data = json.RawMessage(arguments[0])
+	}
+	if len(arguments) > 1 || (len(arguments) == 1 && !json.Valid(data)) {
+		return nil, fmt.Errorf(`%s takes at most one argument, in JSON, such as '{"seconds":5}'`, kind)
+	}
+	return data, nil
+}
+
+func presetData(arguments []string) (json.RawMessage, error) {
 	text := strings.TrimSpace(strings.Join(arguments, " "))
 	number := strings.TrimRight(text, " abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 	tare, err := message.ParseDecimal(number)
@@ -65,4 +73,41 @@ func presetFromWords(arguments []string) (json.RawMessage, error) {
 		return nil, errors.New("preset-tare takes a weight with a decimal point, and an optional unit, such as 1.200 kg")
 	}
 	return json.Marshal(message.PresetTare{Tare: tare, Unit: strings.TrimSpace(text[len(number):])})
+}
+
+func startData(arguments []string) (json.RawMessage, error) {
+	if len(arguments) == 0 {
+		return nil, errors.New("start-order takes the order's name and perhaps its target, such as A-17 500 g, or JSON")
+	}
+	order, err := orderOf(arguments[0])
+	if err != nil {
+		return nil, err
+	}
+	if len(arguments) > 1 {
+		var target message.Quantity
+		if err := target.UnmarshalText([]byte(strings.Join(arguments[1:], " "))); err != nil {
+			return nil, fmt.Errorf("the target after the order's name: %w", err)
+		}
+		order.Target, order.Unit = &target.Value, target.Unit
+	}
+	if err := order.Validate(); err != nil {
+		return nil, err
+	}
+	return json.Marshal(order)
+}
+
+func completeData(argument string) (json.RawMessage, error) {
+	order, err := orderOf(argument)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(order)
+}
+
+// orderOf reads an order's name, or JSON if the argument starts with a brace.
+func orderOf(argument string) (message.Order, error) {
+	if strings.HasPrefix(strings.TrimSpace(argument), "{") {
+		return message.ParseOrder(json.RawMessage(argument))
+	}
+	return message.Order{Order: argument}, nil
 }

@@ -77,7 +77,8 @@ func TestEveryProtocolFromPtyToRabbitMQAndCommandsBack(t *testing.T) {
 	g := newGateway(t)
 	g.build = instrumented
 	var plugged []*serialScale
-	for _, name := range scales.Protocols() {
+	for _, protocol := range scales.Protocols {
+		name := protocol.Name
 		plugged = append(plugged, g.plug(name, protocols[name].variant, protocols[name].keys))
 	}
 	backend := g.start().backend()

@@ -25,9 +25,9 @@ var abilities = map[string]string{
 }
 
 func TestEveryProtocolIsSimulated(t *testing.T) {
-	for _, protocol := range scales.Protocols() {
-		if !slices.ContainsFunc(serialsim.Dialects(), func(dialect string) bool { return strings.Split(dialect, "/")[0] == protocol }) {
-			t.Errorf("the simulator cannot play %s", protocol)
+	for _, protocol := range scales.Protocols {
+		if !slices.ContainsFunc(serialsim.Dialects(), func(dialect string) bool { return strings.Split(dialect, "/")[0] == protocol.Name }) {
+			t.Errorf("the simulator cannot play %s", protocol.Name)
 		}
 	}
 }

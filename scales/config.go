@@ -110,15 +110,15 @@ func (c *Config) checkPort() error {
 }
 
 func (c *Config) checkProtocol() error {
-	d, err := c.driver()
+	d, err := c.described()
 	switch {
 	case err != nil:
 		return err
-	case c.Custom != nil && d.name != protocolCustom:
+	case c.Custom != nil && d != &custom.Protocol:
 		return errors.New("custom: is only for protocol: custom")
-	case c.Modbus != nil && d.name != protocolModbus:
+	case c.Modbus != nil && d != &modbus.Protocol:
 		return errors.New("modbus: is only for protocol: modbus")
-	case d.name == protocolModbus:
+	case d == &modbus.Protocol:
 		return c.checkModbus(d)
 	}
 	protocol, err := c.NewProtocol()
@@ -126,14 +126,14 @@ func (c *Config) checkProtocol() error {
 	case err != nil || c.PollInterval == 0:
 		return err
 	case len(protocol.Polls) == 0:
-		return fmt.Errorf("poll_interval: this %s scale sends by itself, and has no request for a weight", d.name)
+		return fmt.Errorf("poll_interval: this %s scale sends by itself, and has no request for a weight", d.Name)
 	case c.PollInterval < protocol.Gap:
-		return fmt.Errorf("poll_interval: must be %s or more for %s", protocol.Gap, d.name)
+		return fmt.Errorf("poll_interval: must be %s or more for %s", protocol.Gap, d.Name)
 	}
 	return nil
 }
 
-func (c *Config) checkModbus(d driver) error {
+func (c *Config) checkModbus(d *wire.Protocol) error {
 	switch {
 	case c.Modbus == nil:
 		return fmt.Errorf("protocol: modbus needs the setting modbus.preset (%s or %s), or a register map", modbus.Laumas, modbus.DiniDGT)
@@ -157,8 +157,8 @@ func (c *Config) isTCP() bool {
 }
 
 func (c *Config) settings() port.Settings {
-	d, _ := c.driver()
-	usual := cmp.Or(d.serial, eightNone)
+	d, _ := c.described()
+	usual := cmp.Or(d.Line, port.EightNone)
 	// Given one of the pair, the protocol's default for the other is no guide.
 	if c.Parity == port.None || c.DataBits == 8 && usual.DataBits != 8 {
 		usual.DataBits, usual.Parity = 8, port.None
@@ -171,7 +171,7 @@ func (c *Config) settings() port.Settings {
 
 // exchangeTime is how long a poll and its reply keep a serial line busy.
 func (c *Config) exchangeTime() time.Duration {
-	d, _ := c.driver()
+	d, _ := c.described()
 	switch {
 	case c.isTCP():
 		return 0
@@ -179,7 +179,7 @@ func (c *Config) exchangeTime() time.Duration {
 		const silentBytes = 7
 		return c.settings().Carry(c.Modbus.ExchangeSize() + silentBytes)
 	}
-	return c.settings().Carry(d.exchangeSize)
+	return c.settings().Carry(d.ExchangeSize)
 }
 
 func (c *Config) pollInterval() time.Duration { return cmp.Or(c.PollInterval, defaultPollInterval) }

@@ -44,7 +44,7 @@ func TestConfig(t *testing.T) {
 		{"210ms or more", []string{a + "toledo-8217, poll_interval: 50ms"}},
 		{"1200 8O1 cannot carry it", []string{a + "sbi, baud: 1200, poll_interval: 100ms"}},
 		{"up to six letters", []string{a + `sbi, unit: "g\r\nZ"`}},
-		{"two digits", []string{a + `st-gs, address: "Z\r"`}},
+		{"must be like [0-9]{2}", []string{a + `st-gs, address: "Z\r"`}},
 		{"must hold {value}", []string{a + "sbi, commands: {preset_tare: T}"}},
 		{"bad escape", []string{a + `sbi, commands: {tare: '\q'}`}},
 		{"needs the setting custom.pattern", []string{a + "custom"}},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,10 +12,10 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/and"
 	"github.com/weighbridge-io/weighbridge/scales/custom"
 	"github.com/weighbridge-io/weighbridge/scales/kcp"
+	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/mtsics"
 	"github.com/weighbridge-io/weighbridge/scales/nci"
 	"github.com/weighbridge-io/weighbridge/scales/ohaus"
-	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/radwag"
 	"github.com/weighbridge-io/weighbridge/scales/ricelake"
 	"github.com/weighbridge-io/weighbridge/scales/sbi"
@@ -26,75 +27,51 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/xk3190"
 )
 
-// The protocols that need more settings than a name.
-const (
-	protocolModbus = "modbus"
-	protocolCustom = "custom"
-)
-
-// driver is what is known of a protocol before it is built.
-type driver struct {
-	name string
-	// build is nil for Modbus and custom protocols.
-	build    func(wire.Options) *wire.Protocol
-	variants []string
-	// serial is the usual factory setting.
-	serial port.Settings
-	// exchangeSize is the bytes of one poll and its reply.
-	exchangeSize int
-}
-
-var (
-	eightNone = port.Settings{Baud: 9600, DataBits: 8, Parity: port.None, StopBits: 1}
-	sevenEven = port.Settings{Baud: 9600, DataBits: 7, Parity: port.Even, StopBits: 1}
-)
-
-var drivers = []driver{
-	{"mt-sics", mtsics.New, nil, eightNone, 23},
-	{"toledo-continuous", toledo.New, []string{
-		toledo.Checksum, toledo.NoChecksum, toledo.KeliSum, toledo.ShortChecksum, toledo.ShortNoChecksum,
-	}, sevenEven, 18},
-	{"and", and.New, nil, port.Settings{Baud: 2400, DataBits: 7, Parity: port.Even, StopBits: 1}, 20},
-	{"st-gs", stgs.New, []string{stgs.Dini, stgs.ANDIndicator, stgs.CAS22, stgs.Clone}, eightNone, 25},
-	{"sma", sma.New, nil, eightNone, 23},
-	{"rice-lake", ricelake.New, nil, eightNone, 14},
-	{"toledo-8217", toledo8217.New, nil, sevenEven, 10},
-	{"nci", nci.New, nil, sevenEven, 18},
-	{"xk3190", xk3190.New, []string{xk3190.STX, xk3190.Reversed, xk3190.Forward, xk3190.A12E, xk3190.Command}, eightNone, 20},
-	{"sbi", sbi.New, []string{sbi.SeparateKeys, sbi.FunctionKeys}, port.Settings{Baud: 9600, DataBits: 8, Parity: port.Odd, StopBits: 1}, 26},
-	{"radwag", radwag.New, nil, eightNone, 25},
-	{"kcp", kcp.New, []string{kcp.PrintLine}, eightNone, 23},
-	{"ohaus", ohaus.New, []string{ohaus.Scout, ohaus.Ranger, ohaus.Courier}, eightNone, 24},
-	{protocolModbus, nil, nil, eightNone, 0},
-	{protocolCustom, nil, nil, eightNone, 8},
+// Protocols is in the order in which an unknown scale is probed. The most widely understood requests
+// come first, so that a scale hears few that are not its own.
+var Protocols = []*wire.Protocol{
+	&mtsics.Protocol,
+	&toledo.Protocol,
+	&and.Protocol,
+	&ricelake.Protocol,
+	&toledo8217.Protocol,
+	&nci.Protocol,
+	&sma.Protocol,
+	&ohaus.Protocol,
+	&sbi.Protocol,
+	&kcp.Protocol,
+	&radwag.Protocol,
+	&stgs.Protocol,
+	&xk3190.Protocol,
+	&modbus.Protocol,
+	&custom.Protocol,
 }
 
 // selfEvident names the quirks that need no setting. They are allowed as variants, and change nothing.
 var selfEvident = []string{"parity-in-bit7", "leading-noise", "lb-oz", "no-s-prefix", "echo", "print"}
 
-// Protocols lists the names of the protocols.
-func Protocols() []string {
+// ProtocolNames lists the protocols for people.
+func ProtocolNames() string {
 	var names []string
-	for _, each := range drivers {
-		names = append(names, each.name)
+	for _, each := range Protocols {
+		names = append(names, each.Name)
 	}
 	slices.Sort(names)
-	return names
+	return strings.Join(names, ", ")
 }
 
-func (c *Config) driver() (driver, error) {
-	for _, each := range drivers {
-		if strings.EqualFold(each.name, c.Protocol) {
+func (c *Config) described() (*wire.Protocol, error) {
+	for _, each := range Protocols {
+		if strings.EqualFold(each.Name, c.Protocol) {
 			return each, nil
 		}
 	}
-	return driver{}, fmt.Errorf("protocol: %q is not one of %s; 'weighbridge probe PORT' finds it",
-		c.Protocol, strings.Join(Protocols(), ", "))
+	return &custom.Protocol, fmt.Errorf("protocol: %q is not one of %s; 'weighbridge probe PORT' finds it", c.Protocol, ProtocolNames())
 }
 
 // NewProtocol builds the scale's protocol for one connection or capture. It ignores the port.
 func (c *Config) NewProtocol() (*wire.Protocol, error) {
-	d, err := c.driver()
+	d, err := c.described()
 	if err != nil {
 		return nil, err
 	}
@@ -102,16 +79,14 @@ func (c *Config) NewProtocol() (*wire.Protocol, error) {
 	if err != nil {
 		return nil, err
 	}
-	var protocol *wire.Protocol
+	protocol := d.For(options)
 	switch {
-	case d.build != nil:
-		protocol = d.build(options)
-	case d.name == protocolModbus:
-		return nil, fmt.Errorf("protocol: %s replies mean nothing without their requests and a register map", d.name)
-	case c.Custom == nil:
-		return nil, fmt.Errorf("protocol: %s needs the setting custom.pattern", d.name)
-	default:
-		if protocol, err = custom.New(*c.Custom); err != nil {
+	case d == &modbus.Protocol:
+		return nil, errors.New("protocol: modbus replies mean nothing without their requests and a register map")
+	case d == &custom.Protocol && c.Custom == nil:
+		return nil, errors.New("protocol: custom needs the setting custom.pattern")
+	case d == &custom.Protocol:
+		if err := c.Custom.Apply(protocol); err != nil {
 			return nil, fmt.Errorf("custom.%w", err)
 		}
 	}
@@ -119,7 +94,7 @@ func (c *Config) NewProtocol() (*wire.Protocol, error) {
 	return protocol, nil
 }
 
-func (c *Config) options(d driver) (wire.Options, error) {
+func (c *Config) options(d *wire.Protocol) (wire.Options, error) {
 	options := wire.Options{
 		Variant: strings.ToLower(c.Variant), Address: strings.ToUpper(c.Address), FixedZeros: strings.ToLower(c.FixedZeros),
 	}
@@ -129,13 +104,13 @@ func (c *Config) options(d driver) (wire.Options, error) {
 	if len(options.Address) == 1 && wire.Digits([]byte(options.Address)) {
 		options.Address = "0" + options.Address
 	}
-	goodAddress := d.name == "st-gs" && len(options.Address) == 2 && wire.Digits([]byte(options.Address)) ||
-		d.name == "xk3190" && len(options.Address) == 1 && options.Address >= "A" && options.Address <= "Z"
 	switch {
-	case options.Variant != "" && !slices.Contains(d.variants, options.Variant):
-		return options, fmt.Errorf("variant: %s has no %q; it has %s", d.name, c.Variant, cmp.Or(strings.Join(d.variants, ", "), "no variants"))
-	case options.Address != "" && !goodAddress:
-		return options, errors.New("address: is two digits for st-gs, or a letter for xk3190; Modbus has modbus.unit_id")
+	case options.Variant != "" && !slices.Contains(d.Variants, options.Variant):
+		return options, fmt.Errorf("variant: %s has no %q; it has %s", d.Name, c.Variant, cmp.Or(strings.Join(d.Variants, ", "), "no variants"))
+	case options.Address != "" && d.Address == "":
+		return options, fmt.Errorf("address: %s has none; Modbus has modbus.unit_id", d.Name)
+	case options.Address != "" && !regexp.MustCompile("^"+d.Address+"$").MatchString(options.Address):
+		return options, fmt.Errorf("address: for %s, it must be like %s", d.Name, d.Address)
 	case !slices.Contains([]string{"", wire.ZerosIncluded, wire.ZerosAppended}, options.FixedZeros):
 		return options, fmt.Errorf("fixed_zeros: must be %s or %s", wire.ZerosIncluded, wire.ZerosAppended)
 	}
@@ -147,9 +122,6 @@ func (c *Config) addCommands(protocol *wire.Protocol) {
 	proof := wire.ByWeight
 	if c.Custom != nil && c.Custom.Done != "" {
 		proof = wire.ByReply
-	}
-	if protocol.Commands == nil {
-		protocol.Commands = map[message.Type]wire.Action{}
 	}
 	for kind, text := range map[message.Type]wire.Escaped{
 		message.CommandTare: c.Commands.Tare, message.CommandZero: c.Commands.Zero,

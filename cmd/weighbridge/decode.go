@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func newDecodeCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&config.Protocol, "protocol", "", "one of "+strings.Join(scales.Protocols(), ", "))
+	flags.StringVar(&config.Protocol, "protocol", "", "one of "+scales.ProtocolNames())
 	flags.StringVar(&config.Variant, "variant", "", "the protocol's variant")
 	flags.StringVar(&config.FixedZeros, "fixed-zeros", wire.ZerosIncluded,
 		"whether a Toledo frame's fixed zeros are included in its digits, or to be appended")

@@ -6,24 +6,25 @@ import (
 	"fmt"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// New returns the protocol. Balances acknowledge only if set to, and then on receipt, so commands
-// are proved by the weight.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing:  wire.Framing{End: "\r\n", Header: true},
-		Parse:    parse,
-		Stream:   "SIR\r\n",
-		Polls:    []string{"Q\r\n"},
-		Identify: []wire.Query{{Send: "?SN\r\n", Reply: "SN"}, {Send: "?TN\r\n", Reply: "TN"}},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare: {Send: "T\r\n"},
-			message.CommandZero: {Send: "Z\r\n"},
-		},
-		Preset: preset,
-	}
+// Protocol is the standard format. Balances acknowledge only if set to, and then on receipt,
+// so commands are proved by the weight.
+var Protocol = wire.Protocol{
+	Name: "and", Line: port.Settings{Baud: 2400, DataBits: 7, Parity: port.Even, StopBits: 1}, ExchangeSize: 20,
+	Probes:   []wire.Probe{{Send: "SI\r\n"}},
+	Framing:  wire.Framing{End: "\r\n", Header: true},
+	Parse:    parse,
+	Stream:   "SIR\r\n",
+	Polls:    []string{"Q\r\n"},
+	Identify: []wire.Query{{Send: "?SN\r\n", Reply: "SN"}, {Send: "?TN\r\n", Reply: "TN"}},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare: {Send: "T\r\n"},
+		message.CommandZero: {Send: "Z\r\n"},
+	},
+	Preset: preset,
 }
 
 func preset(p wire.Preset) (wire.Action, error) {

@@ -44,43 +44,38 @@ type reader struct {
 	decimals int32
 }
 
-// Validate checks the patterns.
-func (c *Config) Validate() error {
-	_, err := New(*c)
-	return err
-}
+// Protocol reads nothing until a Config is applied to it.
+var Protocol = wire.Protocol{Name: "custom", ExchangeSize: 8, Headless: true}
 
-// New returns the protocol, without commands.
-func New(config Config) (*wire.Protocol, error) {
-	if config.Decimals < 0 || config.Decimals > maxDecimals {
-		return nil, fmt.Errorf("decimals: must be from 0 to %d", maxDecimals)
+// Apply makes the protocol read the lines that the config describes.
+func (c *Config) Apply(protocol *wire.Protocol) error {
+	if c.Decimals < 0 || c.Decimals > maxDecimals {
+		return fmt.Errorf("decimals: must be from 0 to %d", maxDecimals)
 	}
-	line, err := compileLine(config.Pattern)
+	line, err := compileLine(c.Pattern)
 	if err != nil {
-		return nil, fmt.Errorf("pattern: %w", err)
+		return fmt.Errorf("pattern: %w", err)
 	}
-	r := &reader{line: line, decimals: config.Decimals}
+	r := &reader{line: line, decimals: c.Decimals}
 	for _, each := range []struct {
 		key, pattern string
 		kind         wire.Kind
 	}{
-		{"overload", config.Overload, wire.Overload}, {"underload", config.Underload, wire.Underload},
-		{"fault", config.Fault, wire.Fault}, {"refused", config.Refused, wire.Refused}, {"done", config.Done, wire.Ack},
+		{"overload", c.Overload, wire.Overload}, {"underload", c.Underload, wire.Underload},
+		{"fault", c.Fault, wire.Fault}, {"refused", c.Refused, wire.Refused}, {"done", c.Done, wire.Ack},
 	} {
 		if each.pattern == "" {
 			continue
 		}
 		pattern, err := regexp.Compile(each.pattern)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", each.key, err)
+			return fmt.Errorf("%s: %w", each.key, err)
 		}
 		r.markers = append(r.markers, marker{pattern, each.kind})
 	}
-	return &wire.Protocol{
-		Framing:  wire.Framing{End: cmp.Or(string(config.Terminator), "\r\n")},
-		Parse:    r.parse,
-		Headless: true,
-	}, nil
+	protocol.Framing = wire.Framing{End: cmp.Or(string(c.Terminator), "\r\n")}
+	protocol.Parse = r.parse
+	return nil
 }
 
 func compileLine(pattern string) (*regexp.Regexp, error) {

@@ -10,22 +10,24 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// PrintLine is the variant for scales from before KCP.
-const PrintLine = "kern-print"
+// printLine is the variant for scales from before KCP.
+const printLine = "kern-print"
 
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
-	if options.Variant == PrintLine {
-		return &wire.Protocol{
-			Framing:  wire.Lines(),
-			Parse:    parsePrintLine,
-			Polls:    []string{"w"},
-			Commands: map[message.Type]wire.Action{message.CommandTare: {Send: "t"}},
+// Protocol is KCP. On the wire that is MT-SICS, so only the print line can be recognised.
+var Protocol = wire.Protocol{
+	Name: "kcp", ExchangeSize: 23,
+	Variants: []string{printLine}, Layouts: []string{printLine},
+	Probes: []wire.Probe{{Send: "w\r\n"}},
+	Adapt: func(p *wire.Protocol, options wire.Options) {
+		if options.Variant == printLine {
+			p.Framing, p.Parse = wire.Framing{End: "\r\n"}, parsePrintLine
+			p.Polls = []string{"w"}
+			p.Commands[message.CommandTare] = wire.Action{Send: "t"}
+			return
 		}
-	}
-	protocol := mtsics.New(options)
-	protocol.Gap = 110 * time.Millisecond
-	return protocol
+		*p = *mtsics.Protocol.For(options)
+		p.Gap = 110 * time.Millisecond
+	},
 }
 
 func parsePrintLine(line []byte) wire.Frame {

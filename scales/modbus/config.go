@@ -8,7 +8,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
+
+// Protocol has no frames, as a reply means nothing without its request: a Device reads it.
+var Protocol = wire.Protocol{Name: "modbus"}
 
 // Config says which unit to ask, and where it keeps what. Registers are numbered as in manuals,
 // from 40001 (holding) or 30001 (input). What is left out comes from the preset.

@@ -13,24 +13,24 @@ import (
 // settling is how long T and Z may wait for a stable load.
 const settling = 30 * time.Second
 
-// New returns the protocol.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing:   wire.Framing{End: "\r\n", Header: true},
-		Parse:     parse,
-		Stream:    "SIR\r\n",
-		Polls:     []string{"SI\r\n"},
-		Identify:  []wire.Query{{Send: "I4\r\n", Reply: "I4"}, {Send: "I2\r\n", Reply: "I2"}},
-		TareQuery: wire.Query{Send: "TA\r\n", Reply: "TA"},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
-			message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},
-			message.CommandClearTare: {Send: "TAC\r\n", Reply: "TAC", Proof: wire.ByReply},
-			message.CommandReset:     {Send: "@\r\n", Reply: "I4", Proof: wire.ByReply},
-		},
-		Preset:          wire.Template(wire.Action{Send: "TA {value} {unit}\r\n", Reply: "TA", Proof: wire.ByReply}),
-		PresetInAnyUnit: true,
-	}
+// Protocol is MT-SICS.
+var Protocol = wire.Protocol{
+	Name: "mt-sics", ExchangeSize: 23,
+	Probes:    []wire.Probe{{Send: "SI\r\n"}},
+	Framing:   wire.Framing{End: "\r\n", Header: true},
+	Parse:     parse,
+	Stream:    "SIR\r\n",
+	Polls:     []string{"SI\r\n"},
+	Identify:  []wire.Query{{Send: "I4\r\n", Reply: "I4"}, {Send: "I2\r\n", Reply: "I2"}},
+	TareQuery: wire.Query{Send: "TA\r\n", Reply: "TA"},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
+		message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},
+		message.CommandClearTare: {Send: "TAC\r\n", Reply: "TAC", Proof: wire.ByReply},
+		message.CommandReset:     {Send: "@\r\n", Reply: "I4", Proof: wire.ByReply},
+	},
+	Preset:          wire.Template(wire.Action{Send: "TA {value} {unit}\r\n", Reply: "TA", Proof: wire.ByReply}),
+	PresetInAnyUnit: true,
 }
 
 func parse(line []byte) wire.Frame {

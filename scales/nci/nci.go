@@ -5,6 +5,7 @@ import (
 	"bytes"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -22,17 +23,17 @@ const (
 	thirdFault  = 0x08
 )
 
-// New returns the protocol.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing: wire.Framing{End: "\x03"},
-		Parse:   parse,
-		Polls:   []string{"W\r"},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare: {Send: "T\r", Proof: wire.ByStatus},
-			message.CommandZero: {Send: "Z\r", Proof: wire.ByStatus},
-		},
-	}
+// Protocol is NCI.
+var Protocol = wire.Protocol{
+	Name: "nci", Line: port.SevenEven, ExchangeSize: 18,
+	Probes:  []wire.Probe{{Send: "W\r"}},
+	Framing: wire.Framing{End: "\x03"},
+	Parse:   parse,
+	Polls:   []string{"W\r"},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare: {Send: "T\r", Proof: wire.ByStatus},
+		message.CommandZero: {Send: "Z\r", Proof: wire.ByStatus},
+	},
 }
 
 // cutLastLine takes "LF text CR" off the end.

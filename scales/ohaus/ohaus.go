@@ -9,37 +9,33 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// The variants differ in how they take a preset tare.
-const (
-	Scout   = "scout"
-	Ranger  = "ranger"
-	Courier = "courier"
-)
-
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing:  wire.Lines(),
-		Parse:    parse,
-		Headless: true,
-		Polls:    []string{"IP\r\n", "P\r\n"},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "T\r\n"},
-			message.CommandZero:      {Send: "Z\r\n"},
-			message.CommandClearTare: {Send: "0T\r\n"},
-		},
-		Preset: func(p wire.Preset) (wire.Action, error) { return preset(options.Variant, p) },
-	}
+// Protocol is the print line. Its variants differ in how they take a preset tare.
+var Protocol = wire.Protocol{
+	Name: "ohaus", ExchangeSize: 24,
+	Variants: []string{"scout", "ranger", "courier"},
+	Probes:   []wire.Probe{{Send: "IP\r\n"}}, Loose: true,
+	Framing:  wire.Framing{End: "\r\n"},
+	Parse:    parse,
+	Headless: true,
+	Polls:    []string{"IP\r\n", "P\r\n"},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "T\r\n"},
+		message.CommandZero:      {Send: "Z\r\n"},
+		message.CommandClearTare: {Send: "0T\r\n"},
+	},
+	Adapt: func(p *wire.Protocol, options wire.Options) {
+		p.Preset = func(tare wire.Preset) (wire.Action, error) { return preset(options.Variant, tare) }
+	},
 }
 
 func preset(variant string, p wire.Preset) (wire.Action, error) {
 	switch {
-	case variant == Courier:
+	case variant == "courier":
 		return wire.Template(wire.Action{Send: "TA {value} {unit}\r\n"})(p)
-	case variant == Scout || p.Unit == "g":
-	case variant == Ranger && p.Unit == "kg":
+	case variant == "scout" || p.Unit == "g":
+	case variant == "ranger" && p.Unit == "kg":
 		p.Tare.Exp += 3
-	case variant == Ranger:
+	case variant == "ranger":
 		return wire.Action{}, errors.New("a Ranger takes a preset tare in grams: switch it to g or kg")
 	default:
 		return wire.Action{}, errors.New("some Ohaus models take a preset tare in grams and others in the unit shown: " +

@@ -45,6 +45,12 @@ type Settings struct {
 	StopBits       int
 }
 
+// The usual factory settings.
+var (
+	EightNone = Settings{Baud: 9600, DataBits: 8, Parity: None, StopBits: 1}
+	SevenEven = Settings{Baud: 9600, DataBits: 7, Parity: Even, StopBits: 1}
+)
+
 // String is like "9600 8N1".
 func (s Settings) String() string {
 	return fmt.Sprintf("%d %d%s%d", s.Baud, s.DataBits, strings.ToUpper(string(s.Parity[:1])), s.StopBits)

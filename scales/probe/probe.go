@@ -2,31 +2,19 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/scales"
 	"github.com/weighbridge-io/weighbridge/scales/port"
+	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
 // ErrNotFound means that nothing on the port could be read as a weight.
 var ErrNotFound = errors.New("no scale found")
-
-// request asks for a weight. None holds a T, Z, C, t or @, which some scales obey as single
-// letters, and none is the line R or P, which re-zero an A&D balance or switch it off.
-type request struct {
-	text string
-	// variant is what a scale must be if it answers this.
-	variant string
-}
-
-// requests has the most widely understood first, so that a scale hears few that are not its own.
-var requests = []request{
-	{text: "SI\r\n"}, {text: "W\r"}, {text: "\nW\r"}, {text: "IP\r\n"}, {text: "\x1bP\r\n"}, {text: "w\r\n"},
-	{text: "RW\r\n", variant: "and-indicator"}, {text: "READ\r\n", variant: "dini"},
-	{text: "\x02AB03\x03\r\n", variant: "command"},
-}
 
 // commonBauds are the rates that are tried, most common first.
 var commonBauds = []int{9600, 4800, 2400, 19200, 1200, 38400, 57600, 115200}
@@ -92,7 +80,7 @@ func (p *prober) settingsToAsk(bauds []int) (all []port.Settings) {
 		return nil
 	}
 	if p.isTCP {
-		return []port.Settings{{Baud: bauds[0], DataBits: 8, Parity: port.None, StopBits: 1}}
+		return []port.Settings{port.EightNone}
 	}
 	common := []port.Settings{{DataBits: 8, Parity: port.None}, {DataBits: 7, Parity: port.Even}}
 	rare := []port.Settings{{DataBits: 8, Parity: port.Odd}, {DataBits: 7, Parity: port.Odd}, {DataBits: 8, Parity: port.Even}}
@@ -164,9 +152,16 @@ func (p *prober) listen(ctx context.Context, c connection) ([]Finding, error) {
 func (p *prober) ask(ctx context.Context, c connection) ([]Finding, error) {
 	const longestExchange = 30
 	patience := 350*time.Millisecond + c.settings.Carry(longestExchange)
-	for _, request := range requests {
-		if found, err := p.askWith(ctx, c, request, patience); found != nil || err != nil {
-			return found, err
+	sent := map[string]bool{}
+	for _, protocol := range scales.Protocols {
+		for _, request := range protocol.Probes {
+			if sent[request.Send] {
+				continue
+			}
+			sent[request.Send] = true
+			if found, err := p.askWith(ctx, c, protocol.Name, request, patience); found != nil || err != nil {
+				return found, err
+			}
 		}
 	}
 	if c.settings.DataBits == 7 {
@@ -177,10 +172,10 @@ func (p *prober) ask(ctx context.Context, c connection) ([]Finding, error) {
 
 // askWith wants two answers, so that the first was no accident. A third try makes up for a first
 // one that ran into the remains of the request before.
-func (p *prober) askWith(ctx context.Context, c connection, request request, patience time.Duration) ([]Finding, error) {
+func (p *prober) askWith(ctx context.Context, c connection, protocol string, request wire.Probe, patience time.Duration) ([]Finding, error) {
 	var capture []byte
 	for try := range 3 {
-		if _, err := c.Write([]byte(request.text)); err != nil {
+		if _, err := c.Write([]byte(request.Send)); err != nil {
 			return nil, err
 		}
 		reply, err := p.collect(ctx, c, patience, func([]byte) bool { return false })
@@ -189,23 +184,14 @@ func (p *prober) askWith(ctx context.Context, c connection, request request, pat
 		}
 		capture = append(capture, reply...)
 		if found := recognise(capture, c.settings, 2); found != nil {
-			return withVariant(found, request.variant), nil
+			if found[0].Config.Protocol == protocol {
+				found[0].Config.Variant = cmp.Or(request.Variant, found[0].Config.Variant)
+			}
+			return found, nil
 		}
 		if len(reply) == 0 || try > 0 && recognise(capture, c.settings, 1) == nil {
 			break
 		}
 	}
 	return nil, nil
-}
-
-func withVariant(found []Finding, variant string) []Finding {
-	for i := range found {
-		if config := found[i].Config; variant != "" {
-			config.Variant = variant
-			if _, err := config.NewProtocol(); err == nil {
-				found[i].Config = config
-			}
-		}
-	}
-	return found
 }

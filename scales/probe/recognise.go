@@ -21,17 +21,24 @@ type Finding struct {
 	Frame wire.Frame
 }
 
-// candidates has the strictest formats first. Ohaus lines are so loose that they come last.
-var candidates = []scales.Config{
-	{Protocol: "mt-sics"}, {Protocol: "toledo-continuous"}, {Protocol: "and"}, {Protocol: "st-gs"}, {Protocol: "sma"},
-	{Protocol: "rice-lake"}, {Protocol: "toledo-8217"}, {Protocol: "nci"}, {Protocol: "xk3190"},
-	{Protocol: "xk3190", Variant: "reversed"}, {Protocol: "xk3190", Variant: "forward"}, {Protocol: "sbi"},
-	{Protocol: "kcp", Variant: "kern-print"}, {Protocol: "radwag"}, {Protocol: "ohaus"},
+// candidates lists the ways to read a capture, with the loose formats last.
+func candidates() []scales.Config {
+	configs := map[bool][]scales.Config{}
+	for _, protocol := range scales.Protocols {
+		layouts := protocol.Layouts
+		if layouts == nil {
+			layouts = []string{""}
+		}
+		for _, variant := range layouts {
+			configs[protocol.Loose] = append(configs[protocol.Loose], scales.Config{Protocol: protocol.Name, Variant: variant})
+		}
+	}
+	return append(configs[false], configs[true]...)
 }
 
 // recognise gives the candidates that read the most weights from a capture, if that is enough.
 func recognise(capture []byte, settings port.Settings, enough int) (found []Finding) {
-	for _, config := range candidates {
+	for _, config := range candidates() {
 		last, count := read(capture, config)
 		// A cut first frame may pass with a looser format, and gives it no lead.
 		switch {
@@ -56,9 +63,8 @@ func read(capture []byte, config scales.Config) (last wire.Frame, count int) {
 		return last, 0
 	}
 	wire.NewDecoder(protocol, func(_ []byte, frame wire.Frame) {
-		// Error lines look alike in several protocols, and an XK3190 frame that needs a direction is
-		// left to the candidates that have one.
-		if frame.Kind.Live() && frame.Kind != wire.Fault || frame.NeedsSetting && config.Protocol != "xk3190" {
+		// Error lines look alike in several protocols. A frame that needs a layout is left to those candidates.
+		if (frame.Kind.Live() && frame.Kind != wire.Fault) || (frame.NeedsSetting && protocol.Layouts == nil) {
 			last, count = frame, count+1
 		}
 	}).Feed(capture)

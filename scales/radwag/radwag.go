@@ -16,22 +16,22 @@ const (
 	settling = 15 * time.Second
 )
 
-// New returns the protocol.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing:   wire.Lines(),
-		Parse:     parse,
-		Stream:    "C1\r\n",
-		Polls:     []string{"SI\r\n"},
-		Identify:  []wire.Query{{Send: "NB\r\n", Reply: "NB"}, {Send: "BN\r\n", Reply: "BN"}},
-		TareQuery: wire.Query{Send: "OT\r\n", Reply: "OT"},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
-			message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},
-			message.CommandClearTare: {Send: "UT 0\r\n", Reply: "UT", Proof: wire.ByReply},
-		},
-		Preset: wire.Template(wire.Action{Send: "UT {value}\r\n", Reply: "UT", Proof: wire.ByReply}),
-	}
+// Protocol is CBCP.
+var Protocol = wire.Protocol{
+	Name: "radwag", ExchangeSize: 25,
+	Probes:    []wire.Probe{{Send: "SI\r\n"}},
+	Framing:   wire.Framing{End: "\r\n"},
+	Parse:     parse,
+	Stream:    "C1\r\n",
+	Polls:     []string{"SI\r\n"},
+	Identify:  []wire.Query{{Send: "NB\r\n", Reply: "NB"}, {Send: "BN\r\n", Reply: "BN"}},
+	TareQuery: wire.Query{Send: "OT\r\n", Reply: "OT"},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
+		message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},
+		message.CommandClearTare: {Send: "UT 0\r\n", Reply: "UT", Proof: wire.ByReply},
+	},
+	Preset: wire.Template(wire.Action{Send: "UT {value}\r\n", Reply: "UT", Proof: wire.ByReply}),
 }
 
 func parse(line []byte) wire.Frame {

@@ -8,18 +8,17 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// New returns the protocol.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing: wire.Framing{Start: "\x02", End: "\r\n", Bare: true},
-		Parse:   parse,
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      key("KTARE"),
-			message.CommandZero:      key("KZERO"),
-			message.CommandClearTare: key("KCLRTAR"),
-		},
-		Preset: preset,
-	}
+// Protocol is the default stream format.
+var Protocol = wire.Protocol{
+	Name: "rice-lake", ExchangeSize: 14,
+	Framing: wire.Framing{Start: "\x02", End: "\r\n", Bare: true},
+	Parse:   parse,
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      key("KTARE"),
+		message.CommandZero:      key("KZERO"),
+		message.CommandClearTare: key("KCLRTAR"),
+	},
+	Preset: preset,
 }
 
 func key(name string) wire.Action { return wire.Action{Send: name + "\r", Proof: wire.ByEither} }

@@ -6,42 +6,31 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// The variants differ in their keys. With none, a tare is the combined tare and zero key.
-const (
-	SeparateKeys = "separate-keys"
-	FunctionKeys = "function-keys"
-)
+// keys has each variant's tare and zero key. With none, a tare is the combined tare and zero key.
+var keys = map[string]struct{ tare, zero string }{"": {"T", "V"}, "separate-keys": {"U", "V"}, "function-keys": {"f4_", "f3_"}}
 
 const (
 	idWidth   = 6
 	bodyWidth = 14
 )
 
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
-	tare, zero := "T", "V"
-	switch options.Variant {
-	case SeparateKeys:
-		tare = "U"
-	case FunctionKeys:
-		tare, zero = "f4_", "f3_"
-	}
-	return &wire.Protocol{
-		Framing: wire.Lines(),
-		Parse:   parse,
-		Polls:   []string{request("P")},
-		Identify: []wire.Query{
-			{Send: request("x2_"), Bare: wire.SerialNumber},
-			{Send: request("x1_"), Bare: wire.ModelName},
-		},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare: {Send: request(tare)},
-			message.CommandZero: {Send: request(zero)},
-		},
-	}
+// Protocol is SBI.
+var Protocol = wire.Protocol{
+	Name: "sbi", Line: port.Settings{Baud: 9600, DataBits: 8, Parity: port.Odd, StopBits: 1}, ExchangeSize: 26,
+	Variants: []string{"separate-keys", "function-keys"},
+	Probes:   []wire.Probe{{Send: request("P")}},
+	Framing:  wire.Framing{End: "\r\n"},
+	Parse:    parse,
+	Polls:    []string{request("P")},
+	Identify: []wire.Query{{Send: request("x2_"), Bare: wire.SerialNumber}, {Send: request("x1_"), Bare: wire.ModelName}},
+	Adapt: func(p *wire.Protocol, options wire.Options) {
+		p.Commands[message.CommandTare] = wire.Action{Send: request(keys[options.Variant].tare)}
+		p.Commands[message.CommandZero] = wire.Action{Send: request(keys[options.Variant].zero)}
+	},
 }
 
 func request(name string) string { return "\x1b" + name + "\r\n" }

@@ -9,26 +9,27 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// New returns the protocol. A scale answers each command with a weight, which proves it.
-func New(wire.Options) *wire.Protocol {
-	next := wire.Query{Send: "\nB\r"}
-	return &wire.Protocol{
-		Framing: wire.Framing{Start: "\n", End: "\r"},
-		Parse:   parse,
-		Stream:  "\nR\r",
-		Polls:   []string{"\nW\r"},
-		// The list goes on with maker, model, firmware and serial number.
-		Identify:  []wire.Query{{Send: "\nA\r"}, next, next, next, next},
-		TareQuery: wire.Query{Send: "\nM\r"},
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "\nT\r", Reply: "T"},
-			message.CommandZero:      {Send: "\nZ\r", Reply: "Z"},
-			message.CommandClearTare: {Send: "\nC\r"},
-		},
-		Preset: func(p wire.Preset) (wire.Action, error) {
-			return wire.Action{Send: fmt.Sprintf("\nT%10s\r", p.Tare), Reply: "T"}, nil
-		},
-	}
+var next = wire.Query{Send: "\nB\r"}
+
+// Protocol is SMA. A scale answers each command with a weight, which proves it.
+var Protocol = wire.Protocol{
+	Name: "sma", ExchangeSize: 23,
+	Probes:  []wire.Probe{{Send: "\nW\r"}},
+	Framing: wire.Framing{Start: "\n", End: "\r"},
+	Parse:   parse,
+	Stream:  "\nR\r",
+	Polls:   []string{"\nW\r"},
+	// The list goes on with maker, model, firmware and serial number.
+	Identify:  []wire.Query{{Send: "\nA\r"}, next, next, next, next},
+	TareQuery: wire.Query{Send: "\nM\r"},
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "\nT\r", Reply: "T"},
+		message.CommandZero:      {Send: "\nZ\r", Reply: "Z"},
+		message.CommandClearTare: {Send: "\nC\r"},
+	},
+	Preset: func(p wire.Preset) (wire.Action, error) {
+		return wire.Action{Send: fmt.Sprintf("\nT%10s\r", p.Tare), Reply: "T"}, nil
+	},
 }
 
 func parse(frame []byte) wire.Frame {

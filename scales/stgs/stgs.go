@@ -14,8 +14,6 @@ import (
 const (
 	Dini         = "dini"
 	ANDIndicator = "and-indicator"
-	CAS22        = "cas22"
-	Clone        = "clone"
 )
 
 const (
@@ -30,12 +28,18 @@ type dialect struct {
 	settled  bool
 }
 
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
-	d := &dialect{address: options.Address, settled: options.Variant != ""}
-	d.protocol = &wire.Protocol{Framing: wire.Framing{End: "\r\n", Header: d.address == "", Binary: inCASBytes}, Parse: d.parse}
-	d.speak(options.Variant)
-	return d.protocol
+// Protocol is the whole family.
+var Protocol = wire.Protocol{
+	Name: "st-gs", ExchangeSize: 25,
+	Variants: []string{Dini, ANDIndicator, "cas22", "clone"},
+	Address:  "[0-9]{2}",
+	Probes:   []wire.Probe{{Send: "W\r"}, {Send: "RW\r\n", Variant: ANDIndicator}, {Send: "READ\r\n", Variant: Dini}},
+	Adapt: func(p *wire.Protocol, options wire.Options) {
+		d := &dialect{protocol: p, address: options.Address, settled: options.Variant != ""}
+		p.Framing = wire.Framing{End: "\r\n", Header: d.address == "", Binary: inCASBytes}
+		p.Parse = d.parse
+		d.speak(options.Variant)
+	},
 }
 
 func inCASBytes(sofar []byte) bool {

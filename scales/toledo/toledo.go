@@ -3,6 +3,7 @@ package toledo
 
 import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -54,8 +55,20 @@ type reader struct {
 	streak  int
 }
 
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
+// Protocol is the continuous output.
+var Protocol = wire.Protocol{
+	Name: "toledo-continuous", Line: port.SevenEven, ExchangeSize: 18,
+	Variants:   []string{Checksum, NoChecksum, KeliSum, ShortChecksum, ShortNoChecksum},
+	MarksPrint: true,
+	Adapt:      adapt,
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "T\r\n"},
+		message.CommandZero:      {Send: "Z\r\n"},
+		message.CommandClearTare: {Send: "C\r\n"},
+	},
+}
+
+func adapt(p *wire.Protocol, options wire.Options) {
 	r := &reader{options: options, allowed: checkAny}
 	switch options.Variant {
 	case Checksum, ShortChecksum:
@@ -63,19 +76,10 @@ func New(options wire.Options) *wire.Protocol {
 	case NoChecksum, ShortNoChecksum:
 		r.allowed = checkNone
 	case KeliSum:
-		r.allowed = checkKeli
+		r.allowed, p.UnitUnreliable = checkKeli, true
 	}
-	return &wire.Protocol{
-		Framing:        wire.Framing{Start: "\x02", End: "\r", Check: func() bool { return r.allowed != checkNone }},
-		Parse:          r.parse,
-		MarksPrint:     true,
-		UnitUnreliable: options.Variant == KeliSum,
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "T\r\n"},
-			message.CommandZero:      {Send: "Z\r\n"},
-			message.CommandClearTare: {Send: "C\r\n"},
-		},
-	}
+	p.Framing = wire.Framing{Start: "\x02", End: "\r", Check: func() bool { return r.allowed != checkNone }}
+	p.Parse = r.parse
 }
 
 func (r *reader) parse(frame []byte) wire.Frame {

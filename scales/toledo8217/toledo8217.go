@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -21,20 +22,20 @@ const (
 	bitUnderstood
 )
 
-// New returns the protocol.
-func New(wire.Options) *wire.Protocol {
-	return &wire.Protocol{
-		Framing: wire.Framing{Start: "\x02", End: "\r", Binary: func(sofar []byte) bool { return string(sofar) == "\x02?" }},
-		Parse:   parse,
-		Polls:   []string{"W"},
-		Gap:     210 * time.Millisecond,
-		Commands: map[message.Type]wire.Action{
-			message.CommandTare:      {Send: "T\r", Proof: wire.ByStatus},
-			message.CommandZero:      {Send: "Z", Reply: "Z", Proof: wire.ByStatus},
-			message.CommandClearTare: {Send: "C", Proof: wire.ByStatus},
-		},
-		Preset: preset,
-	}
+// Protocol is 8217.
+var Protocol = wire.Protocol{
+	Name: "toledo-8217", Line: port.SevenEven, ExchangeSize: 10,
+	Probes:  []wire.Probe{{Send: "W\r"}},
+	Framing: wire.Framing{Start: "\x02", End: "\r", Binary: func(sofar []byte) bool { return string(sofar) == "\x02?" }},
+	Parse:   parse,
+	Polls:   []string{"W"},
+	Gap:     210 * time.Millisecond,
+	Commands: map[message.Type]wire.Action{
+		message.CommandTare:      {Send: "T\r", Proof: wire.ByStatus},
+		message.CommandZero:      {Send: "Z", Reply: "Z", Proof: wire.ByStatus},
+		message.CommandClearTare: {Send: "C", Proof: wire.ByStatus},
+	},
+	Preset: preset,
 }
 
 func preset(p wire.Preset) (wire.Action, error) {

@@ -25,9 +25,6 @@ type Framing struct {
 	Check func() bool
 }
 
-// Lines is the framing of text that ends in CR, LF or both.
-func Lines() Framing { return Framing{End: "\r\n"} }
-
 type byteClass uint8
 
 const (

@@ -3,10 +3,12 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 )
 
 // Control bytes that frame messages.
@@ -32,9 +34,26 @@ const (
 	ZerosAppended = "appended"
 )
 
-// Protocol is the frames and commands of one kind of scale. Its functions may learn the scale's
-// dialect as they go, so each connection needs its own.
+// Protocol describes one kind of scale: its name, how to recognise it, its frames and its commands.
 type Protocol struct {
+	Name     string
+	Variants []string
+	// Line is the factory setting, if that is not 9600 8N1. ExchangeSize is the bytes of one poll and its reply.
+	Line         port.Settings
+	ExchangeSize int
+	// Address is an expression for the protocol's addresses, or empty if it has none.
+	Address string
+	// Adapt, if set, fits a copy of the protocol to the user's options, and gives it its own state.
+	Adapt func(*Protocol, Options)
+
+	// Probes are the requests with which to look for such a scale. None may hold T, Z, C, t or @, which
+	// some scales obey as single letters, nor be the line R or P, which zero or switch off an A&D balance.
+	Probes []Probe
+	// Layouts are the variants whose frames differ, each of which is tried on an unknown scale's bytes.
+	Layouts []string
+	// Loose is set if the lines of other makes often pass for this one's.
+	Loose bool
+
 	Framing Framing
 	// Parse reads one frame, without its end byte and with parity bits cleared. It keeps no
 	// reference to it.
@@ -63,6 +82,20 @@ type Protocol struct {
 	Preset func(Preset) (Action, error)
 	// PresetInAnyUnit is set if that command names its unit.
 	PresetInAnyUnit bool
+}
+
+// Probe is a request for a weight. A scale that answers it is of that Variant, if one is named.
+type Probe struct{ Send, Variant string }
+
+// For gives the protocol for one connection, whose functions may learn the scale's dialect as they go.
+func (p Protocol) For(options Options) *Protocol {
+	commands := map[message.Type]Action{}
+	maps.Copy(commands, p.Commands)
+	p.Commands = commands
+	if p.Adapt != nil {
+		p.Adapt(&p, options)
+	}
+	return &p
 }
 
 // Query is a request that changes nothing.

@@ -14,10 +14,8 @@ import (
 // The variants. Frames with a checksum are read without one; those that begin with "=" are valid in
 // both directions, and need Reversed or Forward. Command polls.
 const (
-	STX      = "stx"
 	Reversed = "reversed"
 	Forward  = "forward"
-	A12E     = "a12e"
 	Command  = "command"
 )
 
@@ -29,20 +27,23 @@ const (
 	hexDigits   = "0123456789ABCDEF"
 )
 
-// New returns the protocol.
-func New(options wire.Options) *wire.Protocol {
-	protocol := &wire.Protocol{
-		Framing: wire.Framing{
-			Start: "\x02=", End: "\x03\r\n", Bare: true,
-			Complete: func(sofar []byte) bool { return len(sofar) == equalsLength && sofar[0] == '=' },
-		},
-		Parse: func(frame []byte) wire.Frame { return parse(frame, options) },
-	}
-	if options.Variant == Command {
-		request := cmp.Or(options.Address, "A") + "D"
-		protocol.Polls = []string{fmt.Sprintf("\x02%s%02X\x03", request, xor([]byte(request)))}
-	}
-	return protocol
+// Protocol reads all the formats.
+var Protocol = wire.Protocol{
+	Name: "xk3190", ExchangeSize: 20,
+	Variants: []string{"stx", Reversed, Forward, "a12e", Command}, Layouts: []string{"", Reversed, Forward},
+	Address: "[A-Z]",
+	Probes:  []wire.Probe{{Send: "\x02AB03\x03\r\n", Variant: Command}},
+	Framing: wire.Framing{
+		Start: "\x02=", End: "\x03\r\n", Bare: true,
+		Complete: func(sofar []byte) bool { return len(sofar) == equalsLength && sofar[0] == '=' },
+	},
+	Adapt: func(p *wire.Protocol, options wire.Options) {
+		p.Parse = func(frame []byte) wire.Frame { return parse(frame, options) }
+		if options.Variant == Command {
+			request := cmp.Or(options.Address, "A") + "D"
+			p.Polls = []string{fmt.Sprintf("\x02%s%02X\x03", request, xor([]byte(request)))}
+		}
+	},
 }
 
 func xor(text []byte) (sum byte) {

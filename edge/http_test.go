@@ -124,6 +124,11 @@ func TestOnlyASignedInOperatorCommands(t *testing.T) {
 	g.expectCode(204, "DELETE", "/api/session", "", "Authorization", guest)
 	g.expectCode(401, "GET", "/api/status", "", "Host", "gw1.example", "Authorization", guest)
 
+	for _, ownersOnly := range []string{"POST /api/reload", "GET /api/buffer", "POST /api/buffer/messages", "POST /api/buffer/settle", "GET /api/profile?for=1ms"} {
+		method, path, _ := strings.Cut(ownersOnly, " ")
+		g.expectCode(404, method, path, "{}", "Authorization", anna)
+	}
+
 	g.allowUsers("a new password", "")
 	g.expectOutput("Reloaded", "reload")
 	g.expectCode(401, "POST", "/api/commands", order, "Authorization", anna)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
@@ -35,8 +36,8 @@ func newBufferCommand() *cobra.Command {
 	path := configFlag(command)
 	asJSON := command.Flags().Bool("json", false, "print the figures as JSON")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return withBuffer(*path, func(store control.Client) error {
-			stats, err := control.Ask[buffer.Stats](command.Context(), store, control.Request{Action: control.ActionStats}, agentPatience)
+		return withBuffer(*path, func(store control.Store) error {
+			stats, err := store.Stats(command.Context())
 			if err != nil {
 				return err
 			} else if *asJSON {
@@ -46,13 +47,13 @@ func newBufferCommand() *cobra.Command {
 				return err
 			}
 			fmt.Fprintln(command.OutOrStdout())
-			return listStored(command, store, control.Request{Action: control.ActionSetAside, Limit: storedShown})
+			return listStored(command, store, control.Selection{SetAside: true, Limit: storedShown})
 		})
 	}
 	command.AddCommand(
 		newBufferListCommand(), newBufferExportCommand(),
-		newSettleCommand(control.ActionRetry, "Send set-aside messages again", "Put back in the buffer"),
-		newSettleCommand(control.ActionDiscard, "Delete set-aside messages for good", "Deleted"),
+		newSettleCommand("retry", "Send set-aside messages again", "Put back in the buffer"),
+		newSettleCommand("discard", "Delete set-aside messages for good", "Deleted"),
 	)
 	return command
 }
@@ -60,7 +61,7 @@ func newBufferCommand() *cobra.Command {
 const storedShown = 50
 
 // withBuffer reaches the buffer through the agent, or opens it if there is none.
-func withBuffer(configPath string, use func(control.Client) error) error {
+func withBuffer(configPath string, use func(control.Store) error) error {
 	agent, err := agentOf(configPath)
 	if err == nil {
 		err = use(agent)
@@ -76,39 +77,35 @@ func withBuffer(configPath string, use func(control.Client) error) error {
 }
 
 func printBufferStats(to io.Writer, stats *buffer.Stats) error {
-	out := newColumns(to)
-	out.row(fmt.Sprintf("%d messages wait, in %s of %s. %d are set aside. The folder takes %s.",
+	out := printable.NewTable(to)
+	out.Row(fmt.Sprintf("%d messages wait, in %s of %s. %d are set aside. The folder takes %s.",
 		stats.Count, settings.Size(stats.MessageBytes), settings.Size(stats.Capacity), stats.SetAside, settings.Size(stats.Bytes)))
 	if stats.Count > 0 {
-		out.row()
-		out.row("EXCHANGE", "MESSAGES", "SIZE", "OLDEST")
+		out.Row()
+		out.Row("EXCHANGE", "MESSAGES", "SIZE", "OLDEST")
 	}
 	for _, flow := range stats.Flows {
 		if flow.Count > 0 {
-			out.row(cmp.Or(flow.Exchange, "(replies)"), strconv.FormatUint(flow.Count, 10), settings.Size(flow.Bytes).String(),
-				flow.Oldest.Local().Format(time.DateTime))
+			out.Row(cmp.Or(flow.Exchange, "(replies)"), flow.Count, settings.Size(flow.Bytes), flow.Oldest.Local().Format(time.DateTime))
 		}
 	}
 	for _, folder := range stats.DamagedFolders {
-		out.row("Damaged, and kept: " + folder)
+		out.Row("Damaged, and kept: " + folder)
 	}
 	return out.Flush()
 }
 
-// storedFlags adds the flags that choose messages, and returns what makes a request of them.
-func storedFlags(command *cobra.Command, defaultLimit int) func() control.Request {
-	exchange := command.Flags().String("exchange", "", "only messages for this `exchange`, such as events")
-	setAside := command.Flags().Bool("set-aside", false, "those that were set aside, in place of those that wait")
-	limit := command.Flags().Int("limit", defaultLimit, "the most messages, or 0 for all")
-	return func() control.Request {
-		request := control.Request{Action: control.ActionWaiting, Exchange: *exchange, Limit: *limit}
-		if ours := "weighbridge." + strings.ToLower(*exchange); slices.Contains(topology.GatewayExchanges, ours) {
-			request.Exchange = ours
+// storedFlags adds the flags that choose messages, and returns what reads them.
+func storedFlags(command *cobra.Command, defaultLimit int) func() control.Selection {
+	var selection control.Selection
+	command.Flags().StringVar(&selection.Exchange, "exchange", "", "only messages for this `exchange`, such as events")
+	command.Flags().BoolVar(&selection.SetAside, "set-aside", false, "those that were set aside, in place of those that wait")
+	command.Flags().IntVar(&selection.Limit, "limit", defaultLimit, "the most messages, or 0 for all")
+	return func() control.Selection {
+		if ours := "weighbridge." + strings.ToLower(selection.Exchange); slices.Contains(topology.GatewayExchanges, ours) {
+			selection.Exchange = ours
 		}
-		if *setAside {
-			request.Action = control.ActionSetAside
-		}
-		return request
+		return selection
 	}
 }
 
@@ -119,40 +116,42 @@ func newBufferListCommand() *cobra.Command {
 		Example: "  weighbridge buffer list --exchange events --limit 10\n  weighbridge buffer list --set-aside",
 		Args:    cobra.NoArgs,
 	}
-	path, request := configFlag(command), storedFlags(command, storedShown)
+	path, selection := configFlag(command), storedFlags(command, storedShown)
 	asJSON := command.Flags().Bool("json", false, "print JSON lines, as export does")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		show := listStored
 		if *asJSON {
 			show = exportStored
 		}
-		return withBuffer(*path, func(store control.Client) error { return show(command, store, request()) })
+		return withBuffer(*path, func(store control.Store) error { return show(command, store, selection()) })
 	}
 	return command
 }
 
-func listStored(command *cobra.Command, store control.Client, request control.Request) error {
+func listStored(command *cobra.Command, store control.Store, selection control.Selection) error {
 	const rowsAtOnce = 1000
-	out, count := newColumns(command.OutOrStdout()), 0
-	err := control.Each(command.Context(), store, request, func(stored *control.Stored) error {
-		heads := []string{"EXCHANGE", "KEY", "ID", "BYTES"}
-		cells := []string{stored.Exchange, stored.Key, stored.ID, strconv.Itoa(stored.Size)}
-		if stored.Number > 0 {
-			heads = slices.Concat([]string{"NUMBER", "SET ASIDE"}, heads, []string{"REASON"})
-			cells = slices.Concat([]string{strconv.FormatUint(stored.Number, 10), stored.Time.Local().Format(time.DateTime)}, cells, []string{stored.Reason})
+	out, count := printable.NewTable(command.OutOrStdout()), 0
+	err := store.Each(command.Context(), selection, func(stored *control.Stored) error {
+		if count == 0 && selection.SetAside {
+			out.Row("NUMBER", "SET ASIDE", "EXCHANGE", "KEY", "ID", "BYTES", "REASON")
+		} else if count == 0 {
+			out.Row("EXCHANGE", "KEY", "ID", "BYTES")
 		}
-		if count++; count == 1 {
-			out.row(heads...)
+		if selection.SetAside {
+			out.Row(stored.Number, stored.Time.Local().Format(time.DateTime), stored.Exchange, stored.Key, stored.ID, stored.Size, stored.Reason)
+		} else {
+			out.Row(stored.Exchange, stored.Key, stored.ID, stored.Size)
 		}
-		if out.row(cells...); count%rowsAtOnce == 0 {
+		count++
+		if count%rowsAtOnce == 0 {
 			return out.Flush()
 		}
 		return nil
 	})
 	if err == nil && count == 0 {
-		out.row("There are no such messages.")
-	} else if err == nil && count == request.Limit {
-		out.row(fmt.Sprintf("These are the first %d; `weighbridge buffer list --limit 0` has no limit.", count))
+		out.Row("There are no such messages.")
+	} else if err == nil && count == selection.Limit {
+		out.Row(fmt.Sprintf("These are the first %d; `weighbridge buffer list --limit 0` has no limit.", count))
 	}
 	return errors.Join(err, out.Flush())
 }
@@ -164,22 +163,22 @@ func newBufferExportCommand() *cobra.Command {
 		Example: "  weighbridge buffer export > backlog.jsonl\n  weighbridge buffer export --exchange events | jq '.body | fromjson'",
 		Args:    cobra.NoArgs,
 	}
-	path, request := configFlag(command), storedFlags(command, 0)
+	path, selection := configFlag(command), storedFlags(command, 0)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return withBuffer(*path, func(store control.Client) error { return exportStored(command, store, request()) })
+		return withBuffer(*path, func(store control.Store) error { return exportStored(command, store, selection()) })
 	}
 	return command
 }
 
-func exportStored(command *cobra.Command, store control.Client, request control.Request) error {
+func exportStored(command *cobra.Command, store control.Store, selection control.Selection) error {
 	out := bufio.NewWriter(command.OutOrStdout())
-	err := control.Each(command.Context(), store, request, func(stored *control.Stored) error { return writeJSONLine(out, stored) })
+	err := store.Each(command.Context(), selection, func(stored *control.Stored) error { return writeJSONLine(out, stored) })
 	return errors.Join(err, out.Flush())
 }
 
-func newSettleCommand(action control.Action, short, done string) *cobra.Command {
+func newSettleCommand(action, short, done string) *cobra.Command {
 	command := &cobra.Command{
-		Use:     string(action) + " NUMBER... | --all",
+		Use:     action + " NUMBER... | --all",
 		Short:   short,
 		Example: fmt.Sprintf("  weighbridge buffer %s 3 4\n  weighbridge buffer %[1]s --all", action),
 	}
@@ -189,19 +188,20 @@ func newSettleCommand(action control.Action, short, done string) *cobra.Command 
 		if *all == (len(args) > 0) {
 			return errors.New("give either --all, or numbers from `weighbridge buffer list --set-aside`")
 		}
-		request := control.Request{Action: action}
+		settlement := control.Settlement{Discard: action == "discard"}
 		for _, text := range args {
 			number, err := strconv.ParseUint(text, 10, 63)
 			if err != nil {
 				return fmt.Errorf("%q is not a number from `weighbridge buffer list --set-aside`", text)
 			}
-			request.Numbers = append(request.Numbers, number)
+			settlement.Numbers = append(settlement.Numbers, number)
 		}
-		return withBuffer(*path, func(store control.Client) error {
-			return control.Each(command.Context(), store, request, func(count *int) error {
-				_, err := fmt.Fprintf(command.OutOrStdout(), "%s: %d.\n", done, *count)
-				return err
-			})
+		return withBuffer(*path, func(store control.Store) error {
+			count, err := store.Settle(command.Context(), settlement)
+			if err == nil {
+				_, err = fmt.Fprintf(command.OutOrStdout(), "%s: %d.\n", done, count)
+			}
+			return err
 		})
 	}
 	return command

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -85,19 +84,21 @@ func checkConfig(ctx context.Context, path string, options commission.Options) c
 }
 
 func printFindingsAndOutage(out io.Writer, report commission.Report) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := printable.NewTable(out)
 	for _, finding := range report.Findings {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", finding.Result, printable.Text(finding.Subject), printable.Text(finding.Text))
+		table.Row(finding.Result, finding.Subject, finding.Text)
 		if finding.NextStep != "" {
-			fmt.Fprintf(table, "\t\t-> %s\n", printable.Text(finding.NextStep))
+			table.Row("", "", "-> "+finding.NextStep)
 		}
 	}
 	if outage := report.Outage; outage != nil && outage.BytesPerDay > 0 {
-		fmt.Fprintf(table, "\nIn an outage the buffer holds everything for about %s, and events and aggregates for about %s.\n",
-			roughly(outage.WholeSeconds), roughly(outage.KeptSeconds))
-		fmt.Fprintf(table, "That is %s a day into %s, assuming %s, %s with %s,\nand %g events a minute from each (--devices, --channels, --events). Forwarded messages and curves come on top.\n",
+		table.Row()
+		table.Row(fmt.Sprintf("In an outage the buffer holds everything for about %s, and events and aggregates for about %s.",
+			roughly(outage.WholeSeconds), roughly(outage.KeptSeconds)))
+		table.Row(fmt.Sprintf("That is %s a day into %s, assuming %s, %s with %s,",
 			settings.Size(outage.BytesPerDay), settings.Size(outage.RoomBytes), english.Plural(outage.Scales, "scale", ""),
-			english.Plural(outage.Devices, "MQTT device", ""), english.Plural(outage.Channels, "channel", ""), outage.EventsPerMinute)
+			english.Plural(outage.Devices, "MQTT device", ""), english.Plural(outage.Channels, "channel", "")))
+		table.Row(fmt.Sprintf("and %g events a minute from each (--devices, --channels, --events). Forwarded messages and curves come on top.", outage.EventsPerMinute))
 	}
 	return table.Flush()
 }

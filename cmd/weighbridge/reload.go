@@ -2,11 +2,8 @@ package main
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
 
 func newReloadCommand() *cobra.Command {
@@ -20,7 +17,11 @@ func newReloadCommand() *cobra.Command {
 	}
 	path := configFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		loaded, err := askAgent[string](command, *path, control.Request{Action: control.ActionReload}, time.Minute)
+		agent, err := agentOf(*path)
+		if err != nil {
+			return err
+		}
+		loaded, err := agent.Reload(command.Context())
 		if err != nil {
 			return fmt.Errorf("not reloaded: %w", err)
 		}

@@ -1,13 +1,13 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,9 +18,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
 
-// agentPatience is how long a running agent gets for an answer that it has at hand.
-const agentPatience = 10 * time.Second
-
 // agentOf gives a client for the agent that runs with this config.
 func agentOf(configPath string) (control.Client, error) {
 	dataDir, err := config.LoadDataDir(configPath)
@@ -30,23 +27,19 @@ func agentOf(configPath string) (control.Client, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("%w; name the agent's config with --config", err)
 	}
-	return control.NewClient(dataDir), err
-}
-
-// askAgent makes one request of the agent that runs with this config.
-func askAgent[T any](command *cobra.Command, configPath string, request control.Request, patience time.Duration) (answer T, err error) {
-	agent, err := agentOf(configPath)
-	if err != nil {
-		return answer, err
-	}
-	return control.Ask[T](command.Context(), agent, request, patience)
+	return control.Client{DataDir: dataDir}, err
 }
 
 // completeDevice offers the running agent's devices to the shell.
 func completeDevice(command *cobra.Command, configPath, typed string) (ids []string) {
 	const most = 200
-	request := control.Request{Action: control.ActionReport, Query: status.Query{Find: typed, Devices: most}}
-	report, _ := askAgent[status.Report](command, configPath, request, time.Second)
+	agent, err := agentOf(configPath)
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), time.Second)
+	defer cancel()
+	report, _ := control.Report[status.Report](ctx, agent, status.Query{Find: typed, Devices: most})
 	for _, device := range report.Devices {
 		if strings.HasPrefix(device.ID, typed) && printable.Text(device.ID) == device.ID {
 			ids = append(ids, device.ID)
@@ -59,16 +52,4 @@ func writeJSONLine[T any](out io.Writer, value T) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// columns lines up text that may come from devices.
-type columns struct{ *tabwriter.Writer }
-
-func newColumns(out io.Writer) columns { return columns{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)} }
-
-func (c columns) row(cells ...string) {
-	for i := range cells {
-		cells[i] = printable.Text(cells[i])
-	}
-	fmt.Fprintln(c, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }

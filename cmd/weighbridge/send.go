@@ -50,8 +50,7 @@ func newSendCommand() *cobra.Command {
 			return err
 		}
 		instruction := status.Instruction{Device: args[0], Words: args[1:], ID: cmp.Or(*id, rand.Text()), Life: *life}
-		request := control.Request{Action: control.ActionSend, Instruction: instruction}
-		result, err := control.Ask[message.CommandResult](command.Context(), agent, request, *life+status.AnswerTime+agentPatience)
+		result, err := agent.Send(command.Context(), instruction)
 		switch {
 		case errors.Is(err, control.ErrNoAgent), errors.Is(err, control.ErrForbidden):
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
@@ -37,11 +38,14 @@ func newStatusCommand() *cobra.Command {
 		if *all || *asJSON {
 			query.Devices, query.Events = math.MaxInt32, allEvents
 		}
-		request := control.Request{Action: control.ActionReport, Query: query}
-		if *asJSON {
-			return passJSON(command, *path, request)
+		agent, err := agentOf(*path)
+		if err != nil {
+			return err
 		}
-		report, err := askAgent[status.Report](command, *path, request, agentPatience)
+		if *asJSON {
+			return passJSON(command, agent, query)
+		}
+		report, err := control.Report[status.Report](command.Context(), agent, query)
 		if err != nil {
 			return err
 		}
@@ -51,8 +55,8 @@ func newStatusCommand() *cobra.Command {
 }
 
 // passJSON prints the agent's answer as it came.
-func passJSON(command *cobra.Command, configPath string, request control.Request) error {
-	answer, err := askAgent[json.RawMessage](command, configPath, request, agentPatience)
+func passJSON(command *cobra.Command, agent control.Client, query status.Query) error {
+	answer, err := control.Report[json.RawMessage](command.Context(), agent, query)
 	if err == nil {
 		_, err = fmt.Fprintf(command.OutOrStdout(), "%s\n", answer)
 	}
@@ -60,17 +64,17 @@ func passJSON(command *cobra.Command, configPath string, request control.Request
 }
 
 func printReport(to io.Writer, report *status.Report) error {
-	out := newColumns(to)
-	out.row(fmt.Sprintf("%s/%s, version %s, up for %s", report.Site, report.Gateway, report.Version, roughly(report.UptimeSeconds)))
-	out.row()
+	out := printable.NewTable(to)
+	out.Row(fmt.Sprintf("%s/%s, version %s, up for %s", report.Site, report.Gateway, report.Version, roughly(report.UptimeSeconds)))
+	out.Row()
 	if len(report.Problems) == 0 {
-		out.row("No problems.")
+		out.Row("No problems.")
 	}
 	for _, problem := range report.Problems {
-		out.row("PROBLEM", problem.Text)
-		out.row("", "Next: "+problem.NextStep)
+		out.Row("PROBLEM", problem.Text)
+		out.Row("", "Next: "+problem.NextStep)
 	}
-	out.row()
+	out.Row()
 	printPath(out, report)
 	printDevices(out, report)
 	for _, list := range []struct {
@@ -78,11 +82,11 @@ func printReport(to io.Writer, report *status.Report) error {
 		events []status.Event
 	}{{"Recent events", report.Events}, {"Recent invalid messages", report.Invalid}} {
 		if len(list.events) > 0 {
-			out.row()
-			out.row(list.title)
+			out.Row()
+			out.Row(list.title)
 		}
 		for _, event := range list.events {
-			out.row(event.Time.Std().Local().Format(time.DateTime), event.Device, cmp.Or(event.Topic, string(event.Type)), eventText(event))
+			out.Row(event.Time.Std().Local().Format(time.DateTime), event.Device, cmp.Or(event.Topic, string(event.Type)), eventText(event))
 		}
 	}
 	return out.Flush()
@@ -95,9 +99,9 @@ func eventText(event status.Event) string {
 	return fmt.Sprintf("%.160s", event.Text)
 }
 
-func printPath(out columns, report *status.Report) {
+func printPath(out printable.Table, report *status.Report) {
 	trend, stored := report.Trend, report.Buffer
-	out.row("Devices", fmt.Sprintf("%d of %d connected, %s samples/s", report.Connected, report.Input.Devices, perSecond(trend.Samples)))
+	out.Row("Devices", fmt.Sprintf("%d of %d connected, %s samples/s", report.Connected, report.Input.Devices, perSecond(trend.Samples)))
 	backlog := fmt.Sprintf("%d messages waiting, %s of %s used, %s stored/s",
 		stored.Count, settings.Size(stored.MessageBytes), settings.Size(stored.Capacity), perSecond(trend.Stored))
 	if trend.OldestSeconds > 0 {
@@ -108,27 +112,27 @@ func printPath(out columns, report *status.Report) {
 	} else if trend.DrainedSeconds != nil {
 		backlog += ", drained in " + roughly(int64(*trend.DrainedSeconds))
 	}
-	out.row("Buffer", backlog)
-	out.row("Uplink", fmt.Sprintf("%s, %s confirmed/s, %s", report.Uplink.State, perSecond(trend.Confirmed), report.Uplink.URL))
+	out.Row("Buffer", backlog)
+	out.Row("Uplink", fmt.Sprintf("%s, %s confirmed/s, %s", report.Uplink.State, perSecond(trend.Confirmed), report.Uplink.URL))
 }
 
-func printDevices(out columns, report *status.Report) {
-	out.row()
+func printDevices(out printable.Table, report *status.Report) {
+	out.Row()
 	if report.Found == 0 {
-		out.row("No device to list.")
+		out.Row("No device to list.")
 		return
 	}
-	out.row("DEVICE", "STATE", "VALUE", "AGE", "RATE", "ERRORS", "ORDER")
+	out.Row("DEVICE", "STATE", "VALUE", "AGE", "RATE", "ERRORS", "ORDER")
 	for _, device := range report.Devices {
 		age := "never"
 		if device.AgeSeconds != nil {
 			age = roughly(int64(*device.AgeSeconds))
 		}
-		out.row(device.ID, device.State, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
-			strconv.FormatUint(device.Errors, 10), cmp.Or(device.Order, "-"))
+		out.Row(device.ID, device.State, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
+			device.Errors, cmp.Or(device.Order, "-"))
 	}
 	if more := report.Found - len(report.Devices); more > 0 {
-		out.row(fmt.Sprintf("... and %d more; add --all, or part of an id", more))
+		out.Row(fmt.Sprintf("... and %d more; add --all, or part of an id", more))
 	}
 }
 

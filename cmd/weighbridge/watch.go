@@ -43,7 +43,8 @@ func newWatchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if look.Device = args[0]; *raw {
+		look.Device = args[0]
+		if *raw {
 			look.Frames = status.MaxFrames
 		}
 		show := (&tracePrinter{out: command.OutOrStdout(), raw: *raw}).print
@@ -60,7 +61,7 @@ func follow(ctx context.Context, agent control.Client, look status.Look, span ti
 	pace := time.NewTicker(250 * time.Millisecond)
 	defer pace.Stop()
 	for start := time.Now(); ; {
-		trace, err := control.Ask[status.Trace](ctx, agent, control.Request{Action: control.ActionWatch, Look: look}, agentPatience)
+		trace, err := agent.Watch(ctx, look)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -69,7 +70,7 @@ func follow(ctx context.Context, agent control.Client, look status.Look, span ti
 		case look.Channel != "" && trace.Channel != look.Channel && len(trace.Device.Values) > 0:
 			return fmt.Errorf("the device has no channel %q", look.Channel)
 		}
-		if err := show(&trace); err != nil || span > 0 && time.Since(start) >= span {
+		if err := show(&trace); err != nil || (span > 0 && time.Since(start) >= span) {
 			return err
 		}
 		look.After = trace.Next

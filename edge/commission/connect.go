@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -19,8 +18,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
-
-const agentPatience = 10 * time.Second
 
 // tryAll tries everything at once, so that it takes only as long as the slowest part.
 func tryAll(ctx context.Context, cfg *config.Config) []Finding {
@@ -83,9 +80,9 @@ func summarise(steps []link.Step) (findings []Finding) {
 // tryLocal opens scales' ports only if it knows that no agent has them: a device server may drop
 // its client for a new one, and a scale would take our requests for the agent's.
 func tryLocal(ctx context.Context, cfg *config.Config) []Finding {
-	agent, err := control.Ask[status.Report](ctx, control.NewClient(string(cfg.DataDir)), control.Request{Action: control.ActionReport}, agentPatience)
+	agent, err := control.Report[status.Report](ctx, control.Client{DataDir: string(cfg.DataDir)}, status.Query{})
 	switch {
-	case errors.Is(err, control.ErrNoAgent), errors.Is(err, syscall.ENOTDIR):
+	case errors.Is(err, control.ErrNoAgent):
 		return append(tryAddresses(ctx, cfg, nil), tryScales(ctx, cfg.ScaleLinks())...)
 	case err != nil:
 		return []Finding{failed("agent", message.Problem{

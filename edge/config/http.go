@@ -9,7 +9,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
-	"github.com/weighbridge-io/weighbridge/edge/status/web"
+	"github.com/weighbridge-io/weighbridge/bridge/util/website"
 )
 
 // DefaultHTTPListen is where the status page is served unless the config says otherwise.
@@ -25,7 +25,7 @@ type HTTP struct {
 	ReadOnlyUsers []string `yaml:"read_only_users"`
 	TLS           HTTPTLS  `yaml:"tls"`
 
-	access web.Access
+	access website.Access
 }
 
 // HTTPTLS turns the address into one for HTTPS.
@@ -43,7 +43,7 @@ func (h *HTTP) Address() string {
 }
 
 // Access holds the passwords and the certificate as they were when the config was loaded.
-func (h *HTTP) Access() web.Access { return h.access }
+func (h *HTTP) Access() website.Access { return h.access }
 
 // Validate checks the address, and reads the files for Access.
 func (h *HTTP) Validate() error {
@@ -68,7 +68,7 @@ func (h *HTTP) Validate() error {
 			return fmt.Errorf("read_only_users: there is no user %q", name)
 		}
 	}
-	h.access = web.Access{ReadOnly: h.ReadOnlyUsers}
+	h.access = website.Access{ReadOnly: h.ReadOnlyUsers}
 	if hasUsers {
 		h.access.Users = users
 	}

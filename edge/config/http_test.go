@@ -39,13 +39,20 @@ func TestTheDataFolderIsFoundWithoutTheSecrets(t *testing.T) {
 	for text, want := range map[string]string{
 		"amqp: {urls: ['amqp://a:${NOT_SET}@b/']}\r\nData-Dir: data\r\n": filepath.Join(folder, "data"),
 		"http: {password_file: unreadable}":                              config.DefaultDataDir,
-		"one word":                                                       config.DefaultDataDir,
 	} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if got, err := config.LoadDataDir(path); got != want || err != nil {
 			t.Errorf("%q gives %q, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"one word", "[a, b, c]"} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := config.LoadDataDir(path); err == nil {
+			t.Errorf("%q gives %q", text, got)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package control
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/user"
 	"strconv"
@@ -34,4 +35,18 @@ func BecomeOwner(dataDir string) (name string, err error) {
 		return "", fmt.Errorf("become the user %s: %w", name, err)
 	}
 	return name, nil
+}
+
+// actAsOwner fails for a user who is neither root nor the owner of the buffer's folder.
+func actAsOwner(dir string) error {
+	var folder syscall.Stat_t
+	if err := syscall.Stat(dir, &folder); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no buffer in %s: no agent has run with this config yet", dir)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", dir, err)
+	}
+	if _, err := BecomeOwner(dir); err != nil || os.Geteuid() == int(folder.Uid) {
+		return err
+	}
+	return fmt.Errorf("no agent is running, and %s belongs to another user: use sudo", dir)
 }

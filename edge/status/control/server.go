@@ -1,46 +1,38 @@
+// Package control connects the terminal commands to a running agent, through a unix socket in its
+// data folder. The socket serves the page's HTTP API with no login, and beside it what is only for
+// those who may open the socket: reloading, the stored messages and the CPU profile.
 package control
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
-	"github.com/weighbridge-io/weighbridge/edge/buffer"
-	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/bridge/util/website"
 )
 
 const (
-	maxConnections  = 32
-	maxRequestBytes = 1 << 20
-	requestTime     = 10 * time.Second
-	retryDelay      = 2 * time.Second
+	socketName = "control.sock"
 	// socketMode admits the agent's user and group.
 	socketMode = 0o660
+	retryDelay = 2 * time.Second
 )
-
-// Agent is what the requests act on.
-type Agent struct {
-	Board      *status.Board
-	Buffer     *buffer.Buffer
-	ConfigPath string
-	Reload     func(context.Context) error
-}
 
 // Server owns the socket.
 type Server struct {
 	dataDir  string
+	log      *slog.Logger
 	problem  *logonce.Log
 	listener net.Listener
 }
@@ -48,7 +40,7 @@ type Server struct {
 // Listen makes the socket, in place of any that a crash left; so the caller must hold the buffer's
 // lock. A failure, as on a full disk, must not stop the agent: it is logged, and Run tries again.
 func Listen(ctx context.Context, dataDir string, log *slog.Logger) *Server {
-	server := &Server{dataDir: dataDir, problem: logonce.New(log)}
+	server := &Server{dataDir: dataDir, log: log, problem: logonce.New(log)}
 	server.listen(ctx)
 	return server
 }
@@ -75,10 +67,6 @@ func (s *Server) listen(ctx context.Context) {
 		s.listener = listener
 		return nil
 	})
-	s.report(err)
-}
-
-func (s *Server) report(err error) {
 	if err != nil {
 		s.problem.Fail(socketPath(s.dataDir), "the terminal commands cannot reach the agent", err)
 	} else {
@@ -97,92 +85,26 @@ func (s *Server) Close() {
 // Run answers requests until ctx ends.
 func (s *Server) Run(ctx context.Context, agent Agent) error {
 	for s.listener == nil {
-		if !pause(ctx) {
+		select {
+		case <-ctx.Done():
 			return nil
-		}
-		s.listen(ctx)
-	}
-	var work errgroup.Group
-	work.SetLimit(1 + maxConnections)
-	work.Go(func() error {
-		<-ctx.Done()
-		s.Close()
-		return nil
-	})
-	for ctx.Err() == nil {
-		conn, err := s.listener.Accept()
-		if err == nil {
-			s.report(nil)
-			work.Go(func() error { agent.serve(ctx, conn); return nil })
-		} else if ctx.Err() == nil {
-			s.report(err)
-			pause(ctx)
+		case <-time.After(retryDelay):
+			s.listen(ctx)
 		}
 	}
-	return work.Wait()
+	defer s.Close()
+	return website.Serve(ctx, &http.Server{Handler: agent.handler(s.log)}, s.listener, s.log)
 }
 
-func pause(ctx context.Context) (goOn bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryDelay):
-		return true
-	}
-}
+func socketPath(dataDir string) string { return filepath.Join(dataDir, socketName) }
 
-// serve answers one connection. A client that has gone needs no error.
-func (a Agent) serve(ctx context.Context, conn net.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetReadDeadline(time.Now().Add(requestTime))
-	buffered := bufio.NewWriter(conn)
-	out := json.NewEncoder(buffered)
-	var request Request
-	err := json.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&request)
-	if err == nil {
-		err = a.answer(ctx, &request, out)
-	}
-	var last reply[struct{}]
+// atSocket gives use an address for the socket that fits into the kernel's 108 bytes, however long
+// the folder's path is.
+func atSocket(dataDir string, use func(address string) error) error {
+	folder, err := os.OpenFile(dataDir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
-		last.Error = err.Error()
+		return err
 	}
-	_ = out.Encode(last)
-	_ = buffered.Flush()
-}
-
-func (a Agent) answer(ctx context.Context, request *Request, out *json.Encoder) error {
-	switch request.Action {
-	case ActionReport:
-		return send(out, a.Board.Report(request.Query), nil)
-	case ActionWatch:
-		trace, err := a.Board.Watch(request.Look)
-		return send(out, trace, err)
-	case ActionSend:
-		result, err := a.Board.Send(ctx, request.Instruction)
-		return send(out, &result, err)
-	case ActionReload:
-		return send(out, &a.ConfigPath, a.Reload(ctx))
-	case ActionStats:
-		return send(out, new(a.Buffer.Stats()), nil)
-	case ActionWaiting:
-		return list(out, request, waiting(a.Buffer, request.Exchange))
-	case ActionSetAside:
-		return list(out, request, setAside(a.Buffer))
-	case ActionRetry:
-		count, err := a.Buffer.RetrySetAside(request.Numbers...)
-		return errors.Join(send(out, &count, nil), err)
-	case ActionDiscard:
-		count, err := a.Buffer.DiscardSetAside(request.Numbers...)
-		return errors.Join(send(out, &count, nil), err)
-	}
-	return fmt.Errorf("the running agent does not know the request %.40q; restart it if it was upgraded", request.Action)
-}
-
-// send writes an item, unless making it failed.
-func send[T any](out *json.Encoder, item *T, failure error) error {
-	if failure != nil {
-		return failure
-	}
-	return out.Encode(reply[T]{Item: item})
+	defer folder.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), socketName))
 }

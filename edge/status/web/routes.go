@@ -1,187 +1,130 @@
+// Package web is the gateway's page and its API, with the metrics and the health checks.
 package web
 
 import (
 	"embed"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"mime"
+	"log/slog"
 	"net/http"
-	"path"
+	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
+	"github.com/weighbridge-io/weighbridge/bridge/util/website"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 )
 
+// maxReports bounds the requests that each hold a copy of every device's state.
+const maxReports = 4
+
 //go:embed page
-var page embed.FS
+var files embed.FS
 
-// contentTypes is fixed here, so that the system's table of types is never loaded.
-var contentTypes = map[string]string{
-	".html": "text/html; charset=utf-8",
-	".css":  "text/css; charset=utf-8",
-	".js":   "text/javascript; charset=utf-8",
-	".svg":  "image/svg+xml",
+// Site shows the board. The control socket serves its routes too, to a visitor with no name.
+func Site(board *status.Board, log *slog.Logger) website.Site {
+	a := &api{board: board, log: log, reports: make(chan struct{}, maxReports)}
+	return website.Site{Files: files, Routes: []website.Route{
+		{Pattern: "GET /api/status", Needs: website.Read, Handle: a.report},
+		{Pattern: "GET /api/watch", Needs: website.Read, Handle: a.watch},
+		{Pattern: "POST /api/commands", Needs: website.Operate, Handle: a.command},
+		{Pattern: "GET /metrics", Needs: website.Monitor, Handle: a.metrics},
+		check("GET /healthz", board.Healthy, "stuck: no commit has ended for minutes"),
+		check("GET /readyz", board.Ready, "not ready: samples cannot be stored; see `weighbridge status`"),
+	}}
 }
 
-func (s *Server) routes() http.Handler {
-	anyone := func(visitor) bool { return true }
-	readers := func(who visitor) bool { return who.CanRead }
-	operators := func(who visitor) bool { return who.CanOperate }
-
-	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.only(anyone, serveIndex))
-	mux.HandleFunc("GET /page/{file}", func(out http.ResponseWriter, request *http.Request) {
-		serveFile(out, request.PathValue("file"), http.StatusOK)
-	})
-	mux.Handle("GET /api/session", s.only(anyone, func(out http.ResponseWriter, _ *http.Request, who visitor) { writeJSON(out, who) }))
-	mux.HandleFunc("POST /api/session", s.signIn)
-	mux.HandleFunc("DELETE /api/session", func(out http.ResponseWriter, request *http.Request) {
-		s.logins.signOut(request.Header.Get("Authorization"))
-		out.WriteHeader(http.StatusNoContent)
-	})
-	mux.Handle("GET /api/status", s.only(readers, s.report))
-	mux.Handle("GET /api/watch", s.only(readers, s.watch))
-	mux.Handle("POST /api/commands", s.only(operators, s.command))
-	mux.Handle("GET /metrics", s.forMonitors(s.metrics))
-	mux.Handle("GET /healthz", s.forMonitors(check(s.board.Healthy, "stuck: no commit has ended for minutes")))
-	mux.Handle("GET /readyz", s.forMonitors(check(s.board.Ready, "not ready: samples cannot be stored; see `weighbridge status`")))
-	return s.guard(mux)
+type api struct {
+	board   *status.Board
+	log     *slog.Logger
+	reports chan struct{}
 }
 
-// serveIndex gives the page to all: it holds no data, and shows the form to sign in with.
-func serveIndex(out http.ResponseWriter, _ *http.Request, who visitor) {
-	code := http.StatusOK
-	if !who.CanRead {
-		out.Header().Set("WWW-Authenticate", "Bearer")
-		code = http.StatusUnauthorized
-	}
-	serveFile(out, "index.html", code)
-}
-
-func serveFile(out http.ResponseWriter, name string, code int) {
-	content, err := page.ReadFile("page/" + name)
-	if err != nil {
-		http.Error(out, "There is no such file.", http.StatusNotFound)
-		return
-	}
-	out.Header().Set("Content-Type", contentTypes[path.Ext(name)])
-	out.WriteHeader(code)
-	_, _ = out.Write(content)
-}
-
-func check(passes func() bool, failure string) http.HandlerFunc {
-	return func(out http.ResponseWriter, _ *http.Request) {
+func check(pattern string, passes func() bool, failure string) website.Route {
+	return website.Route{Pattern: pattern, Needs: website.Monitor, Handle: func(out http.ResponseWriter, _ *http.Request, _ website.Visitor) {
 		if !passes() {
 			http.Error(out, failure, http.StatusServiceUnavailable)
 			return
 		}
 		out.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(out, "ok\n")
-	}
+	}}
 }
 
 // inTurn runs work that copies every device's state, unless the client leaves while it waits.
-func (s *Server) inTurn(request *http.Request, work func()) {
+func (a *api) inTurn(request *http.Request, work func()) {
 	select {
-	case s.reports <- struct{}{}:
-		defer func() { <-s.reports }()
+	case a.reports <- struct{}{}:
+		defer func() { <-a.reports }()
 		work()
 	case <-request.Context().Done():
 	}
 }
 
-func (s *Server) metrics(out http.ResponseWriter, request *http.Request) {
+func (a *api) metrics(out http.ResponseWriter, request *http.Request, _ website.Visitor) {
 	out.Header().Set("Content-Type", exposition.ContentType)
-	s.inTurn(request, func() { _ = s.board.WriteMetrics(out) }) // It fails only if the scraper has gone.
+	a.inTurn(request, func() { _ = a.board.WriteMetrics(out) }) // It fails only if the scraper has gone.
 }
 
-func (s *Server) report(out http.ResponseWriter, request *http.Request, who visitor) {
-	const defaultDevices, events = 100, 20
-	values := request.URL.Query()
-	query := status.Query{Find: values.Get("find"), Devices: defaultDevices, Events: events}
-	if count, err := strconv.Atoi(values.Get("devices")); err == nil {
-		query.Devices = count
+func countIn(values url.Values, name string, usual int) int {
+	if count, err := strconv.Atoi(values.Get(name)); err == nil {
+		return count
 	}
-	s.inTurn(request, func() {
-		writeJSON(out, struct {
+	return usual
+}
+
+func (a *api) report(out http.ResponseWriter, request *http.Request, who website.Visitor) {
+	values := request.URL.Query()
+	query := status.Query{Find: values.Get("find"), Devices: countIn(values, "devices", 100), Events: countIn(values, "events", 20)}
+	a.inTurn(request, func() {
+		website.WriteJSON(out, struct {
 			*status.Report
-			Visitor visitor `json:"visitor"`
-		}{s.board.Report(query), who})
+			Visitor website.Visitor `json:"visitor,omitzero"`
+		}{a.board.Report(query), who})
 	})
 }
 
-func (s *Server) watch(out http.ResponseWriter, request *http.Request, _ visitor) {
-	const frames = 12
+func (a *api) watch(out http.ResponseWriter, request *http.Request, _ website.Visitor) {
 	values := request.URL.Query()
-	after, _ := strconv.ParseUint(values.Get("after"), 10, 64)
-	switch trace, err := s.board.Watch(status.Look{Device: values.Get("device"), Channel: values.Get("channel"), After: after, Frames: frames}); {
+	look := status.Look{Device: values.Get("device"), Channel: values.Get("channel"), Frames: countIn(values, "frames", 12)}
+	look.After, _ = strconv.ParseUint(values.Get("after"), 10, 64)
+	trace, err := a.board.Watch(look)
+	switch {
 	case errors.Is(err, status.ErrUnknownDevice):
 		http.Error(out, err.Error(), http.StatusNotFound)
 	case err != nil:
 		http.Error(out, err.Error(), http.StatusTooManyRequests)
 	default:
-		writeJSON(out, trace)
+		website.WriteJSON(out, trace)
 	}
 }
 
-func (s *Server) command(out http.ResponseWriter, request *http.Request, who visitor) {
+func (a *api) command(out http.ResponseWriter, request *http.Request, who website.Visitor) {
 	var instruction status.Instruction
-	if !readJSON(out, request, &instruction) {
+	if !website.ReadJSON(out, request, &instruction) {
 		return
 	}
-	instruction.Life = message.DefaultCommandLife
-	waiting := http.NewResponseController(out)
-	deadline := time.Now().Add(instruction.Life + status.AnswerTime + writeTime)
-	_, _ = waiting.SetWriteDeadline(deadline), waiting.SetReadDeadline(deadline)
-	result, err := s.board.Send(request.Context(), instruction)
+	// Only the socket's owner may hold a connection for longer.
+	if who.User != "" {
+		instruction.Life = message.DefaultCommandLife
+		deadline := time.Now().Add(instruction.Life + 2*status.AnswerTime)
+		connection := http.NewResponseController(out)
+		_ = connection.SetWriteDeadline(deadline)
+		_ = connection.SetReadDeadline(deadline)
+	}
+	result, err := a.board.Send(request.Context(), instruction)
 	if err != nil {
 		http.Error(out, err.Error(), http.StatusUnprocessableEntity)
 		return
 	}
-	s.log.Info("command from the status page", "user", who.User, "device", instruction.Device,
-		"command", instruction.Words[0], "id", result.Command, "status", result.Status)
-	writeJSON(out, struct {
+	if who.User != "" {
+		a.log.Info("command from the status page", "user", who.User, "device", instruction.Device,
+			"command", instruction.Words[0], "id", result.Command, "status", result.Status)
+	}
+	website.WriteJSON(out, struct {
 		message.CommandResult
 		Text string `json:"text"`
 	}{result, result.String()})
-}
-
-func (s *Server) signIn(out http.ResponseWriter, request *http.Request) {
-	var login struct {
-		User     string `json:"user"`
-		Password string `json:"password"`
-	}
-	if !readJSON(out, request, &login) {
-		return
-	}
-	authorization, err := s.logins.signIn(peerOf(request), s.access().Users, login.User, login.Password)
-	if authorization == "" {
-		refuseLogin(out, err)
-		return
-	}
-	writeJSON(out, map[string]string{"authorization": authorization})
-}
-
-// readJSON insists on the content type, which no form on another site can send.
-func readJSON[T any](out http.ResponseWriter, request *http.Request, into *T) bool {
-	if kind, _, _ := mime.ParseMediaType(request.Header.Get("Content-Type")); kind != "application/json" {
-		http.Error(out, "The body must be application/json.", http.StatusUnsupportedMediaType)
-		return false
-	}
-	body, err := io.ReadAll(request.Body)
-	if err != nil || json.Unmarshal(body, into) != nil {
-		http.Error(out, fmt.Sprintf("The body must be a JSON object with the documented fields, of %d bytes at most.", maxBodyBytes), http.StatusBadRequest)
-		return false
-	}
-	return true
-}
-
-func writeJSON[T any](out http.ResponseWriter, value T) {
-	out.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(out).Encode(value) // It fails only if the client has gone.
 }

@@ -1,4 +1,4 @@
-package web
+package website
 
 import (
 	"errors"
@@ -52,7 +52,7 @@ func TestOffLoopbackOnlyThisMachinesMonitorsNeedNoPassword(t *testing.T) {
 	for peer, want := range map[string]int{"127.0.0.1:1": http.StatusOK, "192.0.2.1:1": http.StatusUnauthorized} {
 		request, answer := httptest.NewRequest(http.MethodGet, "http://localhost/", nil), httptest.NewRecorder()
 		request.RemoteAddr = peer
-		server.forMonitors(func(http.ResponseWriter, *http.Request) {})(answer, request)
+		server.admit(Route{Needs: Monitor, Handle: func(http.ResponseWriter, *http.Request, Visitor) {}})(answer, request)
 		if who, _ := server.identify(request); who.CanRead || answer.Code != want {
 			t.Errorf("from %s: may read the page %t, the metrics give %d", peer, who.CanRead, answer.Code)
 		}

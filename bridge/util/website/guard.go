@@ -1,11 +1,9 @@
-package web
+package website
 
 import (
-	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
@@ -58,64 +56,4 @@ func isLocal(request *http.Request) bool {
 func peerOf(request *http.Request) netip.Addr {
 	peer, _ := netip.ParseAddrPort(request.RemoteAddr)
 	return peer.Addr().Unmap()
-}
-
-// visitor is who made a request, as the page needs to know it.
-type visitor struct {
-	// User is empty for someone who has not signed in.
-	User       string `json:"user"`
-	CanRead    bool   `json:"canread"`
-	CanOperate bool   `json:"canoperate"`
-	CanSignIn  bool   `json:"cansignin"`
-}
-
-// identify fails only with errTooManyLogins. Credentials that are wrong count as none.
-func (s *Server) identify(request *http.Request) (visitor, error) {
-	access := s.access()
-	user, err := s.logins.userOf(request, access.Users)
-	return visitor{
-		User:       user,
-		CanRead:    user != "" || s.loopback && isLocal(request),
-		CanOperate: user != "" && !slices.Contains(access.ReadOnly, user),
-		CanSignIn:  access.Users != nil,
-	}, err
-}
-
-// only lets through the visitors that allowed picks.
-func (s *Server) only(allowed func(visitor) bool, next func(http.ResponseWriter, *http.Request, visitor)) http.HandlerFunc {
-	return func(out http.ResponseWriter, request *http.Request) {
-		switch who, err := s.identify(request); {
-		case err != nil:
-			refuseLogin(out, err)
-		case allowed(who):
-			next(out, request, who)
-		case who.User != "":
-			http.Error(out, "This user may only look.", http.StatusForbidden)
-		default:
-			http.Error(out, "Sign in first.", http.StatusUnauthorized)
-		}
-	}
-}
-
-// forMonitors lets through this machine, and any user.
-func (s *Server) forMonitors(next http.HandlerFunc) http.HandlerFunc {
-	return func(out http.ResponseWriter, request *http.Request) {
-		if !isLocal(request) {
-			if who, err := s.identify(request); who.User == "" {
-				out.Header().Set("WWW-Authenticate", `Basic realm="weighbridge", charset="UTF-8"`)
-				refuseLogin(out, err)
-				return
-			}
-		}
-		next(out, request)
-	}
-}
-
-func refuseLogin(out http.ResponseWriter, err error) {
-	if errors.Is(err, errTooManyLogins) {
-		out.Header().Set("Retry-After", "10")
-		http.Error(out, "Too many attempts. Wait ten seconds.", http.StatusTooManyRequests)
-		return
-	}
-	http.Error(out, "Wrong user name or password.", http.StatusUnauthorized)
 }

@@ -38,6 +38,8 @@ type Config struct {
 	// held up keeps its samples, and catches up.
 	Rate  float64
 	Shape Shape
+	// Encode, if set, appends a sample's payload to out in place of the shape's. Devices call it concurrently.
+	Encode func(out []byte, reading Reading) []byte
 	// Topic is where samples go, by default the shape's own.
 	Topic string
 

@@ -169,7 +169,11 @@ func (d *device) launchLocked(now time.Time) (idle time.Duration) {
 	f.isSample, f.sample.elapsed, f.sample.time, f.sample.seq = true, elapsed, d.start.Add(elapsed), d.progress.Sent
 	d.measure(&f.sample)
 	d.sent.add(&f.sample)
-	f.payload = d.appendPayload(f.payload, d.config.Shape, &f.sample)
+	if encode := d.config.Encode; encode != nil {
+		f.payload = encode(f.payload, d.reading(&f.sample))
+	} else {
+		f.payload = d.appendPayload(f.payload, d.config.Shape, &f.sample)
+	}
 	return 0
 }
 

@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -28,13 +29,18 @@ func (t Time) Believable() bool { return t >= EarliestBelievable }
 
 // AppendText appends t with milliseconds, or with more places if it has them.
 func (t Time) AppendText(text []byte) ([]byte, error) {
-	layout := "2006-01-02T15:04:05.000Z"
-	if t%Time(time.Microsecond) != 0 {
-		layout = "2006-01-02T15:04:05.000000000Z"
-	} else if t%Time(time.Millisecond) != 0 {
-		layout = "2006-01-02T15:04:05.000000Z"
+	// RFC3339 is the one layout that the standard library formats quickly.
+	moment := t.Std()
+	text = moment.AppendFormat(text, time.RFC3339)
+	fraction, scale := moment.Nanosecond(), 1_000_000_000
+	for scale > 1000 && fraction%1000 == 0 {
+		fraction, scale = fraction/1000, scale/1000
 	}
-	return t.Std().AppendFormat(text, layout), nil
+	// Adding the scale keeps the leading zeros. Its 1 takes the place of the Z, and becomes the point.
+	point := len(text) - 1
+	text = strconv.AppendInt(text[:point], int64(scale+fraction), 10)
+	text[point] = '.'
+	return append(text, 'Z'), nil
 }
 
 // MarshalText implements encoding.TextMarshaler.

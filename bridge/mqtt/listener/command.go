@@ -2,102 +2,100 @@ package listener
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
-
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
-// replyWait is how long an answer is expected to a command without a deadline.
-const replyWait = 10 * time.Second
+// answerWait is how long an answer is expected to a command without a deadline.
+const answerWait = 10 * time.Second
 
-// sentCommand is a command that may still be on its way.
+// sentCommands are those of a connection that may still be on their way.
+type sentCommands struct {
+	// answerBy is how long an answer is expected.
+	answerBy    time.Duration
+	unconfirmed []sentCommand
+}
+
 type sentCommand struct {
 	// end is where it ends in the connection's stream.
 	end      uint64
 	deadline time.Duration
 }
 
+// firstDeadline forgets the commands that have arrived, and returns the first deadline of the rest.
+func (s *sentCommands) firstDeadline(on *stream) time.Duration {
+	if len(s.unconfirmed) == 0 {
+		return never
+	}
+	arrived, first := on.arrived(), never
+	s.unconfirmed = slices.DeleteFunc(s.unconfirmed, func(command sentCommand) bool { return command.end <= arrived })
+	for _, command := range s.unconfirmed {
+		first = min(first, command.deadline)
+	}
+	return first
+}
+
 // sendCommand writes straight to the sockets, past the sessions' queues, and reports whether any took it.
-func (b *broker) sendCommand(ctx context.Context, topic string, payload []byte) (sent bool) {
-	command := &envelope{topic: topic, payload: payload, expiresAt: never}
-	if deadline, ok := ctx.Deadline(); ok {
-		command.expiresAt = time.Since(b.started) + min(time.Until(deadline), never/2)
-	}
-	if packet.CheckTopic(topic) != nil || len(topic) > math.MaxUint16 {
-		return false
-	}
+func (s *sender) sendCommand(ctx context.Context, command *envelope, offers []offer) (sent bool) {
 	// The offers are copied, as a connection that fails here has its will routed.
-	for _, to := range slices.Clone(b.findOffers(topic, 1, false, nil)) {
+	for _, to := range slices.Clone(offers) {
 		c := to.session.conn
-		if c == nil || !c.greeted || c.hungUp || c.deaf || len(c.unsent) > 0 {
+		if c == nil || !c.replies.sentConnack || !c.stream.isWritable() {
 			continue
 		}
-		if ctx.Err() != nil || time.Since(b.started) >= command.expiresAt {
+		if ctx.Err() != nil || s.elapsed() >= command.expiresAt {
 			break
 		}
 		to.envelope = command
-		sent = b.writeCommand(c, to.delivery) || sent
+		if s.writeCommand(c, to.delivery) {
+			sent = true
+		}
 	}
 	return sent
 }
 
-func (b *broker) writeCommand(c *conn, d delivery) bool {
-	s, deadline, before := c.session, d.expiresAt, c.written
-	if d.sequence = s.nextSequence; !c.mayCarry(&d) {
+func (s *sender) writeCommand(c *conn, d delivery) bool {
+	to, stream := c.session, &c.stream
+	d.sequence = to.nextSequence
+	if !to.mayCarry(&d) {
 		d.qos = 0
 	}
-	out, fits := b.appendPublish(b.out.buffer[:0], c, &d)
+	out, fits := s.appendPublish(s.buffer[:0], c, &d)
 	if !fits {
 		return false
 	}
-	if b.write(c, out); c.written == before {
+	before := stream.written
+	s.write(c, out)
+	if stream.written == before {
 		// Not a byte has left, and none must leave later.
-		b.abortLateCommand(c)
+		c.withdrawCommands()
 		return false
 	}
 	if d.qos > 0 {
-		s.nextSequence++
-		s.inFlight = append(s.inFlight, &delivery{sequence: d.sequence, qos: d.qos})
+		to.nextSequence++
+		to.inFlight = append(to.inFlight, delivery{sequence: d.sequence, qos: d.qos})
 	}
-	if c.replyUntil = b.now + replyWait; deadline != never {
-		c.replyUntil = deadline
-		c.forgetArrivedCommands()
-		c.commands = append(c.commands, sentCommand{end: c.written + uint64(len(c.unsent)), deadline: deadline})
-		b.sweepBy(deadline)
+	c.commands.answerBy = s.now + answerWait
+	if d.expiresAt != never {
+		c.commands.answerBy = d.expiresAt
+		c.commands.unconfirmed = append(c.commands.unconfirmed, sentCommand{end: stream.written + uint64(len(stream.unsent)), deadline: d.expiresAt})
+		s.checkBy(c.commands.firstDeadline(stream))
 	}
-	b.levels.Delivered++
-	b.listenTo(c)
+	c.rewatch()
 	return true
 }
 
-// checkCommand resets c if TCP would deliver a command after its deadline. It returns when to check again.
-func (b *broker) checkCommand(c *conn) time.Duration {
-	if len(c.commands) == 0 {
-		return never
+// checkCommands resets c if TCP would deliver a command after its deadline. It returns when to check again.
+func (c *conn) checkCommands() time.Duration {
+	if first := c.commands.firstDeadline(&c.stream); first > c.table.now {
+		return first
 	}
-	next := never
-	c.forgetArrivedCommands()
-	for _, command := range c.commands {
-		next = min(next, command.deadline)
-	}
-	if next > b.now {
-		return next
-	}
-	b.abortLateCommand(c)
+	c.withdrawCommands()
 	return never
 }
 
-func (c *conn) forgetArrivedCommands() {
-	if len(c.commands) > 0 {
-		arrived := c.written - min(undelivered(c.fd), c.written)
-		c.commands = slices.DeleteFunc(c.commands, func(command sentCommand) bool { return command.end <= arrived })
-	}
-}
-
-func (b *broker) abortLateCommand(c *conn) {
-	b.report(faultLateCommand, c, "")
-	discardOnClose(c.fd)
-	b.abort(c)
+func (c *conn) withdrawCommands() {
+	c.table.report(faultLateCommand, c, "")
+	c.stream.discardOnClose()
+	c.abort()
 }

@@ -105,16 +105,25 @@ func (l Limits) withDefaults() Limits {
 // setup is a Config with its files read. It never changes.
 type setup struct {
 	Limits
-	policy   *access.Policy
-	hasUsers bool
-	tls      *tls.Config
-	// plain and secure are the two addresses.
-	plain, secure entrance
+	policy    *access.Policy
+	hasUsers  bool
+	tls       *tls.Config
+	endpoints [transportCount]endpoint
 }
 
-type entrance struct {
-	address   string
-	anonymous bool
+// transport is what carries MQTT on an address.
+type transport uint8
+
+const (
+	overTCP transport = iota
+	overTLS
+	transportCount
+)
+
+// endpoint is an address to listen on, or none if that is empty.
+type endpoint struct {
+	address         string
+	allowsAnonymous bool
 }
 
 func (c Config) compile() (*setup, error) {
@@ -129,25 +138,25 @@ func (c Config) compile() (*setup, error) {
 	if s.tls, err = c.TLS.build(); err != nil {
 		return nil, fmt.Errorf("tls: %w", err)
 	}
-	if s.plain, err = c.entrance(c.Listen, s.hasUsers); err != nil {
+	if s.endpoints[overTCP], err = c.endpoint(c.Listen, s.hasUsers); err != nil {
 		return nil, fmt.Errorf("listen: %w", err)
 	}
-	if s.secure, err = c.entrance(c.TLS.Listen, s.hasUsers || c.TLS.ClientCAFile != ""); err != nil {
+	if s.endpoints[overTLS], err = c.endpoint(c.TLS.Listen, s.hasUsers || c.TLS.ClientCAFile != ""); err != nil {
 		return nil, fmt.Errorf("tls: listen: %w", err)
 	}
 	return s, nil
 }
 
-func (c Config) entrance(address string, hasLogins bool) (entrance, error) {
+func (c Config) endpoint(address string, hasLogins bool) (endpoint, error) {
 	if address == "" {
-		return entrance{}, nil
+		return endpoint{}, nil
 	}
 	loopback, err := settings.CheckListen(address)
 	if err == nil && !loopback && !hasLogins && !c.AllowAnonymous {
 		err = fmt.Errorf("other machines can reach %s, so it needs users or a password_file "+
 			"(see `weighbridge passwd`), or allow_anonymous: true", address)
 	}
-	return entrance{address: address, anonymous: c.AllowAnonymous || !hasLogins}, err
+	return endpoint{address: address, allowsAnonymous: c.AllowAnonymous || !hasLogins}, err
 }
 
 // build returns nil if TLS is off.

@@ -17,9 +17,9 @@ const linger = 2 * time.Second
 type connState uint8
 
 const (
-	// greeting waits for the CONNECT, or before that for the first byte of a TLS handshake.
-	greeting connState = iota
-	// checking waits for side work: the handshake or the password.
+	// connecting waits for the CONNECT, or before that for the first byte of a TLS handshake.
+	connecting connState = iota
+	// checking waits for a worker to do the handshake or check the password.
 	checking
 	open
 	// ending has left its session. What it is owed is still sent, and what it sends is discarded.
@@ -29,159 +29,221 @@ const (
 
 // conn is one network connection.
 type conn struct {
-	id     uint64
-	fd     int
-	peer   netip.AddrPort
-	secure bool
-	// tunnel is set once the TLS handshake is done.
-	tunnel *tunnel
-
-	state connState
-	// lists has a bit for each connList that holds it, and events is what the poller reports for it.
-	lists  uint8
+	table     *connTable
+	id        uint64
+	peer      netip.AddrPort
+	transport transport
+	state     connState
+	// lists has a bit for each connList that holds it.
+	lists uint8
+	// events are watched in group, or in the main set if that is nil.
 	events uint32
+	group  *readGroup
+
 	// deadline ends every state but open, where the keep-alive does.
 	deadline           time.Duration
 	keepAlive, heardAt time.Duration
-	pace               pace
-	// readAt is when it is next read by the clock, or never.
-	readAt time.Duration
 
 	version packet.Version
-	// hello is the CONNECT, until the client is admitted.
-	hello   *packet.Connect
+	// connect is kept until the client is admitted.
+	connect *packet.Connect
 	login   login
 	session *session
 	will    *will
-	// saidGoodbye is set by a DISCONNECT, and farewell is the reason in ours.
-	saidGoodbye bool
-	farewell    packet.Reason
+	// sentDisconnect is set by the client's DISCONNECT, and endReason goes into ours.
+	sentDisconnect bool
+	endReason      packet.Reason
 
-	input
-	output
+	stream   stream
+	inbox    inbox
+	last     lastPublish
+	pace     pace
+	replies  replyQueue
+	limits   clientLimits
+	commands sentCommands
 }
 
 func (c *conn) String() string {
 	switch {
 	case c.session != nil:
 		return fmt.Sprintf("%v from %v", c.session.key, c.peer)
-	case c.hello != nil:
-		return fmt.Sprintf("%v from %v", sessionKey{c.hello.User, c.hello.ClientID}, c.peer)
+	case c.connect != nil:
+		return fmt.Sprintf("%v from %v", sessionKey{c.connect.User, c.connect.ClientID}, c.peer)
 	}
 	return "the client at " + c.peer.String()
 }
 
+// notice takes in what the poller reports.
+func (c *conn) notice(events uint32) {
+	if events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0 {
+		c.stream.hungUp = true
+	}
+	if events != unix.EPOLLOUT {
+		c.table.toRead.add(c)
+	}
+	if len(c.stream.unsent) > 0 {
+		c.table.toWrite.add(c)
+	}
+}
+
 // rewatch tells the poller what c is now waiting for.
-func (b *broker) rewatch(c *conn) {
+func (c *conn) rewatch() {
 	var events uint32
+	var group *readGroup
 	switch {
 	case c.state == closed:
 		return
-	case c.state == checking || c.atEOF:
-	case !c.full && (c.readAt == never || c.hungUp):
+	case c.state == checking || c.stream.atEOF:
+	case !c.inbox.full:
 		events = unix.EPOLLIN | unix.EPOLLRDHUP
-	case !c.full || c.hold == heldForRoom && !c.hungUp:
+		if !c.needsReadingAtOnce() {
+			group = c.table.groups.forInterval(c.pace.every)
+		}
+	case c.inbox.hold == heldForRoom && !c.stream.hungUp:
 		events = unix.EPOLLRDHUP
 	}
-	if len(c.unsent) > 0 {
+	if len(c.stream.unsent) > 0 {
 		events |= unix.EPOLLOUT
 	}
-	if err := b.poller.watch(c.fd, c.events, events); err != nil {
-		b.report(faultConnections, c, err.Error())
-		b.abort(c)
-		return
+	if err := c.watch(group, events); err != nil {
+		c.table.report(faultConnections, c, err.Error())
+		c.abort()
 	}
-	c.events = events
 }
 
-func (b *broker) report(f fault, who fmt.Stringer, detail string) {
-	b.ledger.record(f, b.now, func() string { return who.String() + ": " + detail })
-	b.sweepBy(b.now + problemLifetime)
+// needsReadingAtOnce reports whether something waits for what c will do next.
+func (c *conn) needsReadingAtOnce() bool {
+	if c.state != open || c.stream.hungUp || len(c.stream.unsent) > 0 {
+		return true
+	}
+	return c.table.now < c.commands.answerBy || c.session.waitsForAcks
+}
+
+func (c *conn) watch(group *readGroup, events uint32) error {
+	if group != c.group {
+		if err := c.watch(c.group, 0); err != nil {
+			return err
+		}
+		if c.group != nil {
+			c.group.members--
+		}
+		if group != nil {
+			group.members++
+		}
+		c.group = group
+	}
+	set := c.table.main
+	if group != nil {
+		set = group.epollSet
+	}
+	before := c.events
+	c.events = events
+	return set.watch(c.stream.fd, before, events)
+}
+
+// reply queues an answer, to go in order once its ticket is durable.
+func (c *conn) reply(r reply) {
+	c.replies.add(r)
+	if c.replies.newest > c.table.store.durable {
+		c.table.waiting.add(c)
+	} else {
+		c.table.toWrite.add(c)
+	}
+}
+
+// hurry gets c's replies out as soon as the disk allows.
+func (c *conn) hurry() {
+	c.pace.dropProbe(c.table.now)
+	c.table.store.await(c.replies.newest, 0)
+	c.table.toWrite.add(c)
 }
 
 // fail ends c for a reason of its own making.
-func (b *broker) fail(c *conn, f fault, reason packet.Reason, detail string) {
-	b.report(f, c, detail)
-	b.end(c, reason)
+func (c *conn) fail(f fault, reason packet.Reason, detail string) {
+	c.table.report(f, c, detail)
+	c.end(reason)
 }
 
 // reject ends c for a packet that breaks the protocol.
-func (b *broker) reject(c *conn, err error) {
+func (c *conn) reject(err error) {
 	reason := packet.Malformed
 	if refusal, ok := errors.AsType[*packet.Error](err); ok {
 		reason = refusal.Reason
 	}
-	b.fail(c, faultMalformed, reason, err.Error())
+	c.fail(faultMalformed, reason, err.Error())
 }
 
 // end takes c out of service. If reason is a failure, the client is told.
-func (b *broker) end(c *conn, reason packet.Reason) {
+func (c *conn) end(reason packet.Reason) {
 	if c.state >= ending {
 		return
 	}
 	if c.state == open {
-		c.farewell = reason
-		b.leaveSession(c, reason)
+		c.endReason = reason
+		c.table.onLeave(c, reason)
 	} else if reason.Failed() && c.version != 0 {
-		b.reply(c, reply{encoded: true}, packet.Connack{Reason: reason}.Append(nil, c.version))
+		c.reply(c.replies.encoded(0, packet.Connack{Reason: reason}.Append(nil, c.version)))
 	}
-	c.state, c.deadline, c.readAt = ending, b.now+linger, never
-	c.hello, c.hold, c.full = nil, notHeld, false
-	b.sweepBy(c.deadline)
-	b.hurry(c)
+	c.state = ending
+	c.deadline = c.table.now + linger
+	c.connect = nil
+	c.inbox.hold, c.inbox.full = notHeld, false
+	c.table.checkBy(c.deadline)
+	c.hurry()
 }
 
 // abort ends c and closes it at once.
-func (b *broker) abort(c *conn) {
-	b.end(c, packet.Success)
-	b.close(c)
+func (c *conn) abort() {
+	c.end(packet.Success)
+	c.close()
 }
 
-func (b *broker) close(c *conn) {
+func (c *conn) close() {
 	if c.state == closed {
 		return
 	}
-	if c.forgetArrivedCommands(); len(c.commands) > 0 {
-		discardOnClose(c.fd)
+	if c.commands.firstDeadline(&c.stream) != never {
+		c.stream.discardOnClose()
 	}
 	// A copy of the descriptor, in a handshake or a child process, would keep it in the set.
-	_ = b.poller.watch(c.fd, c.events, 0)
-	closeSocket(c.fd)
-	delete(b.conns, c.fd)
+	_ = c.watch(nil, 0)
+	delete(c.table.byFD, c.stream.fd)
+	c.stream.close()
 	c.state = closed
-	b.keep(c, nil)
-	b.setUnsent(c, nil)
+	c.table.memory.keep(c, nil)
 }
 
 // checkTimeouts returns when c must be checked again.
-func (b *broker) checkTimeouts(c *conn) time.Duration {
-	next := b.checkCommand(c)
+func (c *conn) checkTimeouts() time.Duration {
+	next := c.checkCommands()
 	switch {
 	case c.state == open:
-		return min(next, b.checkKeepAlive(c), b.checkLargePacket(c))
+		return min(next, c.checkKeepAlive(), c.table.memory.checkLargePacket(c))
 	case c.state == closed:
-	case b.now < c.deadline:
+	case c.table.now < c.deadline:
 		return min(next, c.deadline)
 	case c.state == ending:
-		b.close(c)
+		c.close()
 	default:
-		b.report(faultConnectTimeout, c, "")
-		b.abort(c)
+		c.table.report(faultConnectTimeout, c, "")
+		c.abort()
 	}
 	return never
 }
 
-func (b *broker) checkKeepAlive(c *conn) time.Duration {
+func (c *conn) checkKeepAlive() time.Duration {
 	if c.keepAlive == 0 {
 		return never
 	}
 	// While it is we who do not read, its silence means nothing.
-	if b.ready.has(c) || c.hold != notHeld && (c.hold != heldForAcks || len(c.unsent) == 0) {
-		c.heardAt = b.now
+	refusesAcks := c.inbox.hold == heldForAcks && len(c.stream.unsent) > 0
+	heldByUs := c.inbox.hold != notHeld && !refusesAcks
+	if heldByUs || c.table.toRead.has(c) {
+		c.heardAt = c.table.now
 	}
-	if due := c.heardAt + c.keepAlive*3/2; b.now < due {
+	if due := c.heardAt + c.keepAlive*3/2; c.table.now < due {
 		return due
 	}
-	b.fail(c, faultKeepAlive, packet.KeepAliveTimeout, "")
+	c.fail(faultKeepAlive, packet.KeepAliveTimeout, "")
 	return c.deadline
 }

@@ -28,8 +28,8 @@ func FuzzConversation(f *testing.F) {
 		_, _ = io.Copy(io.Discard, c.conn)
 		r.connect(hello{id: "a"}).leave()
 		r.awaitConnections(0)
-		r.inLoop(func(b *broker) {
-			left := [...]int{b.sessionBytes, b.levels.QueuedBytes, b.levels.Subscriptions, b.in.heldBytes, b.in.largeBytes, len(b.wills)}
+		r.inLoop(func(l *loop) {
+			left := [...]int{l.sessions.bytes, l.queuedBytes, l.sessions.index.size, l.conns.memory.sharedBytes, l.conns.memory.largeBytes, len(l.wills.waiting)}
 			if left != [len(left)]int{} {
 				t.Errorf("left over: %v", left)
 			}

@@ -12,7 +12,8 @@ import (
 type index struct {
 	// exact is keyed by filter. wild is keyed by the levels before a filter's first wildcard.
 	exact, wild map[string][]*subscription
-	// live counts the subscriptions to live values.
+	size        int
+	// live counts the subscriptions to live values. Other goroutines may read it.
 	live atomic.Int32
 }
 
@@ -29,18 +30,20 @@ func (x *index) place(filter string) (table map[string][]*subscription, key stri
 func (x *index) add(sub *subscription) {
 	table, key := x.place(sub.Filter)
 	table[key] = append(table[key], sub)
-	x.countLive(sub, 1)
+	x.count(sub, 1)
 }
 
 func (x *index) remove(sub *subscription) {
 	table, key := x.place(sub.Filter)
-	if table[key] = slices.DeleteFunc(table[key], func(other *subscription) bool { return other == sub }); len(table[key]) == 0 {
+	table[key] = slices.DeleteFunc(table[key], func(other *subscription) bool { return other == sub })
+	if len(table[key]) == 0 {
 		delete(table, key)
 	}
-	x.countLive(sub, -1)
+	x.count(sub, -1)
 }
 
-func (x *index) countLive(sub *subscription, change int32) {
+func (x *index) count(sub *subscription, change int32) {
+	x.size += int(change)
 	if mqtt.Overlap(sub.Filter, mqtt.LiveTopicPrefix+"#") {
 		x.live.Add(change)
 	}

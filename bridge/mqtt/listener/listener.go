@@ -1,9 +1,11 @@
 // Package listener is the gateway's own MQTT broker. It hands every publish to an mqtt.Sink, and
 // acknowledges it only once the Sink has it on disk.
 //
-// One goroutine, the broker's loop, owns every connection and session. It keeps the sockets in an
-// epoll set of its own, so that a streaming device is read once a round rather than once a message;
-// pace decides how long each may wait. Other goroutines reach the loop through its mailbox.
+// One goroutine, the loop, runs all parts, and other goroutines reach it through its mailbox. The
+// acceptor adds connections to the connTable, and logins gives each a session from the sessionTable.
+// The receiver reads, the handler acts on each packet, the router passes publishes to the Sink and to
+// subscribers, and the sender writes. Each connection's pace measures how long its client can wait,
+// so that a streaming device is read with its readGroup rather than once a message.
 package listener
 
 import (
@@ -14,13 +16,15 @@ import (
 	"log/slog"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 // Listener is an MQTT 3.1, 3.1.1 and 5 broker in front of a Sink. It is safe for concurrent use.
 type Listener struct {
-	broker *broker
+	loop *loop
 	// first is the setup that the addresses were bound with.
 	first *setup
 }
@@ -35,30 +39,25 @@ func New(cfg Config, sink mqtt.Sink, log *slog.Logger) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := newBroker(first, sink, log)
+	l, err := newLoop(first, sink, log)
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{broker: b, first: first}, nil
+	return &Listener{loop: l, first: first}, nil
 }
 
 // Run serves until ctx ends. It then commits, sends the last acknowledgements and closes all
 // connections, without their wills, within 2 s. Call it once.
-func (l *Listener) Run(ctx context.Context) error { return l.broker.run(ctx) }
+func (l *Listener) Run(ctx context.Context) error { return l.loop.run(ctx) }
 
 // Close frees the addresses of a Listener that will not be run.
-func (l *Listener) Close() { l.broker.release() }
+func (l *Listener) Close() { l.loop.release() }
 
-// Addr is the plain address, or the TLS one if there is no other.
-func (l *Listener) Addr() net.Addr { return l.broker.doors[0].address }
+// Addr is the plain address, or nil.
+func (l *Listener) Addr() net.Addr { return l.loop.acceptor.bound[overTCP] }
 
 // TLSAddr is the TLS address, or nil.
-func (l *Listener) TLSAddr() net.Addr {
-	if last := l.broker.doors[len(l.broker.doors)-1]; last.secure {
-		return last.address
-	}
-	return nil
-}
+func (l *Listener) TLSAddr() net.Addr { return l.loop.acceptor.bound[overTLS] }
 
 // Reload applies changed users, rights, certificates and limits. It disconnects only clients whose
 // login no longer holds. After an error nothing has changed.
@@ -67,36 +66,54 @@ func (l *Listener) Reload(cfg Config) error {
 	if err != nil {
 		return err
 	}
-	if next.plain.address != l.first.plain.address || next.secure.address != l.first.secure.address {
-		return errors.New("listen: a changed MQTT address needs a restart")
+	for over, endpoint := range next.endpoints {
+		if endpoint.address != l.first.endpoints[over].address {
+			return errors.New("listen: a changed MQTT address needs a restart")
+		}
 	}
-	l.broker.nextSetup.Store(next)
-	l.broker.mailbox.wake()
+	l.loop.nextSetup.Store(next)
+	l.loop.mailbox.wake()
 	return nil
 }
 
-// SendCommand writes payload to the clients that are now connected and subscribed to device's command
-// topic. It is never retained, kept in a session or written after ctx's deadline. An error always
-// wraps mqtt.ErrNotSent.
+// SendCommand is Send on device's command topic.
 func (l *Listener) SendCommand(ctx context.Context, device string, payload []byte) error {
+	return l.Send(ctx, mqtt.CommandTopic(device), payload)
+}
+
+// Send writes a command to the clients that are now connected and subscribed to topic. It is never
+// retained, kept in a session, given to the Sink or written after ctx's deadline. An error always
+// wraps mqtt.ErrNotSent.
+func (l *Listener) Send(ctx context.Context, topic string, payload []byte) error {
+	if err := packet.CheckTopic(topic); err != nil {
+		return fmt.Errorf("%w: %w", mqtt.ErrNotSent, err)
+	}
+	command := &envelope{topic: topic, payload: payload, expiresAt: never}
+	if deadline, ok := ctx.Deadline(); ok {
+		command.expiresAt = l.loop.elapsed() + min(time.Until(deadline), never/2)
+	}
 	// Whoever claims the command first decides: the loop sends it, or we give it up.
 	var claimed atomic.Bool
-	sent := make(chan bool, 1)
-	posted := l.broker.mailbox.offer(0, func() {
+	result := make(chan bool, 1)
+	posted := l.loop.mailbox.offer(0, func() {
 		if claimed.CompareAndSwap(false, true) {
-			sent <- l.broker.sendCommand(ctx, mqtt.CommandTopic(device), payload)
+			result <- l.loop.sender.sendCommand(ctx, command, l.loop.router.findOffers(topic, 1, false, nil))
 		}
 	})
 	if !posted {
 		return mqtt.ErrNotSent
 	}
+	sent := false
 	select {
-	case ok := <-sent:
-		return commandResult(ctx, ok)
+	case sent = <-result:
+		return commandResult(ctx, sent)
 	case <-ctx.Done():
-	case <-l.broker.mailbox.closed:
+	case <-l.loop.mailbox.closed:
 	}
-	return commandResult(ctx, !claimed.CompareAndSwap(false, true) && <-sent)
+	if !claimed.CompareAndSwap(false, true) {
+		sent = <-result
+	}
+	return commandResult(ctx, sent)
 }
 
 func commandResult(ctx context.Context, sent bool) error {
@@ -110,15 +127,18 @@ func commandResult(ctx context.Context, sent bool) error {
 }
 
 // WantsLive reports whether any subscription is for live values. It never blocks.
-func (l *Listener) WantsLive() bool { return l.broker.index.live.Load() > 0 }
+func (l *Listener) WantsLive() bool { return l.loop.sessions.index.live.Load() > 0 }
 
 // PublishLive offers a copy of payload to local subscribers, at QoS 0. It never blocks.
 func (l *Listener) PublishLive(device string, payload []byte) {
 	live := mqtt.Publish{Topic: mqtt.LiveTopicPrefix + device, Payload: bytes.Clone(payload)}
-	if !l.broker.mailbox.offer(len(payload), func() { l.broker.routeLive(&live) }) {
-		l.broker.ledger.record(faultLiveBacklog, 0, nil)
+	if packet.CheckTopic(live.Topic) != nil {
+		return
+	}
+	if !l.loop.mailbox.offer(len(payload), func() { l.loop.router.route(&live, &noProperties.Message, nil) }) {
+		l.loop.faults.record(faultLiveBacklog, 0, nil)
 	}
 }
 
 // Stats returns a snapshot.
-func (l *Listener) Stats() Stats { return l.broker.ledger.snapshot() }
+func (l *Listener) Stats() Stats { return l.loop.faults.snapshot() }

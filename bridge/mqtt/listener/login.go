@@ -5,11 +5,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"math"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
@@ -29,145 +34,245 @@ type login struct {
 	policy *access.Policy
 }
 
-// holds reports whether c's login is good under the present setup.
-func (b *broker) holds(c *conn) bool {
-	switch {
-	case c.login.policy != nil:
-		return b.setup.policy.SamePassword(c.login.policy, c.login.user)
-	case c.login.user == "":
-		return b.setup.entrance(c.secure).anonymous
-	}
-	return true
+// logins takes connections through their handshake and login, and into and out of their sessions.
+type logins struct {
+	*common
+	sessions *sessionTable
+	wills    *willTable
+	fds      descriptors
+	// read has what a connection has sent read and handled now.
+	read     func(*conn)
+	workers  workers
+	accepted uint64
 }
 
-func (b *broker) onConnect(c *conn, frame packet.Frame) error {
-	hello, err := packet.ParseConnect(frame)
-	if c.version = hello.Version; err != nil {
+func (l *logins) startHandshake(c *conn) {
+	c.state = checking
+	c.rewatch()
+	l.workers.handshakes.add(c, func() job {
+		fd, err := l.fds.duplicate(c.stream.fd)
+		if err != nil {
+			c.fail(faultConnections, packet.QuotaExceeded, err.Error())
+			return nil
+		}
+		layer := &tlsLayer{
+			fileConn: fileConn{os.NewFile(uintptr(fd), "tls")}, stream: &c.stream,
+			unsentLimit: maxUnsentTLS + int(l.setup.PacketSize), cpu: cpuClaim{cpus: l.workers.cpus},
+		}
+		layer.conn = tls.Server(layer, l.setup.tls)
+		deadline := l.started.Add(c.deadline)
+		return func(ctx context.Context) func() {
+			err := layer.handshake(ctx, deadline)
+			return func() { afterHandshake(c, layer, err) }
+		}
+	})
+}
+
+func afterHandshake(c *conn, layer *tlsLayer, err error) {
+	switch {
+	case errors.Is(err, io.EOF):
+		c.abort() // A port check.
+	case err != nil:
+		c.fail(faultTLS, packet.Unspecified, err.Error())
+	default:
+		c.stream.tls, c.state = layer, connecting
+		c.table.toRead.add(c)
+	}
+}
+
+func (l *logins) onConnect(c *conn, frame packet.Frame) error {
+	connect, err := packet.ParseConnect(frame)
+	c.version = connect.Version
+	if err != nil {
 		return err
 	}
-	if len(frame.Body) > ownHold && len(b.side.passwords.waiting) > maxLargeLogins {
-		b.fail(c, faultConnections, packet.QuotaExceeded, "its CONNECT is large, and many logins are waiting")
+	if len(frame.Body) > ownHold && len(l.workers.passwords.waiting) > maxLargeLogins {
+		c.fail(faultConnections, packet.QuotaExceeded, "its CONNECT is large, and many logins are waiting")
 		return nil
 	}
-	if will := hello.Will; will != nil { // It outlives the read buffer.
-		will.Payload, will.Properties.CorrelationData = bytes.Clone(will.Payload), bytes.Clone(will.Properties.CorrelationData)
+	if will := connect.Will; will != nil { // It outlives the read buffer.
+		will.Payload = bytes.Clone(will.Payload)
+		will.Properties.CorrelationData = bytes.Clone(will.Properties.CorrelationData)
 	}
-	c.hello, c.state = &hello, checking
+	c.connect, c.state = &connect, checking
 	return nil
 }
 
-// checkLogin admits or refuses c, now or after checking its password.
-func (b *broker) checkLogin(c *conn) {
-	hello, policy, certified := c.hello, b.setup.policy, c.tunnel.certifiedName()
+// check admits or refuses c, now or after checking its password.
+func (l *logins) check(c *conn) {
+	connect, certified := c.connect, c.stream.certifiedName()
+	claimsUser := connect.Password != "" && l.setup.policy.Knows(connect.User)
 	switch {
-	case hello.Properties.HasAuthMethod:
-		b.fail(c, faultLogin, packet.BadAuthMethod, "it asks for enhanced authentication")
-	case len(hello.ClientID) > maxClientIDSize:
-		b.fail(c, faultLogin, packet.BadClientID, fmt.Sprintf("its client id is over %d bytes", maxClientIDSize))
-	case hello.ClientID == "" && !hello.CleanStart && c.version != packet.V5:
-		b.fail(c, faultLogin, packet.BadClientID, "a kept session needs a client id")
-	case certified != "" && (hello.Password == "" || !policy.Knows(hello.User)):
-		b.admit(c, login{user: certified})
-	case hello.User == "" || !b.setup.hasUsers:
-		b.admit(c, login{})
+	case connect.Properties.HasAuthMethod:
+		c.fail(faultLogin, packet.BadAuthMethod, "it asks for enhanced authentication")
+	case len(connect.ClientID) > maxClientIDSize:
+		c.fail(faultLogin, packet.BadClientID, fmt.Sprintf("its client id is over %d bytes", maxClientIDSize))
+	case connect.ClientID == "" && !connect.CleanStart && c.version != packet.V5:
+		c.fail(faultLogin, packet.BadClientID, "a kept session needs a client id")
+	case certified != "" && !claimsUser:
+		l.admit(c, login{user: certified})
+	case connect.User == "" || !l.setup.hasUsers:
+		l.admit(c, login{})
 	default:
-		b.onSide(&b.side.passwords, c, func() sideJob {
-			return func(ctx context.Context) func() {
-				claim := core{cores: b.side.cores}
-				defer claim.leave()
-				if !claim.take(ctx.Done()) {
-					return func() {} // The shutdown closes it.
-				}
-				if policy.Verify(hello.User, hello.Password) {
-					return func() { b.admit(c, login{user: hello.User, policy: policy}) }
-				}
-				return func() { b.fail(c, faultLogin, packet.BadLogin, "the user name or password is wrong") }
-			}
-		})
+		l.workers.passwords.add(c, func() job { return l.passwordJob(c) })
 	}
 }
 
-func (b *broker) admit(c *conn, as login) {
-	hello := c.hello
-	if c.login = as; !b.holds(c) {
-		b.fail(c, faultLogin, packet.NotAuthorized, "it must log in")
+func (l *logins) passwordJob(c *conn) job {
+	connect, policy := c.connect, l.setup.policy
+	return func(ctx context.Context) func() {
+		cpu := cpuClaim{cpus: l.workers.cpus, done: ctx.Done()}
+		defer cpu.release()
+		if !cpu.take() {
+			return func() {} // The shutdown closes it.
+		}
+		if policy.Verify(connect.User, connect.Password) {
+			return func() { l.admit(c, login{user: connect.User, policy: policy}) }
+		}
+		return func() { c.fail(faultLogin, packet.BadLogin, "the user name or password is wrong") }
+	}
+}
+
+// holds reports whether c's login is good under the present setup.
+func (l *logins) holds(c *conn) bool {
+	if c.login.policy != nil {
+		return l.setup.policy.SamePassword(c.login.policy, c.login.user)
+	}
+	return c.login.user != "" || l.setup.endpoints[c.transport].allowsAnonymous
+}
+
+// recheck ends c if a reload has withdrawn its login.
+func (l *logins) recheck(c *conn) {
+	switch {
+	case c.state != open:
+	case !l.holds(c):
+		c.fail(faultLogin, packet.NotAuthorized, "its login has been withdrawn")
+	case c.login.policy != nil:
+		c.login.policy = l.setup.policy // The old one can then be freed.
+	}
+}
+
+func (l *logins) admit(c *conn, as login) {
+	c.login = as
+	if !l.holds(c) {
+		c.fail(faultLogin, packet.NotAuthorized, "it must log in")
 		return
 	}
-	rights := b.setup.policy.Rights(as.user)
-	if will := hello.Will; will != nil && !rights.MayPublish(will.Topic) {
-		b.report(faultPublishDenied, c, fmt.Sprintf("its will, %.100q", will.Topic))
+	rights := l.setup.policy.Rights(as.user)
+	if will := c.connect.Will; will != nil && !rights.MayPublish(will.Topic) {
+		l.report(faultPublishDenied, c, fmt.Sprintf("its will, %.100q", will.Topic))
 		// Brokers that bridge to us leave a will under $SYS, and work as well without it.
-		if hello.Will = nil; !strings.HasPrefix(will.Topic, "$") {
-			b.end(c, packet.NotAuthorized)
+		if !strings.HasPrefix(will.Topic, "$") {
+			c.end(packet.NotAuthorized)
 			return
 		}
+		c.connect.Will = nil
 	}
-	answer := b.negotiate(c)
-	key := sessionKey{user: as.user, clientID: cmp.Or(hello.ClientID, answer.AssignedClientID)}
-	b.takeOver(key)
-	b.commits.update(func() {
-		after, ok := b.joinSession(c, key, &answer)
-		if !ok {
-			b.fail(c, faultSessionsFull, packet.QuotaExceeded, "its session does not fit")
-			return
-		}
-		c.state, c.hello, c.heardAt = open, nil, b.now
-		b.levels.Accepted++
-		b.reply(c, reply{after: after, encoded: true}, answer.Append(nil, c.version))
-	})
+	answer := l.negotiate(c)
+	key := sessionKey{user: as.user, clientID: cmp.Or(c.connect.ClientID, answer.AssignedClientID)}
+	l.takeOver(key)
+	after, ok := l.join(c, key, &answer)
+	if !ok {
+		c.fail(faultSessionsFull, packet.QuotaExceeded, "its session does not fit")
+		return
+	}
+	c.state, c.connect = open, nil
+	c.heardAt = l.now
+	l.accepted++
+	c.reply(c.replies.encoded(after, answer.Append(nil, c.version)))
 	if c.keepAlive > 0 {
-		b.sweepBy(b.now + c.keepAlive*3/2)
+		l.checkBy(l.now + c.keepAlive*3/2)
 	}
-	b.hurry(c)
-	b.ready.add(c)
+	c.hurry()
+	c.table.toRead.add(c)
 }
 
 // negotiate takes over the client's limits, and returns ours.
-func (b *broker) negotiate(c *conn) packet.Connack {
-	asked := &c.hello.Properties
-	c.maxInFlight = min(int(cmp.Or(asked.ReceiveMaximum, maxUnacked)), maxUnacked)
-	c.maxPacketSize = int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32))
-	c.maxOutAliases = min(int(asked.TopicAliasMaximum), maxAliases)
-	c.keepAlive = time.Duration(c.hello.KeepAlive) * time.Second
+func (l *logins) negotiate(c *conn) packet.Connack {
+	asked := &c.connect.Properties
+	c.limits = clientLimits{
+		inFlight:   min(int(cmp.Or(asked.ReceiveMaximum, maxUnacked)), maxUnacked),
+		packetSize: int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
+		aliasCount: min(int(asked.TopicAliasMaximum), maxAliases),
+	}
+	c.keepAlive = time.Duration(c.connect.KeepAlive) * time.Second
 
-	answer := packet.Connack{ReceiveMaximum: maxUnacked, TopicAliasMaximum: maxAliases, MaximumPacketSize: uint32(b.setup.PacketSize)}
-	if longest := b.setup.KeepAlive; longest > 0 && c.version == packet.V5 && (c.keepAlive == 0 || c.keepAlive > longest) {
+	answer := packet.Connack{ReceiveMaximum: maxUnacked, TopicAliasMaximum: maxAliases, MaximumPacketSize: uint32(l.setup.PacketSize)}
+	if longest := l.setup.KeepAlive; longest > 0 && c.version == packet.V5 && (c.keepAlive == 0 || c.keepAlive > longest) {
 		c.keepAlive, answer.KeepAlive = longest, uint16(longest/time.Second)
 	}
-	if c.hello.ClientID == "" {
+	if c.connect.ClientID == "" {
 		answer.AssignedClientID = "auto-" + rand.Text()
 	}
 	return answer
 }
 
 // takeOver ends the connection that has the session, after reading what it has sent.
-func (b *broker) takeOver(key sessionKey) {
-	s := b.sessions[key]
+func (l *logins) takeOver(key sessionKey) {
+	s := l.sessions.byKey[key]
 	if s == nil || s.conn == nil {
 		return
 	}
 	old := s.conn
-	if b.serve(old); old.state == open {
-		b.fail(old, faultTakeover, packet.TakenOver, "")
+	l.read(old)
+	if old.state == open {
+		old.fail(faultTakeover, packet.TakenOver, "")
 	}
 }
 
-func (b *broker) applyReload() {
-	if b.nextSetup.Load() == nil {
-		return
-	}
-	b.setup = b.nextSetup.Swap(nil)
-	for _, s := range b.sessions {
-		s.rights = b.setup.policy.Rights(s.key.user)
-	}
-	for _, c := range b.conns {
-		c.topic = "" // Its right to that is checked anew.
-		switch {
-		case c.state != open:
-		case !b.holds(c):
-			b.fail(c, faultLogin, packet.NotAuthorized, "its login has been withdrawn")
-		case c.login.policy != nil:
-			c.login.policy = b.setup.policy // The old one can then be freed.
+// join gives c its session. The CONNACK must wait for after.
+func (l *logins) join(c *conn, key sessionKey, answer *packet.Connack) (after mqtt.Ticket, ok bool) {
+	l.store.begin()
+	defer l.store.end()
+	connect, s := c.connect, l.sessions.find(key)
+	answer.SessionPresent = s != nil && !connect.CleanStart
+	l.wills.settle(key, answer.SessionPresent)
+	if s != nil && connect.CleanStart {
+		if s.stored && len(s.received) > 0 {
+			after = l.store.ticket // After a crash, its packet ids must not come back.
 		}
+		l.sessions.remove(s)
+	}
+	if !answer.SessionPresent {
+		s = l.sessions.add(key)
+	}
+	s.conn = c
+	will := newWill(key, c.id, connect.Will)
+	if !l.sessions.findRoom(s, will.size()) {
+		s.conn = nil
+		if !answer.SessionPresent {
+			l.sessions.remove(s)
+		}
+		return 0, false
+	}
+	c.session, c.will = s, will
+	l.sessions.bytes += will.size()
+	if c.version != packet.V5 && !connect.CleanStart {
+		s.setExpiry(keptForever)
+	} else {
+		s.setExpiry(connect.Properties.SessionExpiry)
+	}
+	return after, true
+}
+
+// leave parts an open connection from its session.
+func (l *logins) leave(c *conn, reason packet.Reason) {
+	s := c.session
+	s.conn, s.leftAt = nil, l.now
+	s.requeue()
+	tx := l.store.begin()
+	defer l.store.end()
+	if c.will != nil {
+		l.wills.schedule(c.will, s.expiry)
+		c.will = nil
+	}
+	switch {
+	case c.sentDisconnect:
+		tx.ConnectionClosed(c.id)
+	case reason != packet.TakenOver && !l.stopping:
+		tx.ConnectionLost(c.id)
+	}
+	if !l.stopping {
+		l.sessions.expire(s)
 	}
 }

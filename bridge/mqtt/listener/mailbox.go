@@ -3,9 +3,9 @@ package listener
 import "sync"
 
 const (
-	// mailboxBytes bounds what waits for the loop, with each letter counted as letterCost and its payload.
+	// mailboxBytes bounds what waits for the loop, with each task counted as taskCost and its payload.
 	mailboxBytes = 4 << 20
-	letterCost   = 256
+	taskCost     = 256
 )
 
 // mailbox carries work from other goroutines to the loop. Its lock is never held around other code.
@@ -14,52 +14,54 @@ type mailbox struct {
 	closed chan struct{}
 
 	mu       sync.Mutex
-	letters  []func()
+	tasks    []func()
 	bytes    int
-	rung     bool
+	woken    bool
 	isClosed bool
 }
 
-// offer has the loop run letter, unless the mailbox is full or closed.
-func (m *mailbox) offer(size int, letter func()) bool {
+// offer has the loop run task, unless the mailbox is full or closed.
+func (m *mailbox) offer(size int, task func()) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.isClosed || m.bytes >= mailboxBytes {
 		return false
 	}
-	m.bytes += letterCost + size
-	m.letters = append(m.letters, letter)
-	m.ringLocked()
+	m.bytes += taskCost + size
+	m.tasks = append(m.tasks, task)
+	m.wakeLocked()
 	return true
 }
 
-// post is offer for senders whose number is bounded, and whose letters must not be lost.
-func (m *mailbox) post(letter func()) {
+// post is offer for senders whose number is bounded, and whose tasks must not be lost.
+func (m *mailbox) post(task func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.letters = append(m.letters, letter)
-	m.ringLocked()
+	m.tasks = append(m.tasks, task)
+	m.wakeLocked()
 }
 
 // wake makes the loop take a turn.
 func (m *mailbox) wake() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.ringLocked()
+	m.wakeLocked()
 }
 
-func (m *mailbox) ringLocked() {
-	if !m.rung && !m.isClosed {
-		m.rung = true
-		m.poller.ring()
+func (m *mailbox) wakeLocked() {
+	if !m.woken && !m.isClosed {
+		m.woken = true
+		m.poller.wake()
 	}
 }
 
-func (m *mailbox) collect() (letters []func()) {
+func (m *mailbox) collect() []func() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	letters, m.letters, m.bytes, m.rung = m.letters, nil, 0, false
-	return letters
+	tasks := m.tasks
+	m.tasks, m.bytes = nil, 0
+	m.woken = false
+	return tasks
 }
 
 // close reports whether the mailbox was open. From then on it leaves the poller alone.

@@ -1,31 +1,26 @@
 package listener
 
-import (
-	"math"
-	"time"
-)
-
-// Times in this package are durations since the broker was made, on the monotonic clock.
-const never = time.Duration(math.MaxInt64)
+import "time"
 
 const (
-	// maxUnacked is how many of a connection's publishes may wait for their acknowledgement.
-	maxUnacked = 256
-
-	// round is how often a streaming connection with a wide window is read.
+	// round is how often a connection is read when nothing calls for more.
 	round = 180 * time.Millisecond
-	// glance is how often one is read whose messages somebody is waiting for.
-	glance = 15 * time.Millisecond
-	// leisure is how far apart the commits are that slow sensors share.
-	leisure = 250 * time.Millisecond
+	// watchedInterval is how often one is read whose messages somebody is waiting for.
+	watchedInterval = 15 * time.Millisecond
+	// longestWait is for a client that will not need its acknowledgement for most of a second.
+	longestWait = round + 500*time.Millisecond
 
 	// nagleDelay is how long a client's TCP may hide messages from us while ours delays its ACK.
 	nagleDelay = 40 * time.Millisecond
 	// longestGap is where all senders are equally slow.
 	longestGap = time.Second
+	// shortestSample is the least time over which a gap is measured, as reads by the clock blur less.
+	shortestSample = 100 * time.Millisecond
 
-	// widestGathered is the window up to which a backlog is limited by commits rather than by the CPU.
-	widestGathered = 64
+	// widestBacklog is the window up to which a backlog is limited by commits rather than by the CPU.
+	widestBacklog = 64
+	// backlogSlack is allowed for a backlog's way through the network.
+	backlogSlack = time.Millisecond
 
 	longestProbe = 300 * time.Millisecond
 	// probeGrace is for a client that pauses with less in flight than it has had before.
@@ -34,9 +29,9 @@ const (
 	longestProbeRest = 5 * time.Minute
 )
 
-// waits are the delays that a connection can be given, longest first. From round down each divides
-// the one before, so that connections are served at the same moments and share their commits.
-var waits = [...]time.Duration{leisure, round, round / 2, 2 * glance, glance, 0}
+// readIntervals are the intervals at which connections can be read, longest first. Each divides
+// those well above it, so that connections are read at the same moments and share their commits.
+var readIntervals = [...]time.Duration{round, round / 2, round / 6, round / 12, round / 24, round / 48}
 
 // reading is what one read of a connection found.
 type reading struct {
@@ -45,40 +40,41 @@ type reading struct {
 	trips int
 	// unacked is how many acknowledgements the client is now waiting for.
 	unacked int
+	// delay is the longest that they can have waited to be read.
+	delay time.Duration
 	// behind is set if we could not take all that it had sent.
 	behind bool
 	// watched is set if the messages should be seen soon, however late they are committed.
 	watched bool
 }
 
-// pace decides how long one connection may wait. It does no I/O, and is told the time.
+// pace measures how long one client can wait. It does no I/O, and is told the time.
 //
 // A client sends until its window of unacknowledged messages is full. The time that takes is its
-// lap, and it may wait for most of a lap without being slowed. If it is slowed all the same, its lap
+// lap, and it can wait for most of a lap without being slowed. If it is slowed all the same, its lap
 // equals our delay, so the next delay is shorter, until it is free.
 //
 // MQTT does not tell us the window. It is at least the most that we ever saw in flight, and a probe
 // finds the rest: we hold the acknowledgements back until the client falls silent.
 type pace struct {
-	// wait is how long an acknowledgement may be put off: one of waits.
+	// wait is how long after a message arrives its commit may start.
 	wait time.Duration
-	// every is how often to read the socket; 0 means whenever data arrives.
+	// every is how often to read the socket: one of readIntervals, or 0 for whenever data arrives.
 	every time.Duration
 
 	window int
 	// gap is the usual time between two trips, or 0 before it is known. Each lap gives a sample.
 	gap, lastSample time.Duration
-	// speedingUp is set while the gap is falling, as it does when we stop holding a client up.
-	speedingUp bool
 	// lapTrips have been counted since lapFrom.
 	lapFrom  time.Duration
 	lapTrips int
 	// lastTrips came in the read at heardAt.
 	heardAt   time.Duration
 	lastTrips int
-	// streak reads have followed each other closely, the last at readAt.
-	readAt time.Duration
-	streak int
+	// busyUntil is a round after we were last behind.
+	busyUntil time.Duration
+	// speedingUp is set while the gap is falling, as it does when we stop holding a client up.
+	speedingUp bool
 
 	// probing means that acknowledgements are to be held until probeEnd.
 	probing bool
@@ -89,22 +85,37 @@ type pace struct {
 	windowBefore, inFlight int
 	// provenGap was the gap when a probe last settled the window; 0 means that none has.
 	provenGap time.Duration
+
+	// turnaround is how long the client takes to answer an acknowledgement when it has more to send,
+	// as it does after a probe. timingTurnaround is set from the probe's end until that answer.
+	turnaround       time.Duration
+	timingTurnaround bool
 }
 
 // observe takes in a read. latency is how long a commit takes.
 func (p *pace) observe(now time.Duration, r reading, latency time.Duration) {
 	if r.trips > 0 {
+		if p.timingTurnaround {
+			sample := min(now-p.probeAt-latency, p.gap)
+			p.turnaround = max(sample, (p.turnaround+sample)/2, 0)
+			p.timingTurnaround = false
+		}
 		p.measure(now, r)
-		if p.wait = p.longestWait(latency); p.speedingUp && p.every > 0 && r.trips >= p.window {
+		p.wait = p.chooseWait(latency)
+		if p.speedingUp && r.delay > 0 && r.trips >= p.window {
 			p.wait = 0 // A whole window since the last read: it has a backlog.
 		}
 		if !p.probing && p.wantsProbe(now) {
-			p.probing, p.probeAt, p.windowBefore = true, now, p.window
+			p.probing = true
+			p.probeAt, p.windowBefore = now, p.window
 		}
 		p.inFlight = r.unacked
 	}
-	if p.probing && r.behind {
-		p.endProbe(now, latency)
+	if r.behind {
+		p.busyUntil = now + round
+		if p.probing {
+			p.endProbe(now, latency)
+		}
 	}
 	p.chooseReads(now, r)
 }
@@ -114,19 +125,22 @@ func (p *pace) measure(now time.Duration, r reading) {
 	if !p.probing && 2*r.unacked > 3*p.window {
 		p.provenGap, p.probeRest = 0, 0 // It behaves in a new way.
 	}
-	p.window, p.heardAt, p.lastTrips = max(p.window, r.unacked, 1), now, r.trips
+	p.window = max(p.window, r.unacked, 1)
+	p.heardAt, p.lastTrips = now, r.trips
 	if isFirst {
 		p.lapFrom = now
 		return
 	}
 	p.lapTrips += r.trips
 	elapsed := now - p.lapFrom
-	if p.lapTrips < p.window && elapsed < longestGap {
+	lapIsOver := p.lapTrips >= p.window && (elapsed >= shortestSample || p.speedingUp)
+	if !lapIsOver && elapsed < longestGap {
 		return
 	}
 	sample := min(max(elapsed/time.Duration(p.lapTrips), 1), longestGap)
 	p.lapFrom, p.lapTrips = now, 0
-	switch p.speedingUp = sample < p.gap*3/4; {
+	p.speedingUp = sample < p.gap*2/3
+	switch {
 	case p.speedingUp || p.gap == 0:
 		p.gap = sample
 	case sample < 2*p.gap:
@@ -138,15 +152,21 @@ func (p *pace) measure(now time.Duration, r reading) {
 	p.lastSample = sample
 }
 
-func (p *pace) longestWait(latency time.Duration) time.Duration {
+func (p *pace) chooseWait(latency time.Duration) time.Duration {
 	spare := p.gap*time.Duration(p.window)*9/10 - latency
+	if spare >= longestWait+nagleDelay {
+		return longestWait
+	}
 	allowed := spare / 2
 	if p.window > 1 {
 		allowed = max(allowed, spare-nagleDelay)
 	}
-	for _, wait := range waits {
+	for _, wait := range readIntervals {
 		// One connection that leaves the round doubles the commits of all, so jitter must not move it.
-		if wait <= allowed || wait == round && p.wait >= round && allowed >= round*3/4 {
+		staysInRound := wait == round && p.wait >= round && allowed >= round*3/4
+		// Read at that interval, even a client with one in flight gets a message through in each cycle.
+		cycle := nextMultiple((latency+p.turnaround)*9/8, wait)
+		if staysInRound || cycle <= p.gap*9/10 || (wait >= watchedInterval && wait <= allowed) {
 			return wait
 		}
 	}
@@ -184,8 +204,9 @@ func (p *pace) endProbe(now, latency time.Duration) {
 		p.probeRest = 0
 	}
 	p.probeRest = min(max(4*p.probeRest, firstProbePause), longestProbeRest)
-	p.probing, p.probeAt, p.provenGap = false, now, p.gap
-	p.wait = p.longestWait(latency)
+	p.probing, p.timingTurnaround = false, true
+	p.probeAt, p.provenGap = now, p.gap
+	p.wait = p.chooseWait(latency)
 }
 
 // dropProbe ends a probe that has shown nothing yet.
@@ -195,48 +216,25 @@ func (p *pace) dropProbe(now time.Duration) {
 	}
 }
 
-// chooseReads reads by the clock only a connection that keeps sending.
 func (p *pace) chooseReads(now time.Duration, r reading) {
-	every := min(p.wait, round)
-	if p.window == 0 || now-p.heardAt > longestGap {
-		every = round // It is at QoS 0.
+	switch {
+	case p.probing || p.timingTurnaround || now < p.busyUntil:
+		p.every = 0
+		return
+	case r.publishes+r.trips == 0:
+		return
+	case p.window == 0 || now-p.heardAt > longestGap:
+		p.every = round // It is at QoS 0.
+	default:
+		p.every = min(p.wait, round)
 	}
 	if r.watched {
-		every = min(every, glance)
-	}
-	switch apart := now - p.readAt; {
-	case r.publishes == 0:
-		p.streak = 0
-	case p.every > 0 || apart < every && apart > every/100:
-		p.streak = min(p.streak+1, 2)
-	case apart >= every:
-		p.streak = 0
-	}
-	if p.readAt, p.every = now, 0; p.streak == 2 && !p.probing && !r.behind {
-		p.every = every
+		p.every = min(p.every, watchedInterval)
 	}
 }
 
-// commitBy is when the commit must start for what was read at that time.
-func (p *pace) commitBy(read, lastCommit time.Duration) time.Duration {
-	switch {
-	case p.wait == 0:
-		return read
-	case p.wait == leisure && p.every == 0:
-		return lastCommit + leisure
-	}
-	return nextMultiple(read-1, min(p.wait, round))
+// hasBacklog reports whether the client sends each window as fast as commits allow.
+func (p *pace) hasBacklog(latency time.Duration) bool {
+	lap := p.gap * time.Duration(p.window)
+	return p.wait == 0 && p.window > 2 && p.window <= widestBacklog && lap > 0 && lap < 3*latency+backlogSlack
 }
-
-// gathering is how much longer to wait for the rest of a backlog's window, of which fresh messages are
-// in no commit yet. Without that its window splits in two, and each half waits for the other's commit.
-func (p *pace) gathering(fresh int, latency time.Duration) time.Duration {
-	isBacklog := p.wait == 0 && p.gap > 0 && p.gap*time.Duration(p.window) < 3*latency+time.Millisecond
-	if !isBacklog || fresh >= p.window || p.window <= 2 || p.window > widestGathered {
-		return 0
-	}
-	return min(2*latency+time.Millisecond, glance)
-}
-
-// nextMultiple is the first multiple of step after t.
-func nextMultiple(t, step time.Duration) time.Duration { return (t/step + 1) * step }

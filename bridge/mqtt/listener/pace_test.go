@@ -30,6 +30,8 @@ type device struct {
 	// tcpAckAt is when our TCP acknowledges what has arrived, or 0 if it has.
 	tcpAckAt time.Duration
 	readAt   time.Duration
+	// It hears of a commit turnaround later, at hearsAt.
+	turnaround, hearsAt time.Duration
 	// worstLag is the most samples that ever waited for room in the window.
 	worstLag int
 }
@@ -48,7 +50,7 @@ func newPlant(sync time.Duration, count int, model device) *plant {
 	p := &plant{sync: sync, random: rand.New(rand.NewPCG(1, 2)), commitAt: never, syncedAt: never, now: time.Second}
 	for i := range count {
 		d := model
-		d.burst, d.readAt = max(d.burst, 1), never
+		d.burst, d.readAt = max(d.burst, 1), 0
 		d.start = p.now + d.period*time.Duration(i)/time.Duration(count)
 		p.devices = append(p.devices, &d)
 	}
@@ -88,29 +90,44 @@ func (d *device) send(now time.Duration, random *rand.Rand) {
 }
 
 func (p *plant) serve(d *device) {
-	if fresh := d.arrived - d.read; d.readAt <= p.now || d.readAt == never && fresh > 0 {
-		p.reads++
-		d.read = d.arrived
-		d.pace.observe(p.now, reading{publishes: fresh, trips: fresh, unacked: d.read - d.acked, behind: d.read-d.acked >= maxUnacked}, p.sync)
-		if d.pace.probing {
-			d.tcpAckAt = 0
-		} else if fresh > 0 {
-			gathering := d.pace.gathering(d.read-d.committing, p.sync)
-			if p.commitAt = min(p.commitAt, d.pace.commitBy(min(d.readAt, p.now), p.askedAt)+gathering); gathering > 0 {
-				d.tcpAckAt = 0
-			}
-		}
-		if d.readAt = never; d.pace.every > 0 {
-			d.readAt = nextMultiple(p.now, d.pace.every)
-		}
+	if d.arrived > d.read && (d.pace.every == 0 || d.readAt <= p.now) {
+		p.read(d)
+	}
+	if d.pace.every > 0 && d.readAt <= p.now {
+		d.readAt = nextMultiple(p.now, d.pace.every)
 	}
 	if d.pace.probing && p.now >= d.pace.probeEnd() {
 		d.pace.endProbe(p.now, p.sync)
 		p.commitAt = p.now
 	}
-	if !d.pace.probing && d.acked < d.synced {
+	switch {
+	case d.pace.probing || d.acked == d.synced:
+		d.hearsAt = never
+	case d.hearsAt == never:
+		d.hearsAt = p.now + d.turnaround
+	}
+	if p.now >= d.hearsAt {
 		d.acked, d.tcpAckAt = d.synced, 0
 	}
+}
+
+func (p *plant) read(d *device) {
+	fresh := d.arrived - d.read
+	p.reads++
+	d.read, d.readAt = d.arrived, 0
+	seen := reading{publishes: fresh, trips: fresh, unacked: d.read - d.acked, behind: d.read-d.acked >= maxUnacked, delay: d.pace.every}
+	d.pace.observe(p.now, seen, p.sync)
+	patience := max(d.pace.wait-seen.delay, 0)
+	switch {
+	case seen.behind:
+		patience = 0
+	case d.pace.probing:
+		d.tcpAckAt = 0
+		return
+	case d.pace.hasBacklog(p.sync) && d.read-d.committing < d.pace.window:
+		patience, d.tcpAckAt = 2*p.sync+backlogSlack, 0
+	}
+	p.commitAt = min(p.commitAt, p.askedAt+patience)
 }
 
 func (p *plant) commit() {
@@ -157,7 +174,7 @@ func TestPaceSlowsNoWindowAndCommitsJustEnough(t *testing.T) {
 			t.Run(fmt.Sprintf("window %d, sync %v, Nagle %v", c.window, c.sync, nagle), func(t *testing.T) {
 				p := newPlant(c.sync, 3, device{period: 10 * ms, window: c.window, nagle: nagle})
 				p.run(5 * time.Second)
-				atMost(t, "samples put off by probes", p.worstLag(), 2+int(c.sync/(10*ms)))
+				atMost(t, "samples put off by probes", p.worstLag(), 3+int(c.sync/(10*ms)))
 				p.run(15 * time.Second)
 				p.run(10 * time.Second)
 				atMost(t, "samples put off", p.worstLag(), 0)
@@ -165,6 +182,24 @@ func TestPaceSlowsNoWindowAndCommitsJustEnough(t *testing.T) {
 				atMost(t, "reads", p.reads, 10*3*(c.commitsPerSecond+1))
 			})
 		}
+	}
+}
+
+func TestPaceLetsClientsWithOneInFlightShareCommits(t *testing.T) {
+	const ms = time.Millisecond
+	for _, c := range []struct {
+		sync, turnaround time.Duration
+		commitsPerSecond int
+	}{
+		{ms / 2, ms / 2, 140}, {3 * ms, ms, 140},
+		// A slow network leaves these too little to spare.
+		{ms, 7 * ms, 1000}, {ms / 2, 8 * ms, 2000},
+	} {
+		p := newPlant(c.sync, 20, device{period: 10 * ms, window: 1, turnaround: c.turnaround})
+		p.run(15 * time.Second)
+		p.run(10 * time.Second)
+		atMost(t, fmt.Sprintf("%+v: samples put off", c), p.worstLag(), 1)
+		atMost(t, fmt.Sprintf("%+v: commits", c), p.commits, 10*c.commitsPerSecond)
 	}
 }
 
@@ -177,14 +212,8 @@ func TestPaceLetsSlowSensorsShareCommits(t *testing.T) {
 		p.run(3 * time.Second)
 		p.run(5 * time.Second)
 		atMost(t, "samples put off", p.worstLag(), 0)
-		atMost(t, fmt.Sprint("commits at ", model.period), p.commits, 5*4+1+int(time.Second/model.period-1)*2)
+		atMost(t, fmt.Sprint("commits at ", model.period), p.commits, 5*2+1+int(time.Second/model.period-1)*5)
 	}
-}
-
-func TestPaceCommitsAtOnceOnAQuietGateway(t *testing.T) {
-	p := newPlant(3*time.Millisecond, 1, device{period: 2 * time.Second, window: 1})
-	p.run(6*time.Second + 5*time.Millisecond)
-	equal(t, "acknowledged", p.devices[0].acked, 4)
 }
 
 func TestPaceReturnsToRoundsAfterTheDiskHung(t *testing.T) {

@@ -15,198 +15,183 @@ import (
 const (
 	// maxAliases is how many topic aliases a connection may have in each direction.
 	maxAliases = 16
-	// Up to maxInterned topics are remembered, so that a client with many allocates none.
-	maxInterned = 8192
 	// longestCached bounds the topics and properties that are remembered.
 	longestCached = 256
 )
 
 var noProperties packet.Properties
 
-func (b *broker) onPublish(c *conn, frame packet.Frame) error {
-	wire := &b.in.wire
-	if err := wire.Parse(frame, c.version); err != nil {
-		return err
-	}
-	properties, err := c.readProperties(wire.Properties)
-	if err != nil {
-		return err
-	}
-	if err := b.readTopic(c, wire.Topic, properties.TopicAlias); err != nil {
-		return err
-	}
-	if !c.mayPublish {
-		b.denyPublish(c, wire)
-		return nil
-	}
-	b.in.publish = mqtt.Publish{
-		Topic: c.topic, Payload: wire.Payload, QoS: wire.QoS, Retain: wire.Retain, Dup: wire.Dup, PacketID: wire.ID, Connection: c.id,
-		Client: c.session.key.clientID,
-	}
-	if wire.QoS == 2 {
-		return b.takeOnce(c, &properties.Message)
-	}
-	if b.take(c, &properties.Message) && wire.QoS == 1 {
-		b.acknowledgeLater(c, packet.Ack{Type: packet.TypePuback, ID: wire.ID}, b.commits.current)
-	}
-	return nil
+// lastPublish is what a connection's next publish will probably repeat, or may refer to.
+type lastPublish struct {
+	topic         string
+	mayPublish    bool
+	rawProperties []byte
+	properties    *packet.Properties
+	aliases       []string
 }
 
-func (c *conn) readProperties(raw []byte) (*packet.Properties, error) {
+func (l *lastPublish) readProperties(raw []byte) (*packet.Properties, error) {
 	if len(raw) == 0 {
 		return &noProperties, nil
 	}
-	if bytes.Equal(raw, c.rawProperties) {
-		return c.properties, nil
+	if bytes.Equal(raw, l.rawProperties) {
+		return l.properties, nil
 	}
 	raw = bytes.Clone(raw)
 	properties, err := packet.ParseProperties(raw)
 	if err == nil && len(raw) <= longestCached {
-		c.rawProperties, c.properties = raw, &properties
+		l.rawProperties, l.properties = raw, &properties
 	}
 	return &properties, err
 }
 
-// readTopic sets c.topic and c.mayPublish.
-func (b *broker) readTopic(c *conn, raw []byte, alias uint16) (err error) {
-	topic := c.topic
+func (l *lastPublish) readTopic(raw []byte, alias uint16, known *packet.Topics) (topic string, err error) {
 	switch {
 	case alias > maxAliases:
-		return &packet.Error{Reason: packet.BadTopicAlias, Text: "a topic alias is over the maximum"}
+		return "", &packet.Error{Reason: packet.BadTopicAlias, Text: "a topic alias is over the maximum"}
 	case len(raw) == 0:
-		if alias == 0 || c.aliases == nil || c.aliases[alias] == "" {
-			return &packet.Error{Reason: packet.ProtocolError, Text: "a publish has neither a topic nor a known alias"}
+		if l.aliases == nil || l.aliases[alias] == "" {
+			return "", &packet.Error{Reason: packet.ProtocolError, Text: "a publish has neither a topic nor a known alias"}
 		}
-		topic = c.aliases[alias]
-	case string(raw) != topic:
-		if topic, err = b.in.intern(raw); err != nil {
-			return err
-		}
+		return l.aliases[alias], nil
+	case string(raw) == l.topic:
+		topic = l.topic
+	default:
+		topic, err = known.Parse(raw)
 	}
-	if alias != 0 {
-		if len(topic) > maxFilterSize {
-			return &packet.Error{Reason: packet.BadTopicAlias, Text: "a topic is too long for an alias"}
-		}
-		if c.aliases == nil {
-			c.aliases = make([]string, maxAliases+1)
-		}
-		c.aliases[alias] = topic
+	if err != nil || alias == 0 {
+		return topic, err
 	}
-	if topic != c.topic {
-		c.topic, c.mayPublish = topic, c.session.rights.MayPublish(topic)
+	if len(topic) > maxFilterSize {
+		return "", &packet.Error{Reason: packet.BadTopicAlias, Text: "a topic is too long for an alias"}
+	}
+	if l.aliases == nil {
+		l.aliases = make([]string, maxAliases+1)
+	}
+	l.aliases[alias] = topic
+	return topic, nil
+}
+
+func (l *lastPublish) mayPublishTo(topic string, rights *access.Rights) bool {
+	if len(topic) > maxFilterSize {
+		return rights.MayPublish(topic) // It is too long to keep.
+	}
+	if topic != l.topic {
+		l.topic, l.mayPublish = topic, rights.MayPublish(topic)
+	}
+	return l.mayPublish
+}
+
+// publishHandler acts on clients' publishes, within a Tx.
+type publishHandler struct {
+	*common
+	router *router
+	topics packet.Topics
+	// seen sums up the publishes of the present read.
+	seen reading
+	// wire and publish are reused, so that a publish allocates nothing.
+	wire    packet.Publish
+	publish mqtt.Publish
+}
+
+func (h *publishHandler) onPublish(c *conn, frame packet.Frame) error {
+	wire := &h.wire
+	if err := wire.Parse(frame, c.version); err != nil {
+		return err
+	}
+	properties, err := c.last.readProperties(wire.Properties)
+	if err != nil {
+		return err
+	}
+	topic, err := c.last.readTopic(wire.Topic, properties.TopicAlias, &h.topics)
+	if err != nil {
+		return err
+	}
+	h.publish = mqtt.Publish{
+		Topic: topic, Payload: wire.Payload, QoS: wire.QoS, Retain: wire.Retain, Dup: wire.Dup, PacketID: wire.ID,
+		Client: c.session.key.clientID, Connection: c.id,
+	}
+	switch {
+	case !c.last.mayPublishTo(topic, &c.session.rights):
+		h.deny(c)
+	case wire.QoS == 2:
+		return h.takeOnce(c, &properties.Message)
+	default:
+		taken := h.take(c, &properties.Message)
+		if taken && wire.QoS == 1 {
+			c.reply(reply{after: h.store.ticket, ack: packet.Ack{Type: packet.TypePuback, ID: wire.ID}})
+		}
 	}
 	return nil
 }
 
-func (in *intake) intern(raw []byte) (string, error) {
-	if topic, ok := in.topics[string(raw)]; ok {
-		return topic, nil
-	}
-	topic := string(raw)
-	if err := packet.CheckTopic(topic); err != nil || len(topic) > longestCached {
-		return topic, err
-	}
-	if in.topics == nil || len(in.topics) >= maxInterned {
-		in.topics = map[string]string{}
-	}
-	in.topics[topic] = topic
-	return topic, nil
-}
-
-// denyPublish refuses a publish. Before MQTT 5 the only refusal is to close, and an acknowledgement
-// would tell a device that its data is safe. A reserved topic carries no such data.
-func (b *broker) denyPublish(c *conn, wire *packet.Publish) {
-	b.report(faultPublishDenied, c, fmt.Sprintf("%.100q", c.topic))
+// deny refuses h.publish. Before MQTT 5 the only refusal is to close, and an acknowledgement would
+// tell a device that its data is safe. A reserved topic carries no such data.
+func (h *publishHandler) deny(c *conn) {
+	publish := &h.publish
+	h.report(faultPublishDenied, c, fmt.Sprintf("%.100q", publish.Topic))
 	switch {
-	case wire.QoS == 0:
-	case c.version != packet.V5 && !access.Reserved(c.topic):
-		b.end(c, packet.NotAuthorized)
+	case publish.QoS == 0:
+	case c.version != packet.V5 && !access.Reserved(publish.Topic):
+		c.end(packet.NotAuthorized)
+	case publish.QoS == 1:
+		c.reply(reply{ack: packet.Ack{Type: packet.TypePuback, Reason: packet.NotAuthorized, ID: publish.PacketID}})
 	default:
-		ack := packet.Ack{Type: packet.TypePuback, Reason: packet.NotAuthorized, ID: wire.ID}
-		if wire.QoS == 2 {
-			ack.Type = packet.TypePubrec
-		}
-		b.acknowledgeLater(c, ack, 0)
+		c.reply(reply{ack: packet.Ack{Type: packet.TypePubrec, Reason: packet.NotAuthorized, ID: publish.PacketID}})
 	}
 }
 
-// take hands b.in.publish to the Sink and to subscribers, unless the Sink stalls it.
-func (b *broker) take(c *conn, properties *packet.Message) bool {
-	publish, seen := &b.in.publish, &b.in.reading
-	verdict, heard := b.offer(publish, properties, c.session)
+// take hands h.publish to the Sink and to subscribers, unless the Sink stalls it.
+func (h *publishHandler) take(c *conn, properties *packet.Message) bool {
+	verdict, heard := h.router.take(&h.publish, properties, c.session)
 	if verdict == mqtt.Stalled {
-		c.hold = heldForRoom
+		c.inbox.hold = heldForRoom
 		return false
 	}
-	seen.publishes++
-	seen.trips += int(publish.QoS)
-	seen.watched = seen.watched || heard || verdict == mqtt.TakenUntimed
-	if b.now < c.replyUntil && strings.HasSuffix(publish.Topic, "/reply") {
-		c.replyUntil = 0
-		b.commits.needBy(b.now)
+	h.seen.publishes++
+	h.seen.trips += int(h.publish.QoS)
+	h.seen.watched = h.seen.watched || heard || verdict == mqtt.TakenUntimed
+	if h.now < c.commands.answerBy && strings.HasSuffix(h.publish.Topic, "/reply") {
+		c.commands.answerBy = 0
+		h.store.await(h.store.ticket, 0)
 	}
 	return true
-}
-
-// offer runs within an update. heard reports whether a connected subscriber gets the message.
-func (b *broker) offer(publish *mqtt.Publish, properties *packet.Message, from *session) (verdict mqtt.Verdict, heard bool) {
-	publish.ContentType, publish.ResponseTopic = properties.ContentType, properties.ResponseTopic
-	publish.CorrelationData, publish.UserProperties = properties.CorrelationData, properties.User
-	if verdict = b.commits.tx.Publish(publish); verdict == mqtt.Stalled {
-		return verdict, false
-	}
-	b.levels.Received++
-	return verdict, b.route(publish, properties, from)
 }
 
 // takeOnce takes a QoS 2 publish, unless its session has it already. The packet id is stored in the
 // same commit as the message's effects. A client that lost its own state may use the id for another
 // message, which the fingerprint tells apart.
-func (b *broker) takeOnce(c *conn, properties *packet.Message) error {
-	s, id := c.session, b.in.publish.PacketID
-	fingerprint := xxhash.Sum64String(c.topic)*31 + xxhash.Sum64(b.in.publish.Payload)
+func (h *publishHandler) takeOnce(c *conn, properties *packet.Message) error {
+	s, id := c.session, h.publish.PacketID
+	fingerprint := xxhash.Sum64String(h.publish.Topic)*31 + xxhash.Sum64(h.publish.Payload)
 	if earlier, known := s.received[id]; !known || earlier != fingerprint {
 		if !known && c.version == packet.V5 && len(s.received) >= maxUnacked {
 			return &packet.Error{Reason: packet.ReceiveMaxExceeded, Text: "it exceeds our receive maximum"}
 		}
-		if !known && !b.findSessionRoom(s, receivedCost) {
-			b.fail(c, faultSessionsFull, packet.QuotaExceeded, "too many QoS 2 exchanges are open")
+		if !known && !s.table.findRoom(s, receivedCost) {
+			c.fail(faultSessionsFull, packet.QuotaExceeded, "too many QoS 2 exchanges are open")
 			return nil
 		}
-		if !b.take(c, properties) {
+		if !h.take(c, properties) {
 			return nil
 		}
-		if b.addReceived(s, id, fingerprint); s.stored {
-			b.save(s, &receivedRecord{ID: id, Fingerprint: fingerprint})
-		}
+		s.addReceived(id, fingerprint)
+		s.save(&receivedRecord{ID: id, Fingerprint: fingerprint})
 	}
-	b.acknowledgeLater(c, packet.Ack{Type: packet.TypePubrec, ID: id}, b.commits.current)
+	c.reply(reply{after: h.store.ticket, ack: packet.Ack{Type: packet.TypePubrec, ID: id}})
 	return nil
-}
-
-func (b *broker) addReceived(s *session, id uint16, fingerprint uint64) {
-	if s.received == nil {
-		s.received = map[uint16]uint64{}
-	}
-	if _, known := s.received[id]; !known {
-		b.charge(s, receivedCost)
-	}
-	s.received[id] = fingerprint
 }
 
 // onRelease answers a PUBREL. The client will use the id again, so a kept session must have
 // forgotten it on disk first.
-func (b *broker) onRelease(c *conn, id uint16) {
-	s, done, after := c.session, packet.Ack{Type: packet.TypePubcomp, ID: id}, epoch(0)
+func (h *publishHandler) onRelease(c *conn, id uint16) {
+	s, complete := c.session, packet.Ack{Type: packet.TypePubcomp, ID: id}
 	if _, known := s.received[id]; known {
 		delete(s.received, id)
-		b.charge(s, -receivedCost)
+		s.charge(-receivedCost)
 	} else {
-		done.Reason = packet.UnknownPacketID
+		complete.Reason = packet.UnknownPacketID
 	}
-	if s.stored {
-		b.erase(s, &receivedRecord{ID: id})
-		after = b.commits.current
-	}
-	b.acknowledgeLater(c, done, after)
+	s.erase(&receivedRecord{ID: id})
+	c.reply(reply{after: s.savedIn, ack: complete})
 }

@@ -213,7 +213,7 @@ func TestLargePacketsShareBoundedMemory(t *testing.T) {
 	}
 	var held, waiting int
 	r.await("all to be read", func(Stats) bool {
-		r.inLoop(func(b *broker) { held, waiting = b.in.largeBytes, len(b.in.wantLarge) })
+		r.inLoop(func(l *loop) { held, waiting = l.conns.memory.largeBytes, len(l.conns.memory.wantLarge) })
 		return waiting == 12
 	})
 	equal(t, "held", held, 8*len(large))
@@ -230,7 +230,7 @@ func TestLargePacketsShareBoundedMemory(t *testing.T) {
 		c.expect(puback(1))
 		check(t, <-sent)
 	}
-	r.inLoop(func(b *broker) { held = b.in.largeBytes + b.in.heldBytes })
+	r.inLoop(func(l *loop) { held = l.conns.memory.largeBytes + l.conns.memory.sharedBytes })
 	equal(t, "held at the end", held, 0)
 }
 
@@ -240,23 +240,23 @@ func TestASlowLargePacketGivesWay(t *testing.T) {
 	slow, other := r.connect(hello{v5: true}), r.connect(hello{})
 	slow.send("\x30" + varint(largeHold))
 	r.await("its memory", func(Stats) (granted bool) {
-		r.inLoop(func(b *broker) { granted = b.in.largeBytes > 0 })
+		r.inLoop(func(l *loop) { granted = l.conns.memory.largeBytes > 0 })
 		return granted
 	})
-	r.inLoop(func(b *broker) {
-		for _, c := range b.conns {
-			c.largeSince -= largeTurn
+	r.inLoop(func(l *loop) {
+		for _, c := range l.conns.byFD {
+			c.inbox.largeSince -= largeTurn
 		}
 	})
 	other.put(0, "a", strings.Repeat("x", readSize))
 	slow.expectEnd(packet.QuotaExceeded)
 }
 
-// inLoop runs visit on the broker's goroutine.
-func (r *rig) inLoop(visit func(*broker)) {
+// inLoop runs visit on the loop's goroutine.
+func (r *rig) inLoop(visit func(*loop)) {
 	done := make(chan struct{})
-	r.broker.mailbox.post(func() {
-		visit(r.broker)
+	r.loop.mailbox.post(func() {
+		visit(r.loop)
 		close(done)
 	})
 	<-done
@@ -269,9 +269,9 @@ func TestConnectionsLeaveLowDescriptorsFree(t *testing.T) {
 	}
 	r := start(t, Config{})
 	r.connect(hello{})
-	r.inLoop(func(b *broker) {
-		for fd := range b.conns {
-			if fd < b.fds.lowest {
+	r.inLoop(func(l *loop) {
+		for fd := range l.conns.byFD {
+			if fd < l.acceptor.fds.lowest {
 				t.Errorf("a connection has descriptor %d", fd)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // What the listener stores in the Sink. A key is a record's kind, its session's id and its name,
-// joined by slashes. A value is formatVersion, that id, and the fields in the order of move.
+// joined by slashes. A value is formatVersion, that id, and the fields in the order of code.
 const (
 	formatVersion = 1
 
@@ -22,7 +22,8 @@ const (
 
 type record interface {
 	name() (kind byte, name string)
-	move(*compact.Codec)
+	// code writes or reads the fields, as the codec does.
+	code(*compact.Codec)
 }
 
 type sessionRecord struct {
@@ -32,7 +33,7 @@ type sessionRecord struct {
 
 func (*sessionRecord) name() (byte, string) { return kindSession, "" }
 
-func (r *sessionRecord) move(c *compact.Codec) {
+func (r *sessionRecord) code(c *compact.Codec) {
 	compact.Text(c, &r.User)
 	compact.Text(c, &r.ClientID)
 	compact.Uint(c, &r.Expiry)
@@ -47,7 +48,7 @@ type subscriptionRecord struct {
 
 func (r *subscriptionRecord) name() (byte, string) { return kindSubscription, r.Filter }
 
-func (r *subscriptionRecord) move(c *compact.Codec) {
+func (r *subscriptionRecord) code(c *compact.Codec) {
 	compact.Text(c, &r.Filter)
 	compact.Uint(c, &r.Options)
 	compact.Uint(c, &r.ID)
@@ -61,7 +62,7 @@ type receivedRecord struct {
 
 func (r *receivedRecord) name() (byte, string) { return kindReceived, strconv.Itoa(int(r.ID)) }
 
-func (r *receivedRecord) move(c *compact.Codec) {
+func (r *receivedRecord) code(c *compact.Codec) {
 	compact.Uint(c, &r.ID)
 	compact.Uint(c, &r.Fingerprint)
 }
@@ -78,13 +79,13 @@ func (r *deliveryRecord) name() (byte, string) {
 	return kindDelivery, strconv.FormatUint(r.Sequence, 10)
 }
 
-func (r *deliveryRecord) move(c *compact.Codec) {
+func (r *deliveryRecord) code(c *compact.Codec) {
 	compact.Uint(c, &r.Sequence)
 	compact.Uint(c, &r.QoS)
 	c.Bool(&r.Retain)
 	c.Bool(&r.Released)
 	compact.List(c, &r.SubscriptionIDs, compact.Uint[uint32])
-	r.Message.move(c)
+	r.Message.code(c)
 }
 
 type retainedRecord struct{ messageRecord }
@@ -101,26 +102,29 @@ type messageRecord struct {
 	SavedAt int64
 }
 
-func (r *messageRecord) move(c *compact.Codec) {
+func (r *messageRecord) code(c *compact.Codec) {
 	compact.Text(c, &r.Topic)
 	c.Bytes(&r.Payload)
 	c.Bytes(&r.Properties)
 	compact.Uint(c, &r.QoS)
-	if c.Bool(&r.Expires); r.Expires {
+	c.Bool(&r.Expires)
+	if r.Expires {
 		compact.Int(c, &r.Left)
 		compact.Int(c, &r.SavedAt)
 	}
 }
 
-func (b *broker) messageRecord(e *envelope) messageRecord {
+func (e *envelope) record(now time.Duration) messageRecord {
 	r := messageRecord{Topic: e.topic, Payload: e.payload, Properties: e.properties, QoS: e.qos}
 	if e.expiresAt != never {
-		r.Expires, r.Left, r.SavedAt = true, e.expiresAt-b.now, time.Now().UnixMilli()
+		r.Expires = true
+		r.Left = e.expiresAt - now
+		r.SavedAt = time.Now().UnixMilli()
 	}
 	return r
 }
 
-// envelope restores a message at the broker's start. Only the wall clock can tell how long we were
+// envelope restores a message at the listener's start. Only the wall clock can tell how long we were
 // down; if it has gone back, no time is counted.
 func (r *messageRecord) envelope() *envelope {
 	e := &envelope{topic: r.Topic, payload: r.Payload, properties: r.Properties, qos: r.QoS, expiresAt: never}
@@ -128,43 +132,4 @@ func (r *messageRecord) envelope() *envelope {
 		e.expiresAt = r.Left - max(time.Since(time.UnixMilli(r.SavedAt)), 0)
 	}
 	return e
-}
-
-// recordKey takes nil for a record that belongs to no session.
-func recordKey(s *session, r record) (key string, sessionID uint64) {
-	if s != nil {
-		sessionID = s.id
-	}
-	kind, name := r.name()
-	return string(rune(kind)) + "/" + strconv.FormatUint(sessionID, 10) + "/" + name, sessionID
-}
-
-// save stores r, unless it belongs to a session that is not stored.
-func (b *broker) save(s *session, r record) {
-	b.change(s, func() {
-		key, sessionID := recordKey(s, r)
-		codec := compact.Writer(append(b.out.record[:0], formatVersion))
-		compact.Uint(&codec, &sessionID)
-		r.move(&codec)
-		if b.commits.tx.Put(key, codec.Data()); len(codec.Data()) <= writeSize {
-			b.out.record = codec.Data()
-		}
-	})
-}
-
-// erase undoes save. Of r it needs only the name.
-func (b *broker) erase(s *session, r record) {
-	b.change(s, func() {
-		key, _ := recordKey(s, r)
-		b.commits.tx.Delete(key)
-	})
-}
-
-func (b *broker) change(s *session, write func()) {
-	if s == nil {
-		b.commits.update(write)
-	} else if s.stored {
-		b.commits.update(write)
-		s.savedIn = b.commits.current
-	}
 }

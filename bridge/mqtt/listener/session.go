@@ -3,11 +3,10 @@ package listener
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 // What each part of a session counts against Limits.SessionsSize, beside its text.
@@ -33,6 +32,7 @@ func (k sessionKey) String() string {
 
 // session is what MQTT remembers of a client, while it is connected and perhaps after.
 type session struct {
+	table  *sessionTable
 	key    sessionKey
 	rights access.Rights
 	// conn is nil since leftAt.
@@ -46,142 +46,125 @@ type session struct {
 	// A stored session has records under its id, of which the last was changed in savedIn.
 	stored  bool
 	id      uint64
-	savedIn epoch
+	savedIn mqtt.Ticket
 
 	subscriptions []*subscription
 	// received has the fingerprint of each QoS 2 publish whose PUBREL has not come.
 	received map[uint16]uint64
 
 	// queue waits to be sent, and inFlight to be acknowledged. Together they take queuedBytes.
-	queue, inFlight []*delivery
+	queue, inFlight []delivery
 	queuedBytes     int
 	nextSequence    uint64
+	// waitsForAcks is set while the client's window holds up the queue.
+	waitsForAcks bool
 	// offer is 1 more than its place among the offers of the message being routed, or 0.
 	offer int
 }
 
-// joinSession gives c its session, within an update. The CONNACK must wait for after.
-func (b *broker) joinSession(c *conn, key sessionKey, answer *packet.Connack) (after epoch, ok bool) {
-	hello, s := c.hello, b.sessions[key]
-	if s != nil {
-		b.expireSession(s)
-		s = b.sessions[key]
+// save stores r, if the session is stored.
+func (s *session) save(r record) {
+	if s.stored {
+		s.table.store.put(s.id, r)
+		s.savedIn = s.table.store.ticket
 	}
-	b.settleWill(key, s != nil && !hello.CleanStart)
-	if s != nil && hello.CleanStart {
-		if s.stored && len(s.received) > 0 {
-			after = b.commits.current // After a crash, its packet ids must not come back.
-		}
-		b.endSession(s)
-		s = nil
-	}
-	if answer.SessionPresent = s != nil; s == nil {
-		s = b.addSession(key)
-	}
-	s.conn, c.will = c, newWill(key, c.id, hello.Will)
-	if !b.findSessionRoom(s, c.will.size()) {
-		if s.conn, c.will = nil, nil; !answer.SessionPresent {
-			b.endSession(s)
-		}
-		return 0, false
-	}
-	c.session = s
-	b.sessionBytes += c.will.size()
-	expiry := hello.Properties.SessionExpiry
-	if c.version != packet.V5 && !hello.CleanStart {
-		expiry = keptForever
-	}
-	b.setExpiry(s, expiry)
-	return after, true
 }
 
-func (b *broker) addSession(key sessionKey) *session {
-	b.lastSessionID++
-	s := &session{key: key, id: b.lastSessionID, rights: b.setup.policy.Rights(key.user)}
-	b.sessions[key] = s
-	b.charge(s, sessionCost+len(key.user)+len(key.clientID))
+// erase undoes save.
+func (s *session) erase(r record) {
+	if s.stored {
+		s.table.store.delete(s.id, r)
+		s.savedIn = s.table.store.ticket
+	}
+}
+
+func (s *session) charge(bytes int) {
+	s.bytes += bytes
+	s.table.bytes += bytes
+}
+
+func (s *session) setExpiry(seconds uint32) {
+	if seconds != s.expiry {
+		s.expiry, s.stored = seconds, true
+		s.save(&sessionRecord{User: s.key.user, ClientID: s.key.clientID, Expiry: seconds})
+	}
+}
+
+func (s *session) addReceived(id uint16, fingerprint uint64) {
+	if s.received == nil {
+		s.received = map[uint16]uint64{}
+	}
+	if _, known := s.received[id]; !known {
+		s.charge(receivedCost)
+	}
+	s.received[id] = fingerprint
+}
+
+// sessionTable holds all sessions, within Limits.SessionsSize.
+type sessionTable struct {
+	*common
+	byKey  map[sessionKey]*session
+	index  index
+	bytes  int
+	lastID uint64
+}
+
+func (t *sessionTable) add(key sessionKey) *session {
+	t.lastID++
+	s := &session{table: t, key: key, id: t.lastID, rights: t.setup.policy.Rights(key.user)}
+	t.byKey[key] = s
+	s.charge(sessionCost + len(key.user) + len(key.clientID))
 	return s
 }
 
-func (b *broker) setExpiry(s *session, seconds uint32) {
-	if seconds != s.expiry {
-		s.expiry, s.stored = seconds, true
-		b.save(s, &sessionRecord{User: s.key.user, ClientID: s.key.clientID, Expiry: seconds})
+// find returns nil if there is no such session, or if its time has come.
+func (t *sessionTable) find(key sessionKey) *session {
+	if s := t.byKey[key]; s != nil {
+		t.expire(s)
 	}
+	return t.byKey[key]
 }
 
-// leaveSession parts an open connection from its session.
-func (b *broker) leaveSession(c *conn, reason packet.Reason) {
-	s := c.session
-	s.conn, s.leftAt = nil, b.now
-	// What was in flight is sent again first. Commands are not: they were never in the queue.
-	unfinished := slices.DeleteFunc(s.inFlight, (*delivery).isCommand)
-	for _, d := range unfinished {
-		d.dup = true
-	}
-	s.queue, s.inFlight = append(unfinished, s.queue...), nil
-	if b.stopping {
-		return
-	}
-	b.commits.update(func() {
-		if c.will != nil {
-			b.scheduleWill(c.will, s.expiry)
-		}
-		if c.saidGoodbye {
-			b.commits.tx.ConnectionClosed(c.id)
-		} else if reason != packet.TakenOver {
-			b.commits.tx.ConnectionLost(c.id)
-		}
-		b.expireSession(s)
-	})
-	c.will = nil
-}
-
-// expireSession ends s if its time has come, or else has it looked at again then.
-func (b *broker) expireSession(s *session) {
+// expire ends s if its time has come, or else has it looked at again then.
+func (t *sessionTable) expire(s *session) {
 	if s.conn != nil || s.expiry == keptForever {
 		return
 	}
-	if due := s.leftAt + time.Duration(s.expiry)*time.Second; due > b.now {
-		b.sweepBy(due)
+	if due := s.leftAt + time.Duration(s.expiry)*time.Second; due > t.now {
+		t.checkBy(due)
 		return
 	}
-	b.endSession(s)
+	t.remove(s)
 }
 
-func (b *broker) endSession(s *session) {
-	b.commits.update(func() {
-		for len(s.subscriptions) > 0 {
-			b.removeSubscription(s, len(s.subscriptions)-1)
-		}
-		for id := range s.received {
-			b.erase(s, &receivedRecord{ID: id})
-		}
-		for _, d := range s.queue {
-			b.forget(s, d)
-		}
-		b.erase(s, &sessionRecord{})
-	})
-	b.charge(s, -s.bytes)
+func (t *sessionTable) remove(s *session) {
+	t.store.begin()
+	defer t.store.end()
+	for len(s.subscriptions) > 0 {
+		s.removeSubscription(len(s.subscriptions) - 1)
+	}
+	for id := range s.received {
+		s.erase(&receivedRecord{ID: id})
+	}
+	for i := range s.queue {
+		s.forget(&s.queue[i])
+	}
+	s.erase(&sessionRecord{})
+	s.charge(-s.bytes)
 	s.queue, s.received = nil, nil
-	delete(b.sessions, s.key)
+	delete(t.byKey, s.key)
 }
 
-func (b *broker) charge(s *session, bytes int) {
-	s.bytes += bytes
-	b.sessionBytes += bytes
-}
-
-// findSessionRoom reports whether s may grow by bytes. It makes room by ending the sessions that
-// have been away longest, but lets no session have over a quarter.
-func (b *broker) findSessionRoom(s *session, bytes int) bool {
-	limit := int(b.setup.SessionsSize)
+// findRoom reports whether s may grow by bytes. It makes room by ending the sessions that have
+// been away longest, but lets no session have over a quarter.
+func (t *sessionTable) findRoom(s *session, bytes int) bool {
+	limit := int(t.setup.SessionsSize)
 	if s.bytes+bytes > max(limit/4, 2*sessionCost) {
 		return false
 	}
-	for b.sessionBytes+bytes > limit {
+	for t.bytes+bytes > limit {
 		var oldest *session
-		for _, other := range b.sessions {
+		for _, other := range t.byKey {
 			if other.conn == nil && (oldest == nil || other.leftAt < oldest.leftAt) {
 				oldest = other
 			}
@@ -189,8 +172,8 @@ func (b *broker) findSessionRoom(s *session, bytes int) bool {
 		if oldest == nil {
 			return false
 		}
-		b.report(faultSessionsFull, oldest.key, "its session was ended to make room")
-		b.endSession(oldest)
+		t.report(faultSessionsFull, oldest.key, "its session was ended to make room")
+		t.remove(oldest)
 	}
 	return true
 }

@@ -96,8 +96,8 @@ func send(fd int, data []byte) (int, unix.Errno) {
 	return max(int(n), 0), errno
 }
 
-func epollNow(fd int, events []unix.EpollEvent) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+func epollNow(set epollSet, events []unix.EpollEvent) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(set),
 		uintptr(unsafe.Pointer(unsafe.SliceData(events))), uintptr(len(events)), 0, 0, 0)
 	return max(int(n), 0), errno
 }

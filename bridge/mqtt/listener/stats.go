@@ -95,8 +95,8 @@ var faults = [faultCount]struct{ name, text, nextStep string }{
 // problemLifetime is how long a fault is shown after it last happened.
 const problemLifetime = 5 * time.Minute
 
-// ledger is what the loop shares with Stats.
-type ledger struct {
+// faultLog is what the loop shares with Stats.
+type faultLog struct {
 	log *logonce.Log
 
 	mu     sync.Mutex
@@ -110,11 +110,13 @@ type ledger struct {
 }
 
 // record counts a fault. It calls describe at most once a second, so that a flood stays cheap.
-func (l *ledger) record(f fault, now time.Duration, describe func() string) {
+func (l *faultLog) record(f fault, now time.Duration, describe func() string) {
 	l.mu.Lock()
 	l.counts[f]++
 	var detail string
-	if recent := &l.recent[f]; faults[f].text != "" && (recent.detail == "" || now-recent.at > time.Second) {
+	recent := &l.recent[f]
+	isStale := recent.detail == "" || now-recent.at > time.Second
+	if faults[f].text != "" && isStale {
 		detail = describe()
 		recent.detail, recent.at = detail, now
 	}
@@ -125,7 +127,7 @@ func (l *ledger) record(f fault, now time.Duration, describe func() string) {
 }
 
 // expire ends the problems that have not come back, and returns when to look again.
-func (l *ledger) expire(now time.Duration) time.Duration {
+func (l *faultLog) expire(now time.Duration) time.Duration {
 	next := never
 	for f := range faultCount {
 		switch recent := &l.recent[f]; {
@@ -142,13 +144,13 @@ func (l *ledger) expire(now time.Duration) time.Duration {
 	return next
 }
 
-func (l *ledger) setLevels(levels Levels) {
+func (l *faultLog) setLevels(levels Levels) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.levels = levels
 }
 
-func (l *ledger) snapshot() Stats {
+func (l *faultLog) snapshot() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	stats := Stats{Levels: l.levels, Closed: map[string]uint64{}, Dropped: map[string]uint64{}}

@@ -20,7 +20,7 @@ type subscription struct {
 	session *session
 }
 
-func (b *broker) onSubscribe(c *conn, frame packet.Frame) error {
+func (h *handler) onSubscribe(c *conn, frame packet.Frame) error {
 	request, err := packet.ParseSubscribe(frame, c.version)
 	if err != nil {
 		return err
@@ -33,29 +33,41 @@ func (b *broker) onSubscribe(c *conn, frame packet.Frame) error {
 			if at < 0 {
 				reasons[i] = packet.NoSubscriptionExisted
 			} else {
-				b.removeSubscription(s, at)
+				s.removeSubscription(at)
 			}
 			continue
 		}
-		if reasons[i] = b.checkSubscription(c, entry, at < 0); reasons[i].Failed() {
+		reasons[i] = h.checkSubscription(c, entry, at < 0)
+		if reasons[i].Failed() {
 			continue
 		}
-		sub := b.setSubscription(s, at, subscriptionRecord{Filter: entry.Filter, Options: entry.Options, ID: request.SubscriptionID})
+		sub := s.setSubscription(at, subscriptionRecord{Filter: entry.Filter, Options: entry.Options, ID: request.SubscriptionID})
 		if entry.Options.WantsRetained(at < 0) && !slices.Contains(wantRetained, sub) {
 			wantRetained = append(wantRetained, sub)
 		}
 	}
 	// SUBACK and UNSUBACK each follow their request's type.
-	b.reply(c, reply{after: s.savedIn, encoded: true}, packet.AppendSuback(nil, c.version, frame.Type+1, request.ID, reasons))
+	c.reply(c.replies.encoded(s.savedIn, packet.AppendSuback(nil, c.version, frame.Type+1, request.ID, reasons)))
 	for _, sub := range wantRetained {
-		b.sendRetained(sub, c.owedEpoch)
+		h.sendRetained(sub, c.replies.newest)
 	}
-	b.hurry(c)
+	c.hurry()
 	return nil
 }
 
+// sendRetained queues the retained messages for a new subscription, to go once after is durable.
+func (h *handler) sendRetained(sub *subscription, after mqtt.Ticket) {
+	for _, message := range h.retained.matching(sub.Filter) {
+		if sub.session.rights.MayHear(message.topic) {
+			d := delivery{envelope: message, retain: true, after: after}
+			d.addSubscription(sub, message.qos)
+			sub.session.enqueue(d)
+		}
+	}
+}
+
 // checkSubscription returns the QoS that is granted, or why none is.
-func (b *broker) checkSubscription(c *conn, entry packet.Subscription, isNew bool) packet.Reason {
+func (h *handler) checkSubscription(c *conn, entry packet.Subscription, isNew bool) packet.Reason {
 	s, filter := c.session, entry.Filter
 	var reason packet.Reason
 	var why string
@@ -68,43 +80,41 @@ func (b *broker) checkSubscription(c *conn, entry packet.Subscription, isNew boo
 		reason, why = packet.Unspecified, "is denied" // The code for a reason that is not disclosed.
 	case !s.rights.MaySubscribe(filter):
 		reason, why = packet.NotAuthorized, "is not granted"
-	case isNew && (len(s.subscriptions) >= maxSubscriptions || !b.findSessionRoom(s, subscriptionCost+len(filter))):
+	case isNew && (len(s.subscriptions) >= maxSubscriptions || !s.table.findRoom(s, subscriptionCost+len(filter))):
 		reason, why = packet.QuotaExceeded, "is one too many"
 	default:
 		return packet.Reason(entry.Options.QoS())
 	}
-	b.report(faultSubscribeDenied, c, fmt.Sprintf("%.100q %s", filter, why))
+	h.report(faultSubscribeDenied, c, fmt.Sprintf("%.100q %s", filter, why))
 	return reason
 }
 
 // setSubscription changes the session's subscription at that place, or adds one if at is negative.
-func (b *broker) setSubscription(s *session, at int, wanted subscriptionRecord) *subscription {
+func (s *session) setSubscription(at int, wanted subscriptionRecord) *subscription {
 	if at < 0 {
-		b.save(s, &wanted)
-		return b.addSubscription(s, wanted)
+		s.save(&wanted)
+		return s.addSubscription(wanted)
 	}
 	sub := s.subscriptions[at]
 	if sub.subscriptionRecord != wanted {
 		sub.subscriptionRecord = wanted
-		b.save(s, &wanted)
+		s.save(&wanted)
 	}
 	return sub
 }
 
-func (b *broker) addSubscription(s *session, record subscriptionRecord) *subscription {
+func (s *session) addSubscription(record subscriptionRecord) *subscription {
 	sub := &subscription{record, s}
 	s.subscriptions = append(s.subscriptions, sub)
-	b.index.add(sub)
-	b.levels.Subscriptions++
-	b.charge(s, subscriptionCost+len(sub.Filter))
+	s.table.index.add(sub)
+	s.charge(subscriptionCost + len(sub.Filter))
 	return sub
 }
 
-func (b *broker) removeSubscription(s *session, at int) {
+func (s *session) removeSubscription(at int) {
 	sub := s.subscriptions[at]
 	s.subscriptions = slices.Delete(s.subscriptions, at, at+1)
-	b.index.remove(sub)
-	b.levels.Subscriptions--
-	b.charge(s, -subscriptionCost-len(sub.Filter))
-	b.erase(s, &sub.subscriptionRecord)
+	s.table.index.remove(sub)
+	s.charge(-subscriptionCost - len(sub.Filter))
+	s.erase(&sub.subscriptionRecord)
 }

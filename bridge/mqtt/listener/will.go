@@ -34,56 +34,64 @@ func (w *will) size() int {
 	return willCost + len(w.Topic) + len(w.Payload) + len(w.Properties.AppendLasting(nil))
 }
 
-// scheduleWill publishes w after its delay, or when its session ends if that is sooner.
-func (b *broker) scheduleWill(w *will, sessionExpiry uint32) {
-	w.dueAt = b.now + time.Duration(min(w.Properties.WillDelay, sessionExpiry))*time.Second
-	b.wills[w.owner] = w
-	b.tryWill(w)
+// willTable holds the wills of lost connections until they are published.
+type willTable struct {
+	*common
+	sessions *sessionTable
+	router   *router
+	waiting  map[sessionKey]*will
 }
 
-func (b *broker) tryWill(w *will) {
+// schedule publishes w after its delay, or when its session ends if that is sooner.
+func (t *willTable) schedule(w *will, sessionExpiry uint32) {
+	w.dueAt = t.now + time.Duration(min(w.Properties.WillDelay, sessionExpiry))*time.Second
+	t.waiting[w.owner] = w
+	t.publishIfDue(w)
+}
+
+func (t *willTable) publishIfDue(w *will) {
 	switch {
-	case b.stopping:
-	case w.dueAt > b.now:
-		b.sweepBy(w.dueAt)
-	case !b.publishWill(w):
-		b.sweepBy(b.now + willRetry)
+	case t.stopping:
+	case w.dueAt > t.now:
+		t.checkBy(w.dueAt)
+	case !t.publish(w):
+		t.checkBy(t.now + willRetry)
 	}
 }
 
-// publishWill is done with w, unless the Sink stalls it.
-func (b *broker) publishWill(w *will) bool {
-	verdict := mqtt.Taken
+// publish is done with w, unless the Sink stalls it.
+func (t *willTable) publish(w *will) bool {
 	// Its client's rights may have shrunk since it connected.
-	if rights := b.setup.policy.Rights(w.owner.user); rights.MayPublish(w.Topic) {
-		b.commits.update(func() {
-			publish := mqtt.Publish{Topic: w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain, Connection: w.connection, Will: true}
-			verdict, _ = b.offer(&publish, &w.Properties.Message, b.sessions[w.owner])
-		})
+	if rights := t.setup.policy.Rights(w.owner.user); rights.MayPublish(w.Topic) {
+		publish := mqtt.Publish{
+			Topic: w.Topic, Payload: w.Payload, QoS: w.QoS, Retain: w.Retain,
+			Client: w.owner.clientID, Connection: w.connection, Will: true,
+		}
+		verdict, _ := t.router.take(&publish, &w.Properties.Message, t.sessions.byKey[w.owner])
+		if verdict == mqtt.Stalled {
+			return false
+		}
 	}
-	if verdict == mqtt.Stalled {
-		return false
-	}
-	b.discardWill(w)
+	t.discard(w)
 	return true
 }
 
-// settleWill deals with a waiting will when its client is back, as it must not come after that
+// settle deals with a waiting will when its client is back, as it must not come after that
 // client's new messages.
-func (b *broker) settleWill(owner sessionKey, resumes bool) {
-	switch w := b.wills[owner]; {
+func (t *willTable) settle(owner sessionKey, resumes bool) {
+	switch w := t.waiting[owner]; {
 	case w == nil:
-	case resumes && w.dueAt > b.now:
-		b.discardWill(w)
-	case !b.publishWill(w):
-		b.report(faultWillStalled, owner, "")
-		b.discardWill(w)
+	case resumes && w.dueAt > t.now:
+		t.discard(w)
+	case !t.publish(w):
+		t.report(faultWillStalled, owner, "")
+		t.discard(w)
 	}
 }
 
-func (b *broker) discardWill(w *will) {
+func (t *willTable) discard(w *will) {
 	if w != nil {
-		b.sessionBytes -= w.size()
-		delete(b.wills, w.owner)
+		t.sessions.bytes -= w.size()
+		delete(t.waiting, w.owner)
 	}
 }

@@ -6,6 +6,7 @@ package packet
 
 import (
 	"encoding/binary"
+	"math"
 	"strings"
 	"unicode/utf8"
 )
@@ -121,8 +122,8 @@ func Split(data []byte) (frame Frame, size int, err error) {
 
 // CheckTopic refuses what cannot be the topic of a publish.
 func CheckTopic(topic string) error {
-	if topic == "" || !validText(topic) || strings.ContainsAny(topic, "+#") {
-		return &Error{BadTopic, "a topic is empty, is not UTF-8, or holds a wildcard or NUL"}
+	if topic == "" || len(topic) > math.MaxUint16 || !validText(topic) || strings.ContainsAny(topic, "+#") {
+		return &Error{BadTopic, "a topic is empty or too long, is not UTF-8, or holds a wildcard or NUL"}
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ func ValidFilter(filter string) bool {
 	for rest, more := filter, true; more; {
 		var level string
 		level, rest, more = strings.Cut(rest, "/")
-		if len(level) > 1 && strings.ContainsAny(level, "+#") || level == "#" && more {
+		if (len(level) > 1 && strings.ContainsAny(level, "+#")) || (level == "#" && more) {
 			return false
 		}
 	}
@@ -52,4 +52,21 @@ func Overlap(a, b string) bool {
 		}
 		a, b = restA, restB
 	}
+}
+
+// Example returns a topic that both filters match, if they overlap. Where both have a wildcard, it
+// has the level filler.
+func Example(a, b, filler string) string {
+	levels, others := strings.Split(a, "/"), strings.Split(b, "/")
+	for i := 0; i < len(levels); i++ {
+		switch {
+		case levels[i] == "#" && i == len(others) && others[i-1] != "#":
+			levels = levels[:i]
+		case levels[i] == "#" && i < len(others):
+			levels = append(levels[:i], others[i:]...)
+		case levels[i] == "+" && i < len(others) && others[i] != "#":
+			levels[i] = others[i]
+		}
+	}
+	return strings.NewReplacer("+", filler, "#", filler).Replace(strings.Join(levels, "/"))
 }

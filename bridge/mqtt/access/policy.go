@@ -4,6 +4,7 @@ package access
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -115,6 +116,9 @@ func (p *Policy) addUser(name, hashText string) error {
 // Knows reports whether user has a password.
 func (p *Policy) Knows(user string) bool { return p.hashes[user] != nil }
 
+// Users lists those who have a password.
+func (p *Policy) Users() []string { return slices.Sorted(maps.Keys(p.hashes)) }
+
 // Verify checks a password. It is slow by design.
 func (p *Policy) Verify(user, password string) bool {
 	if stored := p.hashes[user]; stored != nil {
@@ -157,8 +161,9 @@ func (p *Policy) Rights(user string) Rights {
 // appendFor puts user's name into filters. A name that is not one plain topic level would widen
 // them, so such a user gets none that needs it.
 func appendFor(user string, list []string, filters ...string) []string {
+	isOneLevel := user != "" && !strings.ContainsAny(user, "/+#")
 	for _, filter := range filters {
-		if !strings.Contains(filter, userMark) || user != "" && !strings.ContainsAny(user, "/+#") {
+		if isOneLevel || !strings.Contains(filter, userMark) {
 			list = append(list, strings.ReplaceAll(filter, userMark, user))
 		}
 	}

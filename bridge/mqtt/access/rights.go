@@ -1,6 +1,7 @@
 package access
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
@@ -17,7 +18,7 @@ type Rights struct {
 // Reserved reports whether only the agent may publish to topic.
 func Reserved(topic string) bool {
 	_, leaf, ofDevice := splitDeviceTopic(topic)
-	return ofDevice && leaf == "cmd" || strings.HasPrefix(topic, "$")
+	return (ofDevice && leaf == "cmd") || strings.HasPrefix(topic, "$")
 }
 
 // MayPublish reports whether the client may publish to topic.
@@ -70,4 +71,16 @@ func splitDeviceTopic(topic string) (device, leaf string, ok bool) {
 	rest, ok := strings.CutPrefix(topic, "devices/")
 	device, leaf, _ = strings.Cut(rest, "/")
 	return device, leaf, ok
+}
+
+// MayPublishUnder reports whether the client may publish to some topic that filter matches.
+func (r *Rights) MayPublishUnder(filter string) bool {
+	// No rule names this level, so only a wildcard can deny it.
+	const unnamed = "\x00"
+	if r.MayPublish(mqtt.Example(filter, "#", unnamed)) {
+		return true
+	}
+	return slices.ContainsFunc(r.publish, func(granted string) bool {
+		return mqtt.Overlap(filter, granted) && r.MayPublish(mqtt.Example(filter, granted, unnamed))
+	})
 }

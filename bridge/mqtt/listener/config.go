@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
@@ -60,6 +62,29 @@ func (c Config) Enabled() bool { return c.Listen != "" || c.TLS.Listen != "" }
 func (c Config) Validate() error {
 	_, err := c.compile()
 	return err
+}
+
+// MayPublishUnder reports whether any client could publish to some topic that filter matches.
+func (c Config) MayPublishUnder(filter string) (bool, error) {
+	s, err := c.compile()
+	if err != nil {
+		return false, err
+	}
+	users := s.policy.Users()
+	if slices.ContainsFunc(s.endpoints[:], func(e endpoint) bool { return e.allowsAnonymous }) {
+		users = append(users, "")
+	}
+	if c.TLS.ClientCAFile != "" {
+		// A certificate can hold any name. Those that could make a difference are in the filter or a rule.
+		users = append(users, strings.FieldsFunc(filter+"/anyone", func(r rune) bool { return r == '/' })...)
+		for _, rule := range c.Rights {
+			users = append(users, rule.Users...)
+		}
+	}
+	return slices.ContainsFunc(users, func(user string) bool {
+		rights := s.policy.Rights(user)
+		return rights.MayPublishUnder(filter)
+	}), nil
 }
 
 // Validate checks the address and that the files can be used.

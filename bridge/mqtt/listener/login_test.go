@@ -2,6 +2,7 @@ package listener
 
 import (
 	"crypto/tls"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -235,4 +236,25 @@ func TestAnUnfinishedHandshakeHoldsUpNobody(t *testing.T) {
 	}
 	r.dialTLS(certs.ClientConfig()).greet(hello{}).put(0, "a", "1")
 	r.stop()
+}
+
+func TestWhetherAnyoneMayPublishUnderAFilter(t *testing.T) {
+	t.Parallel()
+	certs := servertest.Certificates(t)
+	rules := []access.Rule{{Users: []string{"*"}, Publish: []string{"tele/%u/#", "shut/+"}}, {Deny: []string{"shut/#", "tele/+/secret"}}}
+	anonymous := Config{Listen: "127.0.0.1:0", Rights: rules}
+	byPassword := Config{Listen: "127.0.0.1:0", Rights: rules, Users: users(t, "s1")}
+	byCertificate := Config{TLS: tlsOn(certs), Rights: rules}
+	byCertificate.TLS.ClientCAFile = settings.Path(certs.CAFile)
+	for filter, want := range map[string][3]bool{
+		"#": {true, true, true}, "devices/+/raw": {true, true, true}, "tele/+": {true, true, true}, "+/+/SENSOR": {true, true, true},
+		"tele/s2/SENSOR": {true, false, true}, "zigbee2mqtt/+": {true, false, false},
+		"shut/+": {}, "tele/+/secret": {}, "devices/+/cmd": {}, "$SYS/#": {},
+	} {
+		for i, cfg := range []Config{anonymous, byPassword, byCertificate} {
+			got, err := cfg.MayPublishUnder(filter)
+			check(t, err)
+			equal(t, fmt.Sprint(filter, " with config ", i), got, want[i])
+		}
+	}
 }

@@ -4,6 +4,7 @@ package subscriber
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 const (
@@ -132,25 +134,31 @@ func (s *Subscriber) Status() Status {
 	}
 }
 
-// SendCommand publishes a command once, and returns when the broker has taken it. That does not
+// SendCommand is Send on device's command topic.
+func (s *Subscriber) SendCommand(ctx context.Context, device string, payload []byte) error {
+	return s.Send(ctx, mqtt.CommandTopic(device), payload)
+}
+
+// Send publishes a command once, and returns when the broker has taken it. That does not
 // mean that the device has. The error wraps mqtt.ErrNotSent if it certainly went nowhere; after any
 // other it may have arrived, but is never sent again.
-func (s *Subscriber) SendCommand(ctx context.Context, device string, payload []byte) error {
-	c, topic := s.current.Load(), mqtt.CommandTopic(device)
+func (s *Subscriber) Send(ctx context.Context, topic string, payload []byte) error {
+	c := s.current.Load()
 	switch {
 	case c == nil:
 		return fmt.Errorf("%w: its MQTT broker is out of reach", mqtt.ErrNotSent)
-	case strings.ContainsAny(device, "+#\x00"):
-		return fmt.Errorf("%w: its id cannot be part of a topic", mqtt.ErrNotSent)
+	case packet.CheckTopic(topic) != nil:
+		return fmt.Errorf("%w: %.100q cannot be a topic", mqtt.ErrNotSent, topic)
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", mqtt.ErrNotSent, ctx.Err())
 	case !c.fits(len(topic) + len(payload)):
 		return fmt.Errorf("%w: the command is larger than its MQTT broker allows", mqtt.ErrNotSent)
 	}
-	answer, err := c.client.Publish(ctx, &paho.Publish{
-		Topic: topic, Payload: payload, QoS: 1,
-		Properties: &paho.PublishProperties{MessageExpiry: new(uint32(commandExpiry)), ContentType: "application/json"},
-	})
+	properties := &paho.PublishProperties{MessageExpiry: new(uint32(commandExpiry))}
+	if json.Valid(payload) {
+		properties.ContentType = "application/json"
+	}
+	answer, err := c.client.Publish(ctx, &paho.Publish{Topic: topic, Payload: payload, QoS: 1, Properties: properties})
 	switch {
 	case answer == nil && errors.Is(err, paho.ErrInvalidArguments):
 		return fmt.Errorf("%w: %w", mqtt.ErrNotSent, err)

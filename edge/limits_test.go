@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/edge/payload"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 )
@@ -32,7 +32,7 @@ func TestTheLargestMessagesTakeBoundedMemoryAndLargerOnesAreRefused(t *testing.T
 		"samples that each close a minute": {"devices/a/raw", payload.MaxSamples, func(size int) string {
 			return "[" + joined(size, func(i int) string { return fmt.Sprintf(`{"ts":%d,"value":%d}`, 1600000020+60*i, i) }) + "]"
 		}},
-		"values": {"devices/a/event", jsontape.MaxValues, func(size int) string {
+		"values": {"devices/a/event", tape.MaxValues, func(size int) string {
 			return `{"type":"CURVE","points":[` + joined(size-3, func(int) string { return "0" }) + "]}"
 		}},
 		"labels": {"devices/a/raw", payload.MaxLabels, func(size int) string {

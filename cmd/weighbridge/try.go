@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,7 +70,7 @@ func try(command *cobra.Command, loaded *config.Config, publish *mqtt.Publish, n
 		return fmt.Errorf("the payload is over the limit of %d bytes", maxTriedBytes)
 	}
 	result := decoder.Decode(publish, now)
-	out := triedReport{tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)}
+	out := triedReport{printable.NewTable(command.OutOrStdout())}
 	out.result(result, now)
 	if err := out.Flush(); err != nil {
 		return fmt.Errorf("write the result: %w", err)
@@ -83,12 +82,12 @@ func try(command *cobra.Command, loaded *config.Config, publish *mqtt.Publish, n
 }
 
 // triedReport prints a result as lines of a name and a value.
-type triedReport struct{ *tabwriter.Writer }
+type triedReport struct{ printable.Table }
 
 // line prints nothing for an empty value, and spells out what could drive a terminal.
 func (r triedReport) line(name, value string) {
 	if value != "" {
-		fmt.Fprintf(r, "%s\t%s\n", printable.Text(name), printable.Text(value))
+		r.Row(name, value)
 	}
 }
 

@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 var (
-	errTooManySamples  = fmt.Errorf("the message is over the limit of %d samples or %d values", MaxSamples, jsontape.MaxValues)
+	errTooManySamples  = fmt.Errorf("the message is over the limit of %d samples or %d values", MaxSamples, tape.MaxValues)
 	errTooManyChannels = fmt.Errorf("a sample is over the limit of %d channels: unfold an array with a route's `samples:`, or pick with `fields:`", MaxChannels)
 	errTooManyLabels   = fmt.Errorf("a sample is over the limit of %d labels: list those not needed in `ignore:`", MaxLabels)
 )
@@ -25,7 +25,8 @@ type batch struct {
 }
 
 func (b *batch) reset() {
-	b.samples, b.channels, b.labels = b.samples[:0], b.channels[:0], b.labels[:0]
+	b.samples = b.samples[:0]
+	b.channels, b.labels = b.channels[:0], b.labels[:0]
 }
 
 func (b *batch) begin() {
@@ -75,49 +76,66 @@ func (b *batch) finish() (*message.Sample, error) {
 		return nil, errTooManyChannels
 	case len(labels) > MaxLabels:
 		return nil, errTooManyLabels
-	case len(b.samples) == MaxSamples || len(b.channels)+len(b.labels) > jsontape.MaxValues:
+	case len(b.samples) == MaxSamples || len(b.channels)+len(b.labels) > tape.MaxValues:
 		return nil, errTooManySamples
 	}
 	b.samples = append(doubled(b.samples), message.Sample{Channels: channels, Labels: labels})
 	return &b.samples[len(b.samples)-1], nil
 }
 
+// usualUnitOwner is the index in b.channels of weight, of value or, if orOnly is set, of the
+// sample's only channel. Failing those it is -1.
+func (b *batch) usualUnitOwner(orOnly bool) int {
+	channels := b.channels[b.firstChannel:]
+	if len(channels) == 1 && orOnly {
+		return b.firstChannel
+	}
+	for _, name := range [...]string{message.ChannelWeight, message.ChannelValue} {
+		for i := range channels {
+			if channels[i].Name == name {
+				return b.firstChannel + i
+			}
+		}
+	}
+	return -1
+}
+
 // mergeSimultaneous joins neighbouring samples of the same time with different channels, as a list
 // of names and values gives one for each item. It compacts the batch in place.
-func (r *reader) mergeSimultaneous() {
-	items := r.samples
-	r.reset()
+func (b *batch) mergeSimultaneous(names *rules) {
+	items := b.samples
+	b.reset()
 	for _, item := range items {
-		if !r.joinsLast(&item) {
-			r.begin()
-			r.samples = append(r.samples, item)
+		if !b.joinsLast(&item, names) {
+			b.begin()
+			b.samples = append(b.samples, item)
 		}
 		for _, channel := range item.Channels {
-			r.setChannel(r.slotFor(channel.Name), reading{value: channel.Value, missing: channel.Missing}, channel.Unit)
+			b.setChannel(names.slotFor(channel.Name), reading{value: channel.Value, missing: channel.Missing}, channel.Unit)
 		}
 		for _, label := range item.Labels {
-			r.setLabel(r.slotFor(label.Name), label.Value)
+			b.setLabel(names.slotFor(label.Name), label.Value)
 		}
-		last := &r.samples[len(r.samples)-1]
-		last.Channels, last.Labels = slices.Clip(r.channels[r.firstChannel:]), slices.Clip(r.labels[r.firstLabel:])
+		last := &b.samples[len(b.samples)-1]
+		last.Channels, last.Labels = slices.Clip(b.channels[b.firstChannel:]), slices.Clip(b.labels[b.firstLabel:])
 	}
 }
 
-func (r *reader) joinsLast(item *message.Sample) bool {
-	if len(r.samples) == 0 {
+func (b *batch) joinsLast(item *message.Sample, names *rules) bool {
+	if len(b.samples) == 0 {
 		return false
 	}
-	last := &r.samples[len(r.samples)-1]
+	last := &b.samples[len(b.samples)-1]
 	if item.Time != last.Time || item.OriginalTime != last.OriginalTime || item.OwnTime != last.OwnTime || item.Stability != last.Stability ||
 		len(item.Channels)+len(last.Channels) > MaxChannels || len(item.Labels)+len(last.Labels) > MaxLabels {
 		return false
 	}
 	for _, label := range item.Labels {
-		if at := r.slotFor(label.Name).label; at.serial == r.serial && r.labels[at.index].Value != label.Value {
+		if at := names.slotFor(label.Name).label; at.serial == b.serial && b.labels[at.index].Value != label.Value {
 			return false
 		}
 	}
 	return !slices.ContainsFunc(item.Channels, func(channel message.Channel) bool {
-		return r.slotFor(channel.Name).channel.serial == r.serial
+		return names.slotFor(channel.Name).channel.serial == b.serial
 	})
 }

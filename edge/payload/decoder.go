@@ -11,6 +11,8 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/payload/format"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // Limits on what is remembered between messages. A full cache starts again empty.
@@ -33,11 +35,12 @@ type Decoder struct {
 	usual        map[Meaning]*route
 	other, local *route
 
-	topics map[string]*match
-	texts  interner
-	reader reader
-	result Result
-	parcel message.Parcel
+	topics  map[string]*match
+	scope   scope
+	sampler sampler
+	message format.Message
+	result  Result
+	parcel  message.Parcel
 	// untilRelease counts down to giving back the memory of a large payload.
 	untilRelease int
 }
@@ -55,7 +58,8 @@ type match struct {
 
 // NewDecoder checks the routes, also against each other, and prepares them.
 func NewDecoder(gateway message.Gateway, options Options, routes []Route) (*Decoder, error) {
-	d := &Decoder{keyPrefix: gateway.Key() + ".", usual: map[Meaning]*route{}, topics: map[string]*match{}, texts: interner{}}
+	d := &Decoder{keyPrefix: gateway.Key() + ".", usual: map[Meaning]*route{}, topics: map[string]*match{}}
+	d.release()
 	var err error
 	builtIn := func(name string, config Route) *route {
 		compiled, failure := compile(config, options)
@@ -106,8 +110,9 @@ func (d *Decoder) Decode(p *mqtt.Publish, now message.Time) *Result {
 	d.result = Result{Route: m.name, Profile: m.Profile, Device: m.fixedDevice}
 	d.prepare(m, p.Payload, now)
 	var err error
-	if deletion := p.Retain && len(p.Payload) == 0; !deletion && !m.unread() {
-		err = d.reader.read()
+	deletion := p.Retain && len(p.Payload) == 0
+	if !deletion && !m.unread() {
+		err = d.read()
 	}
 	if m.Forward != nil {
 		err = errors.Join(err, d.forward(m, p))
@@ -121,20 +126,65 @@ func (d *Decoder) Decode(p *mqtt.Publish, now message.Time) *Result {
 	return &d.result
 }
 
-// prepare gives back the memory of an unusual message, and points the reader at the next one.
+// prepare gives back the memory of an unusual message, and takes up the next one.
 func (d *Decoder) prepare(m *match, payload []byte, now message.Time) {
-	r := &d.reader
 	if len(payload) > largePayloadBytes {
 		d.untilRelease = keepLargeFor
 	} else if d.untilRelease > 0 {
-		if d.untilRelease--; d.untilRelease == 0 {
-			*r = reader{batch: batch{serial: r.serial}}
+		d.untilRelease--
+		if d.untilRelease == 0 {
+			d.release()
 		}
 	}
-	if len(m.known) > maxCachedRules {
-		m.forget()
+	d.scope.match, d.scope.now = m, now
+	d.message = format.Message{Payload: payload, Options: &m.formatOptions}
+}
+
+// release drops the working memory. The routes' slots still hold serial numbers, so those count on.
+func (d *Decoder) release() {
+	serial := d.sampler.out.serial
+	d.scope = scope{texts: interner{}}
+	d.sampler = newSampler(&d.scope, &d.result)
+	d.sampler.out.serial = serial
+}
+
+// parse turns the payload into fields, and chooses the rules for them.
+func (d *Decoder) parse() error {
+	s := &d.scope
+	s.doc.Clear()
+	err := s.format.Parse(&d.message, &s.doc)
+	s.rules = s.fieldRules
+	if s.doc.Grouped {
+		s.rules = s.groupRules
 	}
-	r.match, r.result, r.texts, r.payload, r.now = m, &d.result, d.texts, payload, now
+	if len(s.known) > maxCachedRules {
+		s.forget()
+	}
+	return err
+}
+
+func (d *Decoder) read() (err error) {
+	s := &d.scope
+	if s.deviceErr != nil {
+		return s.deviceErr
+	}
+	if err := d.parse(); err != nil {
+		return err
+	}
+	d.result.Device, err = s.deviceIn(tape.Root)
+	switch {
+	case err != nil:
+		return err
+	case s.As == AsSamples:
+		return d.sampler.read()
+	case d.result.Device == "":
+		return s.noDevice()
+	case s.As == AsEvent:
+		return s.readEvent(&d.result)
+	case s.As == AsStatus:
+		return s.readStatus(&d.result)
+	}
+	return s.readReply(&d.result)
 }
 
 func (d *Decoder) match(topic string) *match {
@@ -153,7 +203,8 @@ func (d *Decoder) match(topic string) *match {
 		d.bindKey(m, levels)
 	}
 	if m.device != nil && !m.device.readsPayload() {
-		if m.deviceErr = checkDevice(m.device[0].text); m.deviceErr == nil {
+		m.deviceErr = checkDevice(m.device[0].text)
+		if m.deviceErr == nil {
 			m.fixedDevice = strings.Clone(m.device[0].text)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // Field picks one field of a payload. In YAML a lone path stands for {from: path}.
@@ -86,6 +87,23 @@ func (b *Bits) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is wider than 64 bits", text)
 	}
 	return nil
+}
+
+// readBits gives the number in the field's bits of v.
+func (p *pick) readBits(doc *tape.Doc, v tape.Value) (reading, error) {
+	if doc.Kind(v) == tape.Null || len(doc.Text(v)) == 0 {
+		return reading{missing: true}, nil
+	}
+	raw, err := p.cut(doc, v)
+	value, ok := p.interpret(raw)
+	return p.missing.apply(reading{value: value, missing: !ok}), err
+}
+
+func (f *Field) cut(doc *tape.Doc, v tape.Value) (uint64, error) {
+	if kind := doc.Kind(v); kind == tape.String || kind == tape.Text {
+		return f.cutHex(doc.Text(v))
+	}
+	return f.cutNumber(doc.Text(v))
 }
 
 // maxHexBytes is well above the 32 bytes of IO-Link's process data.

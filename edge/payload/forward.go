@@ -13,7 +13,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // Headers for the MQTT properties that have no AMQP property, or do not fit theirs.
@@ -64,7 +64,8 @@ func (d *Decoder) bindKey(m *match, levels []string) {
 	if key == nil {
 		key = template{{rest: true}}
 	}
-	if m.key = key.bind(levels, message.EscapeLevel, "."); !m.key.readsPayload() {
+	m.key = key.bind(levels, message.EscapeLevel, ".")
+	if !m.key.readsPayload() {
 		m.fixedKey = shorten(d.keyPrefix + m.key[0].text)
 	}
 }
@@ -94,16 +95,16 @@ func (d *Decoder) forward(m *match, p *mqtt.Publish) error {
 }
 
 func (d *Decoder) keyFromPayload(m *match) (string, error) {
-	r := &d.reader
-	if err := r.parse(); err != nil {
+	s := &d.scope
+	if err := d.parse(); err != nil {
 		return "", fmt.Errorf("the route's `forward.key:` needs a field: %w", err)
 	}
 	var absent string
-	r.scratch, absent = m.key.expand(append(r.scratch[:0], d.keyPrefix...), &r.doc, jsontape.Root, message.EscapeLevel)
+	s.expanded, absent = m.key.expand(append(s.expanded[:0], d.keyPrefix...), &s.doc.Doc, tape.Root, message.EscapeLevel)
 	if absent != "" {
 		return "", absentField("forward.key", absent)
 	}
-	return shorten(d.texts.text(r.scratch)), nil
+	return shorten(s.texts.text(s.expanded)), nil
 }
 
 // headerOverhead is what AMQP adds to each header: two lengths and a type.

@@ -8,52 +8,52 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
-func (r *reader) readEvent() error {
-	name, err := r.readEventType()
+func (s *scope) readEvent(result *Result) error {
+	name, err := s.readEventType()
 	if err != nil {
 		return err
 	}
-	timeField := r.member(jsontape.Root, timeKeys...)
-	if r.Time != "" {
-		timeField = r.doc.Find(jsontape.Root, r.Time)
+	timeField := s.doc.Member(tape.Root, timeKeys...)
+	if s.Time != "" {
+		timeField = s.doc.Find(tape.Root, s.Time)
 	}
-	if r.Time == noTime || r.doc.Kind(timeField) == jsontape.Null || !r.doc.IsScalar(timeField) {
-		timeField = jsontape.None
+	if s.Time == noTime || s.doc.Kind(timeField) == tape.Null || !s.doc.IsScalar(timeField) {
+		timeField = tape.None
 	}
 	var timed message.Sample
-	stamp, err := r.readTime(timeField, &timed)
+	stamp, err := s.readTime(timeField, &timed)
 	if err != nil {
 		return err
 	}
-	r.mark(stamp, r.member(jsontape.Root, "seq"))
-	fields := r.validJSON(jsontape.Root)
-	if r.doc.Kind(jsontape.Root) != jsontape.Object {
+	result.Mark = s.mark(stamp, s.doc.Member(tape.Root, "seq"))
+	fields := s.validJSON(tape.Root)
+	if s.doc.Kind(tape.Root) != tape.Object {
 		fields = fmt.Appendf(nil, `{"value":%s}`, fields)
 	}
-	r.result.Kind = KindEvent
-	r.result.Event = message.Fact{
+	result.Kind = KindEvent
+	result.Event = message.Fact{
 		Time: timed.Time, TimeQuality: timed.TimeQuality,
 		Data: message.DeviceEvent{Name: message.Type(name), Fields: fields},
 	}
 	return nil
 }
 
-func (r *reader) readEventType() (string, error) {
+func (s *scope) readEventType() (string, error) {
 	var text []byte
-	if r.eventType != nil {
+	if s.eventType != nil {
 		var absent string
-		if text, absent = r.eventType.expand(nil, &r.doc, jsontape.Root, nil); absent != "" {
+		if text, absent = s.eventType.expand(nil, &s.doc.Doc, tape.Root, nil); absent != "" {
 			return "", absentField("type", absent)
 		}
-	} else if field := r.member(jsontape.Root, "type"); field != jsontape.None && r.doc.IsScalar(field) {
-		text = r.doc.Text(field)
+	} else if field := s.doc.Member(tape.Root, "type"); field != tape.None && s.doc.IsScalar(field) {
+		text = s.doc.Text(field)
 	} else {
 		return "", errors.New(`an event is a JSON object with a "type"; for another shape, give its topic a route with a type: setting`)
 	}
-	name := r.texts.text(bytes.TrimSpace(text))
+	name := s.texts.text(bytes.TrimSpace(text))
 	return name, checkEventType(name)
 }
 
@@ -65,9 +65,9 @@ func checkEventType(name string) error {
 }
 
 // validJSON copies v. What is no number becomes null, and one that cannot be read becomes a string.
-func (r *reader) validJSON(v jsontape.Value) json.RawMessage {
-	return r.doc.AppendJSON(nil, v, func(out, loose []byte) []byte {
-		switch number, err := r.readNumber(loose); {
+func (s *scope) validJSON(v tape.Value) json.RawMessage {
+	return s.doc.AppendJSON(nil, v, func(out, loose []byte) []byte {
+		switch number, err := s.readNumber(loose); {
 		case err != nil || number.isText:
 			return fmt.Appendf(out, `"%s"`, loose)
 		case number.missing:
@@ -78,30 +78,30 @@ func (r *reader) validJSON(v jsontape.Value) json.RawMessage {
 	})
 }
 
-func (r *reader) readStatus() error {
-	field := jsontape.Root
-	if r.doc.Kind(field) == jsontape.Object {
-		field = r.member(field, "status", "state", "online", "connected")
+func (s *scope) readStatus(result *Result) error {
+	field := tape.Root
+	if s.doc.Kind(field) == tape.Object {
+		field = s.doc.Member(field, "status", "state", "online", "connected")
 	}
-	text := bytes.TrimSpace(r.doc.Text(field))
-	r.result.Online = isAnyOf(text, "online", "connected", "true", "1")
-	if !r.result.Online && !isAnyOf(text, "offline", "disconnected", "lost", "false", "0") {
-		return fmt.Errorf("the status %.40q is neither online nor offline", r.doc.Text(jsontape.Root))
+	text := bytes.TrimSpace(s.doc.Text(field))
+	result.Online = isAnyOf(text, "online", "connected", "true", "1")
+	if !result.Online && !isAnyOf(text, "offline", "disconnected", "lost", "false", "0") {
+		return fmt.Errorf("the status %.40q is neither online nor offline", s.doc.Text(tape.Root))
 	}
-	r.result.Kind = KindStatus
+	result.Kind = KindStatus
 	return nil
 }
 
-func (r *reader) readReply() error {
-	id := r.member(jsontape.Root, "id")
-	if !r.doc.IsScalar(id) || len(r.doc.Text(id)) == 0 {
+func (s *scope) readReply(result *Result) error {
+	id := s.doc.Member(tape.Root, "id")
+	if !s.doc.IsScalar(id) || len(s.doc.Text(id)) == 0 {
 		return errors.New(`a reply is a JSON object with the command's "id"`)
 	}
 	reply := message.CommandResult{
-		Command: string(r.doc.Text(id)),
-		Reason:  string(r.doc.Text(r.member(jsontape.Root, "reason", "error"))),
+		Command: string(s.doc.Text(id)),
+		Reason:  string(s.doc.Text(s.doc.Member(tape.Root, "reason", "error"))),
 	}
-	switch status := bytes.TrimSpace(r.doc.Text(r.member(jsontape.Root, "status"))); {
+	switch status := bytes.TrimSpace(s.doc.Text(s.doc.Member(tape.Root, "status"))); {
 	case isAnyOf(status, "done", "ok", "success", "succeeded", "successful", "completed", "complete", "true"):
 		reply.Status = message.StatusDone
 	case isAnyOf(status, "rejected", "refused", "denied", "error", "failed", "failure", "fail", "nok", "unsupported", "false"):
@@ -114,9 +114,9 @@ func (r *reader) readReply() error {
 	default:
 		return fmt.Errorf(`a reply's "status" is done or rejected, not %.40q`, status)
 	}
-	if data := r.member(jsontape.Root, "data"); data != jsontape.None {
-		reply.Data = r.validJSON(data)
+	if data := s.doc.Member(tape.Root, "data"); data != tape.None {
+		reply.Data = s.validJSON(data)
 	}
-	r.result.Kind, r.result.Reply = KindReply, reply
+	result.Kind, result.Reply = KindReply, reply
 	return nil
 }

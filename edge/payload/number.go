@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // reading is what a field's text amounts to.
@@ -45,7 +45,7 @@ func parseNumber(text []byte) reading {
 	if err == nil {
 		return reading{value: value}
 	}
-	missing := errors.Is(err, message.ErrOutOfRange) || jsontape.IsNonFinite(text) || bytes.EqualFold(text, []byte("null"))
+	missing := errors.Is(err, message.ErrOutOfRange) || tape.IsNonFinite(text) || bytes.EqualFold(text, []byte("null"))
 	return reading{missing: missing, isText: !missing}
 }
 
@@ -71,7 +71,7 @@ func (o *Options) readNumber(text []byte) (reading, error) {
 	switch {
 	case !hasComma && withGroupSpaces.Match(text), hasComma && !comma && o.DecimalComma != nil && withGroupCommas.Match(text):
 		return parseNumber([]byte(dropGroupings.Replace(string(text)))), nil
-	case !hasComma || !withDecimalComma.Match(text) && !withGroupCommas.Match(text):
+	case !hasComma, !withDecimalComma.Match(text) && !withGroupCommas.Match(text):
 		return plain, nil
 	case comma && withDecimalComma.Match(text):
 		return parseNumber([]byte(commaToPoint.Replace(string(text)))), nil
@@ -120,7 +120,7 @@ func newSentinels(listed []string) sentinels {
 // apply makes a listed number missing.
 func (s *sentinels) apply(number reading) reading {
 	for _, listed := range s.numbers {
-		number.missing = number.missing || !number.isText && listed.Cmp(number.value) == 0
+		number.missing = number.missing || (!number.isText && listed.Cmp(number.value) == 0)
 	}
 	return number
 }

@@ -2,16 +2,20 @@
 // to a command, or bytes to forward. It does no I/O, and time is passed in.
 package payload
 
-import "github.com/weighbridge-io/weighbridge/bridge/message"
+import (
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/payload/format"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
+)
 
-// Limits on one message. Those on JSON itself are in package jsontape.
+// Limits on one message. Those on nesting and the count of values are in package tape.
 const (
-	MaxSamples    = 50_000
-	MaxChannels   = 1024
-	MaxLabels     = 256
-	MaxNameBytes  = 200
-	MaxLabelBytes = 4096
-	MaxUnitBytes  = 32
+	MaxSamples    = format.MaxSamples
+	MaxChannels   = format.MaxChannels
+	MaxLabels     = format.MaxLabels
+	MaxNameBytes  = format.MaxNameBytes
+	MaxLabelBytes = format.MaxTextBytes
+	MaxUnitBytes  = tape.MaxUnitBytes
 )
 
 // Kind says which fields of a Result hold its meaning.

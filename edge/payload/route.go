@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 )
 
 // Route says what the messages on some topics mean. The first route that matches applies.
@@ -18,7 +21,8 @@ type Route struct {
 	// Topic is an MQTT filter, in which {name} is a named + and a last {name...} a named #.
 	Topic string `yaml:"topic"`
 	// As is by default what the last level of a devices/ topic says, else samples.
-	As Meaning `yaml:"as"`
+	As     Meaning `yaml:"as"`
+	Format Format  `yaml:"format"`
 	// Device is a template, by default {device}.
 	Device string `yaml:"device"`
 	// Profile names the settings that reduce these devices' samples.
@@ -33,7 +37,6 @@ type Route struct {
 
 // Mapping says where in a payload its samples are.
 type Mapping struct {
-	Format Format `yaml:"format"`
 	// Samples is the path of the sample or of an array of them. It may lead through arrays.
 	Samples string `yaml:"samples"`
 	// Columns names the positions of a row: a line of text or a JSON array.
@@ -74,30 +77,17 @@ var deviceTopics = map[string]Meaning{"raw": AsSamples, "event": AsEvent, "statu
 
 // UnmarshalText reads a meaning in any letter case.
 func (m *Meaning) UnmarshalText(text []byte) error {
-	return choose(m, text, AsSamples, AsEvent, AsStatus, AsReply, AsForward, AsLocal)
+	*m = Meaning(strings.ToLower(string(text)))
+	if !slices.Contains([]Meaning{AsSamples, AsEvent, AsStatus, AsReply, AsForward, AsLocal}, *m) {
+		return fmt.Errorf("%q is not one of samples, event, status, reply, forward, local", text)
+	}
+	return nil
 }
 
-// Format is how samples are written. By default SenML is known by its keys.
-type Format string
-
-// The formats.
-const (
-	FormatJSON  Format = "json"
-	FormatSenML Format = "senml"
-)
-
-// UnmarshalText reads a format in any letter case.
-func (f *Format) UnmarshalText(text []byte) error { return choose(f, text, FormatJSON, FormatSenML) }
-
-func choose[Choice ~string](target *Choice, text []byte, choices ...Choice) error {
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		if names[i] = string(choice); strings.EqualFold(names[i], string(text)) {
-			*target = choice
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
+// Filter is the route's topic as an MQTT filter, or "" if it is none.
+func (r *Route) Filter() string {
+	parsed, _ := parseFilter(r.Topic) // Validate reports the mistake.
+	return parsed.plain
 }
 
 // Validate checks the route by itself. Each error starts with the key at fault.
@@ -113,12 +103,15 @@ type route struct {
 	name                            string
 	filter                          filter
 	device, channel, eventType, key template
-	rules
+	format                          *format.Format
+	formatOptions                   format.Options
+	// groupRules is for payloads that name their readings, and fieldRules for all others.
+	fieldRules, groupRules *rules
 }
 
 func compile(config Route, base Options) (*route, error) {
 	config.Options = config.over(base)
-	r := &route{Route: config}
+	r := &route{Route: config, format: cmp.Or(config.Format.chosen, formats[0])}
 	var err error
 	if r.filter, err = parseFilter(r.Topic); err != nil {
 		return nil, fmt.Errorf("topic: %w", err)
@@ -128,7 +121,11 @@ func compile(config Route, base Options) (*route, error) {
 			return nil, err
 		}
 	}
-	r.rules = newRules(&r.Route)
+	r.fieldRules, r.groupRules = newRules(&r.Route, false), newRules(&r.Route, true)
+	r.formatOptions = format.Options{
+		Columns: r.Columns, Separator: r.Separator, Unit: r.Unit,
+		DetectSenML: r.As == AsSamples && r.Format.chosen != &format.JSON && r.channel == nil && r.Samples == "",
+	}
 	return r, nil
 }
 
@@ -144,7 +141,8 @@ func (r *route) compileTemplates() error {
 		}
 		return parsed
 	}
-	r.device, r.channel, r.eventType = parse("device", r.Device), parse("channel", r.Channel), parse("type", r.Type)
+	r.device, r.channel = parse("device", r.Device), parse("channel", r.Channel)
+	r.eventType = parse("type", r.Type)
 	if r.Channel == "" && r.filter.has("channel") {
 		r.channel = parse("channel", "{channel}")
 	}
@@ -188,6 +186,8 @@ func (r *route) checkUse() error {
 		}
 	}
 	switch {
+	case r.As != AsSamples && r.format.NamesReadings:
+		return fmt.Errorf("format: %s applies only to samples; remove it, or write `as: samples`", r.format.Name)
 	case r.As == AsLocal && r.Forward != nil:
 		return errors.New("forward: a local topic is not forwarded; remove either this or `as: local`")
 	case r.As != AsEvent && r.Type != "":
@@ -214,8 +214,8 @@ func (r *route) unread() bool { return r.As == AsForward || r.As == AsLocal }
 
 func (r *route) checkMapping() error {
 	switch {
-	case r.Format == FormatSenML && (r.Samples != "" || r.Columns != nil || r.Value != "" || r.Quality != "" || r.channel != nil):
-		return errors.New("format: SenML names its own channels; remove samples, columns, channel, value and quality")
+	case r.format.NamesReadings && (r.Samples != "" || r.Columns != nil || r.Value != "" || r.Quality != "" || r.channel != nil):
+		return fmt.Errorf("format: %s names its own channels; remove samples, columns, channel, value and quality", r.format.Name)
 	case r.Value != "" && r.channel == nil:
 		return errors.New("value: needs `channel:` with its name, such as weight or \"{payload.name}\"")
 	case r.Separator != "" && r.Columns == nil:

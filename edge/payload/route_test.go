@@ -155,7 +155,7 @@ func TestMistakesNameTheirFix(t *testing.T) {
 		route("quality: q"):                                      "needs `good:`",
 		route("separator: ','"):                                  "needs `columns:`",
 		route("columns: [a, a]"):                                 "twice",
-		route("format: senml, samples: x"):                       "SenML names its own",
+		route("format: senml, samples: x"):                       "senml names its own",
 		route("fields: {ts: t}"):                                 "write `time: t`",
 		route("fields: {a: {scale: 0}}"):                         "scale of 0",
 		route("fields: {a: {scale: '0,1'}}"):                     "not a number",

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -59,6 +60,11 @@ type pick struct {
 
 // rules holds what a route makes of each field.
 type rules struct {
+	config *Route
+	// grouped is set for payloads that name their readings. Of the reserved names, only stable applies to those.
+	grouped bool
+	// valuePath is the path of a bare value.
+	valuePath string
 	// picks is keyed by path. expected has the picks of bits by the path of their parent, which a
 	// device sends without the data when the sensor is unplugged.
 	picks, expected map[string][]*pick
@@ -69,6 +75,8 @@ type rules struct {
 	paths []string
 	known map[string]*rule
 	slots map[string]*slot
+	// previous is the rule that was last looked up.
+	previous *rule
 }
 
 // rule is what a route makes of the field at one path.
@@ -106,8 +114,9 @@ type position struct {
 	index  int
 }
 
-func newRules(config *Route) rules {
-	r := rules{
+func newRules(config *Route, grouped bool) *rules {
+	r := &rules{
+		config: config, grouped: grouped, valuePath: cmp.Or(config.Value, message.ChannelValue),
 		picks: map[string][]*pick{}, expected: map[string][]*pick{},
 		missing: newSentinels(config.Missing), good: newSentinels(config.Good),
 	}
@@ -116,7 +125,7 @@ func newRules(config *Route) rules {
 		picked := &pick{field, canonicalName(name), reservedRole(name), newSentinels(slices.Concat(field.Missing, config.Missing))}
 		path := canonicalName(cmp.Or(field.From, name))
 		r.picks[path] = append(r.picks[path], picked)
-		r.picksOnly = r.picksOnly || picked.role == roleData && !config.KeepOthers
+		r.picksOnly = r.picksOnly || (picked.role == roleData && !config.KeepOthers)
 		if dot := strings.LastIndexByte(path, '.'); dot > 0 && field.Bits.width > 0 && picked.role == roleData && !field.Label {
 			r.expected[path[:dot]] = append(r.expected[path[:dot]], picked)
 		}
@@ -129,48 +138,63 @@ func newRules(config *Route) rules {
 // forget empties the caches. It must not be called in the middle of a message.
 func (r *rules) forget() {
 	r.known, r.slots = map[string]*rule{}, map[string]*slot{}
+	r.previous = &rule{}
 }
 
-func (r *route) ruleFor(path []byte) *rule {
-	if known, ok := r.known[string(path)]; ok {
-		return known
+// maxRules bounds the names that one message can add to the cache.
+const maxRules = 4 * maxCachedRules
+
+func (r *rules) lookUp(path []byte) (*rule, error) {
+	found := r.previous.next
+	if found == nil || found.path != string(path) {
+		if len(r.known) > maxRules {
+			return nil, fmt.Errorf("the message is over the limit of %d different field names: list what is not needed in `ignore:`", maxRules-maxCachedRules)
+		}
+		found = r.known[string(path)]
+		if found == nil {
+			found = r.newRule(string(path))
+			r.known[found.path] = found
+		}
+		r.previous.next = found
 	}
-	made := r.newRule(string(path))
-	r.known[made.path] = made
-	return made
+	r.previous = found
+	return found, nil
 }
 
-func (r *route) newRule(path string) *rule {
-	name := canonicalName(path)
+func (r *rules) newRule(path string) *rule {
+	config, name := r.config, canonicalName(path)
 	isPath := func(listed string) bool { return canonicalName(listed) == name }
 	made := &rule{
 		path: path, role: reservedRole(path),
-		isLabel:  slices.ContainsFunc(r.Labels, isPath),
-		isValue:  isPath(cmp.Or(r.Value, message.ChannelValue)),
+		isLabel:  slices.ContainsFunc(config.Labels, isPath),
+		isValue:  isPath(r.valuePath),
 		outputs:  r.outputs(r.picks[name]),
 		expected: r.outputs(r.expected[path]),
 	}
+	if r.grouped && made.role != roleStable {
+		made.role = roleData
+	}
 	switch {
-	case slices.ContainsFunc(r.Ignore, isPath), made.role == roleTime && r.Time == noTime && !made.isLabel:
+	case slices.ContainsFunc(config.Ignore, isPath), made.role == roleTime && config.Time == noTime && !made.isLabel:
 		made.role = roleIgnored
-	case path == r.Time && r.Time != "" && r.Time != noTime:
+	case path == config.Time && config.Time != noTime && !r.grouped:
 		made.role = roleTime
-	case path == r.Quality && r.Quality != "":
+	case path == config.Quality:
 		made.role = roleQuality
-	case made.isLabel, made.isValue, made.role == roleTime && r.Time != "", r.replaces(made.role), len(made.outputs) > 0:
+	case made.isLabel, made.isValue, made.role == roleTime && config.Time != "", r.replaces(made.role), len(made.outputs) > 0:
 		made.role = roleData
 	case made.role == roleTime:
 		made.rank = len(timeKeys) - slices.Index(timeKeys, strings.ToLower(path))
 	}
-	if made.role == roleData && (made.isLabel || len(made.outputs) == 0 && !r.picksOnly) {
+	if made.role == roleData && (made.isLabel || (len(made.outputs) == 0 && !r.picksOnly)) {
 		made.own = r.slotFor(name)
 	}
 	return made
 }
 
 // replaces reports whether a picked field has this reserved role.
-func (r *route) replaces(reserved role) bool {
-	for name := range r.Fields {
+func (r *rules) replaces(reserved role) bool {
+	for name := range r.config.Fields {
 		if reserved != roleData && reservedRole(name) == reserved {
 			return true
 		}
@@ -178,7 +202,7 @@ func (r *route) replaces(reserved role) bool {
 	return false
 }
 
-func (r *route) outputs(picks []*pick) []output {
+func (r *rules) outputs(picks []*pick) []output {
 	var outputs []output
 	for _, picked := range picks {
 		outputs = append(outputs, output{picked, r.slotFor(picked.name)})
@@ -186,9 +210,10 @@ func (r *route) outputs(picks []*pick) []output {
 	return outputs
 }
 
-func (r *route) slotFor(name string) *slot {
+func (r *rules) slotFor(name string) *slot {
 	if r.slots[name] == nil {
-		r.slots[name] = &slot{name: name, mustBeNumber: name == message.ChannelWeight || name == message.ChannelValue}
+		isReading := name == message.ChannelWeight || name == message.ChannelValue
+		r.slots[name] = &slot{name: name, mustBeNumber: isReading && !r.grouped}
 	}
 	return r.slots[name]
 }

@@ -2,240 +2,234 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/format"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 	"github.com/weighbridge-io/weighbridge/edge/payload/timestamp"
 )
 
-// readSample adds the sample v to the batch, unless it has nothing usable.
-func (r *reader) readSample(v jsontape.Value, about context) error {
-	if err := r.collectSample(v, &about); err != nil {
+// sampler finds the samples in a message, and puts each together from its fields.
+type sampler struct {
+	*scope
+	fields walker
+	out    emitter
+	// inherited has the labels of the objects around the sample.
+	inherited []inheritedLabel
+	result    *Result
+}
+
+type inheritedLabel struct {
+	slot *slot
+	text string
+}
+
+func newSampler(s *scope, result *Result) sampler {
+	return sampler{scope: s, fields: walker{scope: s}, out: emitter{scope: s}, result: result}
+}
+
+func (s *sampler) read() (err error) {
+	s.out.reset()
+	s.inherited = s.inherited[:0]
+	if !s.doc.Grouped {
+		err = s.unfold(tape.Root, s.Samples, context{})
+	}
+	for i := 0; i < len(s.doc.Groups) && err == nil; i++ {
+		err = s.readSample(s.doc.Groups[i].Values, &context{}, &s.doc.Groups[i])
+	}
+	switch empty := len(s.out.samples) == 0; {
+	case err != nil, empty && s.AllowEmpty:
+		return err
+	case empty && s.Samples == "" && s.Value == "" && !s.picksOnly:
+		return errors.New("the message has no reading")
+	case empty:
+		return errors.New("the message has nothing at the paths in the route's `samples:`, `value:` or `fields:`; " +
+			"mend those, or set allow_empty: true if such messages are normal")
+	case s.result.Device == "":
+		return s.noDevice()
+	case len(s.out.samples) > 1 && s.channel != nil:
+		s.out.mergeSimultaneous(s.rules)
+	}
+	s.result.Kind, s.result.Samples = KindSamples, s.out.samples
+	return nil
+}
+
+// unfold reads the samples at path below v.
+func (s *sampler) unfold(v tape.Value, path string, around context) error {
+	first := s.doc.First(v)
+	isRow := s.Columns != nil && first != tape.None && s.doc.IsScalar(first)
+	switch kind := s.doc.Kind(v); {
+	case kind == tape.Array && !isRow:
+		return s.unfoldArray(v, path, around)
+	case path == "":
+		return s.readSample(v, &around, nil)
+	case kind != tape.Object:
+		return nil
+	}
+	inherited := len(s.inherited)
+	if err := s.inherit(v, path, &around); err != nil {
 		return err
 	}
-	r.begin()
-	unitOwner, err := r.emitLeaves(v)
-	if err != nil || r.isEmpty() {
-		return err
-	}
-	for _, label := range slices.Backward(r.inherited) {
-		if label.slot.label.serial != r.serial {
-			r.setLabel(label.slot, label.text)
+	for _, member := range s.doc.Children(v) {
+		if rest, ok := s.doc.CutKey(member, path); ok {
+			if err := s.unfold(member, rest, around); err != nil {
+				return err
+			}
 		}
 	}
-	if v != jsontape.Root {
-		if _, err := r.findDevice(v); err != nil {
+	s.inherited = s.inherited[:inherited]
+	return nil
+}
+
+func (s *sampler) unfoldArray(array tape.Value, path string, around context) error {
+	if err := s.fields.checkCommas(array); err != nil {
+		return err
+	}
+	for i, item := range s.doc.Children(array) {
+		if path == "" && s.doc.Kind(item) == tape.Array && s.Columns == nil {
+			return errors.New("an array of arrays needs a route whose `columns:` names each position")
+		}
+		if err := s.unfold(item, path, around); err != nil {
+			if i > 0 {
+				err = fmt.Errorf("item %d: %w", i+1, err)
+			}
 			return err
 		}
 	}
-	if unitOwner < 0 {
-		unitOwner = r.usualUnitOwner()
-	}
-	if r.nestedSamples != "" && unitOwner < 0 {
-		return fmt.Errorf("%q holds samples with times of their own: give the topic a route with `samples: %[1]s`, or list it in `ignore:`", r.nestedSamples)
-	}
-	if err := r.applyUnit(about.fields[roleUnit], unitOwner); err != nil {
+	return nil
+}
+
+// inherit takes the context and the labels from an object that holds samples at path.
+func (s *sampler) inherit(object tape.Value, path string, found *context) error {
+	if err := s.fields.collectAround(object, path, found); err != nil {
 		return err
 	}
-	sample, err := r.finish()
+	for _, outer := range s.fields.leaves {
+		if outer.isLabel && s.doc.Kind(outer.value) != tape.Null {
+			text, err := s.labelText(outer.own, outer.value)
+			if err != nil {
+				return err
+			}
+			s.inherited = append(s.inherited, inheritedLabel{outer.own, text})
+		}
+	}
+	if len(s.inherited) > MaxLabels {
+		return errTooManyLabels
+	}
+	return nil
+}
+
+// readSample adds the sample v to the batch, unless it has nothing usable. group is nil unless the format made it.
+func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) error {
+	if err := s.fields.collectSample(v, about); err != nil {
+		return err
+	}
+	s.out.begin()
+	unitOwner, err := s.emitLeaves(v)
+	if err != nil || s.out.isEmpty() {
+		return err
+	}
+	for _, label := range slices.Backward(s.inherited) {
+		if label.slot.label.serial != s.out.serial {
+			s.out.setLabel(label.slot, label.text)
+		}
+	}
+	if group != nil {
+		v = group.Source
+	}
+	if err := s.checkSender(v); err != nil {
+		return err
+	}
+	if unitOwner < 0 {
+		unitOwner = s.out.usualUnitOwner(group == nil)
+	}
+	if nested := s.fields.nestedSamples; nested != "" && unitOwner < 0 {
+		return fmt.Errorf("%q holds samples with times of their own: give the topic a route with `samples: %[1]s`, or list it in `ignore:`", nested)
+	}
+	if err := s.applyUnit(about.fields[roleUnit], unitOwner); err != nil {
+		return err
+	}
+	sample, err := s.out.finish()
 	if err != nil {
 		return err
 	}
-	return r.describe(sample, &about)
+	return s.describe(sample, about, group)
+}
+
+func (s *sampler) checkSender(v tape.Value) error {
+	device, err := s.deviceIn(v)
+	s.result.Device = cmp.Or(s.result.Device, device)
+	if device != "" && device != s.result.Device {
+		return fmt.Errorf("one message names the devices %q and %.40q: give it one `device:`, and put this field in `channel:`", s.result.Device, device)
+	}
+	return err
 }
 
 // emitLeaves turns fields into channels and labels. If the route names the channel, it returns its
-// index in r.channels, and otherwise -1.
-func (r *reader) emitLeaves(sample jsontape.Value) (named int, err error) {
-	named, bare := -1, r.doc.IsScalar(sample)
-	if r.channel != nil && len(r.leaves) > 0 {
-		var absent string
-		if r.scratch, absent = r.channel.expand(r.scratch[:0], &r.doc, sample, nil); absent != "" {
+// index in the batch, and otherwise -1.
+func (s *sampler) emitLeaves(sample tape.Value) (named int, err error) {
+	named, bare := -1, s.doc.IsScalar(sample)
+	if s.channel != nil && len(s.fields.leaves) > 0 {
+		if absent := s.expand(s.channel, sample); absent != "" {
 			return named, absentField("channel", absent)
 		}
 	}
-	for _, field := range r.leaves {
-		rule, before := field.rule, len(r.channels)
-		if r.channel != nil {
-			if rule, err = r.rename(field.rule); err != nil {
-				return named, err
-			}
+	for _, field := range s.fields.leaves {
+		rule, before := field.rule, len(s.out.channels)
+		if s.channel != nil {
+			rule, err = s.fields.rename(field.rule, s.expanded)
 		}
-		if rule == nil {
-			continue
+		if err == nil && rule != nil {
+			err = s.out.emit(rule, field.value, bare)
 		}
-		if err := r.emit(rule, field.value, bare); err != nil {
+		if err != nil {
 			return named, err
 		}
-		if r.channel != nil && field.isValue && len(r.channels) > before {
+		if s.channel != nil && field.isValue && len(s.out.channels) > before {
 			named = before
 		}
 	}
 	return named, nil
 }
 
-// rename gives the rule for a field of a sample whose channel name is in r.scratch, or nil to leave it out.
-func (r *reader) rename(field *rule) (*rule, error) {
-	r.path = append(r.path[:0], r.scratch...)
-	switch {
-	case field.isValue:
-	case field.isLabel || field.outputs != nil:
-		return field, nil
-	case r.Value != "" || slices.ContainsFunc(r.channel, func(p part) bool { return p.path == field.path }):
-		return nil, nil
-	default:
-		r.path = append(append(r.path, '.'), field.path...)
-	}
-	return r.channelRule(r.path)
-}
-
-// channelRule is lookUp for a name that is data even if it reads "time" or "unit".
-func (r *reader) channelRule(name []byte) (*rule, error) {
-	if len(name) == 0 || len(name) > MaxNameBytes {
-		return nil, badName(name)
-	}
-	found, err := r.lookUp(name)
-	if err != nil || found.role >= roleData || r.picksOnly {
-		return found, err
-	}
-	return &rule{path: found.path, role: roleData, own: r.slotFor(found.path)}, nil
-}
-
-// usualUnitOwner is the index in r.channels of weight, value or the sample's only channel, or -1.
-func (r *reader) usualUnitOwner() int {
-	channels := r.channels[r.firstChannel:]
-	if len(channels) == 1 {
-		return r.firstChannel
-	}
-	for _, name := range [...]string{message.ChannelWeight, message.ChannelValue} {
-		for i := range channels {
-			if channels[i].Name == name {
-				return r.firstChannel + i
-			}
-		}
-	}
-	return -1
-}
-
 // applyUnit gives the sample's unit to its owner. Without one it is kept as a label.
-func (r *reader) applyUnit(field jsontape.Value, owner int) error {
-	text := r.doc.Text(field)
-	if len(text) > MaxUnitBytes {
+func (s *sampler) applyUnit(field tape.Value, owner int) error {
+	if text := s.doc.Text(field); len(text) > MaxUnitBytes {
 		return fmt.Errorf("the unit %.40q is over the limit of %d bytes", text, MaxUnitBytes)
 	}
-	switch text = bytes.TrimSpace(text); {
-	case owner < 0 && len(text) > 0:
-		r.setLabel(r.slotFor("unit"), r.texts.text(text))
-	case owner < 0 || r.channels[owner].Unit != "":
-	case len(text) > 0:
-		r.channels[owner].Unit = r.texts.text(text)
-	default:
-		r.channels[owner].Unit = r.Unit
+	unit := s.texts.text(bytes.TrimSpace(s.doc.Text(field)))
+	switch {
+	case owner < 0 && unit != "":
+		s.out.setLabel(s.slotFor("unit"), unit)
+	case owner >= 0 && s.out.channels[owner].Unit == "":
+		s.out.channels[owner].Unit = cmp.Or(unit, s.Unit)
 	}
 	return nil
 }
 
 // describe gives a sample its stability, quality and time.
-func (r *reader) describe(sample *message.Sample, about *context) (err error) {
-	if flag := about.fields[roleStable]; flag != jsontape.None {
-		if sample.Stability, err = r.stability(flag, about.stable); err != nil {
-			return err
-		}
+func (s *sampler) describe(sample *message.Sample, about *context, group *format.Group) (err error) {
+	sample.Stability, err = s.stability(about.fields[roleStable], about.stable)
+	if err != nil {
+		return err
 	}
-	if quality := about.fields[roleQuality]; quality != jsontape.None && !r.good.hasWord(r.doc.Text(quality)) {
+	if quality := about.fields[roleQuality]; quality != tape.None && !s.good.hasWord(s.doc.Text(quality)) {
 		for i := range sample.Channels {
 			sample.Channels[i].Value, sample.Channels[i].Missing = message.Decimal{}, true
 		}
 	}
-	stamp, err := r.readTime(about.fields[roleTime], sample)
-	if len(r.samples) == 1 {
-		r.mark(stamp, about.fields[roleSeq])
+	var stamp timestamp.Stamp
+	if group != nil {
+		stamp = s.groupTime(group, sample)
+	} else {
+		stamp, err = s.readTime(about.fields[roleTime], sample)
+	}
+	if len(s.out.samples) == 1 {
+		s.result.Mark = s.mark(stamp, about.fields[roleSeq])
 	}
 	return err
-}
-
-func (r *reader) stability(flag jsontape.Value, picked *pick) (message.Stability, error) {
-	var stable bool
-	switch text := r.shortText(flag); {
-	case len(text) == 0:
-		return message.StabilityUnknown, nil
-	case picked != nil && picked.Bits.width > 0:
-		raw, err := r.cutBits(&picked.Field, flag)
-		if err != nil {
-			return 0, fmt.Errorf("stable: %w", err)
-		}
-		stable = raw != 0
-	case isAnyOf(text, "true", "1", "1.0", "yes", "y", "on", "stable", "st", "s"):
-		stable = true
-	case !isAnyOf(text, "false", "0", "0.0", "no", "n", "off", "unstable", "us", "motion", "moving", "d"):
-		return 0, fmt.Errorf("stable is %.40q, which is neither true nor false: list it in `labels:` if it means something else", text)
-	}
-	if stable != (picked != nil && picked.Invert) {
-		return message.Stable, nil
-	}
-	return message.Moving, nil
-}
-
-// shortText is a field's text without spaces around it. Many samples may share the field, so one
-// that is too long to be of use is not searched for spaces.
-func (r *reader) shortText(field jsontape.Value) []byte {
-	text := r.doc.Text(field)
-	if len(text) > MaxNameBytes {
-		return text
-	}
-	return bytes.TrimSpace(text)
-}
-
-// readTime gives a sample the time in field, which may be None.
-func (r *reader) readTime(field jsontape.Value, sample *message.Sample) (stamp timestamp.Stamp, err error) {
-	if field == jsontape.None {
-		r.takeReceiptTime(sample, "")
-		return stamp, nil
-	}
-	text := r.shortText(field)
-	if len(text) <= maxNumberBytes && isTrue(r.DecimalComma) {
-		if number, err := r.readNumber(text); err == nil && !number.isText && !number.missing {
-			text, _ = number.value.AppendText(nil) // It cannot fail.
-		}
-	}
-	if !jsontape.IsNonFinite(text) {
-		times := timestamp.Reader{Zone: r.Timezone, Layout: r.TimeLayout, Unit: r.TimeUnit}
-		stamp, err = times.Read(text)
-	}
-	if err == nil {
-		r.place(sample, stamp, text)
-	}
-	return stamp, err
-}
-
-// place gives a sample the device's time if that is believable.
-func (r *reader) place(sample *message.Sample, stamp timestamp.Stamp, original []byte) {
-	if sample.Time, sample.OwnTime = stamp.Resolve(r.now); !sample.OwnTime {
-		sample.OriginalTime = string(original)
-		r.takeReceiptTime(sample, message.TimeReplaced)
-	}
-}
-
-func (r *reader) takeReceiptTime(sample *message.Sample, quality message.TimeQuality) {
-	if !r.now.Believable() {
-		quality = message.TimeUnset
-	}
-	sample.Time, sample.TimeQuality = r.now, quality
-}
-
-func (r *reader) mark(stamp timestamp.Stamp, seq jsontape.Value) {
-	mark := &r.result.Mark
-	if stamp.Runs() {
-		mark.HasTime, mark.SubSecond, mark.Time = true, stamp.SubSecond, stamp.Time
-	}
-	if seq == jsontape.None {
-		return
-	}
-	whole, fraction, _ := bytes.Cut(r.shortText(seq), []byte("."))
-	if number, err := strconv.ParseUint(string(whole), 10, 64); err == nil && len(bytes.TrimRight(fraction, "0")) == 0 {
-		mark.HasSeq, mark.Seq = true, number
-	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // template is text with parts of the topic and the payload in it. It is nil if unset.
@@ -29,7 +29,7 @@ func parseTemplate(text string, topic filter) (template, error) {
 		level := slices.Index(topic.names, name)
 		path, inPayload := strings.CutPrefix(name, "payload.")
 		switch {
-		case name == piece || piece[0] != '{' && piece[0] != '}':
+		case name == piece, piece[0] != '{' && piece[0] != '}':
 			parsed = append(parsed, part{text: piece})
 		case name == "":
 			return nil, fmt.Errorf("%q has a brace without a name or a partner", text)
@@ -87,14 +87,14 @@ func (t template) readsPayload() bool {
 
 // expand appends a bound template with the fields of v filled in, each passed through escape if
 // that is set. If a field is absent it returns its path.
-func (t template) expand(out []byte, doc *jsontape.Doc, v jsontape.Value, escape func(string) string) (text []byte, absent string) {
+func (t template) expand(out []byte, doc *tape.Doc, v tape.Value, escape func(string) string) (text []byte, absent string) {
 	for _, p := range t {
 		if p.path == "" {
 			out = append(out, p.text...)
 			continue
 		}
 		switch found := doc.Find(v, p.path); {
-		case doc.Kind(found) == jsontape.Null || !doc.IsScalar(found):
+		case doc.Kind(found) == tape.Null || !doc.IsScalar(found):
 			return out, p.path
 		case escape != nil:
 			out = append(out, escape(string(doc.Text(found)))...)

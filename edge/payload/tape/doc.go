@@ -1,13 +1,9 @@
-// Package jsontape reads JSON as firmware writes it, into a flat list of values that is reused from
-// message to message.
-//
-// It exists because Go's JSON tokenizers either allocate for each token or refuse a whole message
-// for one bare nan, which is how many devices report a missing reading. It accepts what
-// encoding/json does, as long as that is UTF-8, and beyond it only the numbers described at Loose.
-package jsontape
+// Package tape holds the fields of one payload, whatever its format, as a flat list of values that
+// is reused from message to message.
+package tape
 
 import (
-	"encoding/json"
+	"bytes"
 	"iter"
 	"strconv"
 	"strings"
@@ -18,12 +14,15 @@ const (
 	MaxDepth  = 32
 	MaxValues = 500_000
 	MaxBytes  = 256 << 20
+	// MaxAddedBytes bounds the names and texts that a format spells out.
+	MaxAddedBytes = 16 << 20
+	MaxUnitBytes  = 32
 )
 
 // Kind is the type of a value.
 type Kind uint8
 
-// The kinds of JSON, and one more.
+// The kinds of JSON, and two more.
 const (
 	Null Kind = iota
 	Bool
@@ -32,7 +31,9 @@ const (
 	// leading zeros, a plus sign, a bare point or a comma. In an array these could be halves of
 	// a number with a comma, and are refused.
 	Loose
+	// String may hold a number, as many devices quote theirs. Text is what a format declares to be none.
 	String
+	Text
 	Array
 	Object
 )
@@ -54,26 +55,16 @@ type node struct {
 	// next is the first value that is not within this one.
 	next Value
 	kind Kind
+	// unitBytes is the length of the unit, which follows the text.
+	unitBytes uint8
 }
 
 // Doc is one parsed message. The slices that it returns are valid until it is filled again.
 type Doc struct {
-	// bytes holds the source, a NUL that ends every scanning loop, and then unescaped strings.
+	// bytes holds any JSON source of that size, a NUL that ends every scanning loop, and then added text.
 	bytes []byte
 	size  int
 	nodes []node
-}
-
-func (d *Doc) reset(source []byte) {
-	d.bytes = append(append(d.bytes[:0], source...), 0)
-	d.size = len(source)
-	d.nodes = append(d.nodes[:0], node{})
-}
-
-// SetText makes the document a single string.
-func (d *Doc) SetText(text []byte) {
-	d.reset(text)
-	d.nodes = append(d.nodes, node{kind: String, text: span{0, int32(len(text))}, next: Root + 1})
 }
 
 // Kind is the type of v.
@@ -85,8 +76,14 @@ func (d *Doc) IsScalar(v Value) bool { return d.nodes[v].kind < Array }
 // Key is the unescaped name of an object's member.
 func (d *Doc) Key(v Value) []byte { return d.slice(d.nodes[v].key) }
 
-// Text is the content of a string, and the source of anything else.
+// Text is the content of a scalar. For an array or object it is the JSON source, if there is one.
 func (d *Doc) Text(v Value) []byte { return d.slice(d.nodes[v].text) }
+
+// Unit is the unit that the format gave v, if any.
+func (d *Doc) Unit(v Value) []byte {
+	end := d.nodes[v].text.end
+	return d.slice(span{end, end + int32(d.nodes[v].unitBytes)})
+}
 
 func (d *Doc) slice(s span) []byte { return d.bytes[s.start:s.end:s.end] }
 
@@ -148,18 +145,18 @@ func (d *Doc) Find(v Value, path string) Value {
 	return found
 }
 
-// AppendJSON appends v as valid JSON: its source, with each Loose number replaced by what mend appends.
-func (d *Doc) AppendJSON(out []byte, v Value, mend func(out, loose []byte) []byte) []byte {
-	if d.Kind(v) == String {
-		quoted, _ := json.Marshal(string(d.Text(v))) // A string always marshals.
-		return append(out, quoted...)
-	}
-	rest := d.nodes[v].text
-	for _, inner := range d.nodes[v:d.nodes[v].next] {
-		if inner.kind == Loose {
-			out = mend(append(out, d.bytes[rest.start:inner.text.start]...), d.slice(inner.text))
-			rest.start = inner.text.end
+// Member finds the member of an object that has the earliest of these keys, in any letter case, and is not null.
+func (d *Doc) Member(object Value, keys ...string) Value {
+	found := None
+	for _, key := range keys {
+		for _, child := range d.Children(object) {
+			if d.Kind(child) != Null && bytes.EqualFold(d.Key(child), []byte(key)) {
+				found = child
+			}
+		}
+		if found != None {
+			break
 		}
 	}
-	return append(out, d.slice(rest)...)
+	return found
 }

@@ -1,4 +1,4 @@
-package jsontape
+package tape
 
 import (
 	"bytes"
@@ -13,8 +13,12 @@ import (
 // largeBytes is the size from which it pays to count the values first.
 const largeBytes = 4 << 10
 
-// Parse fills the document from source, which it copies. After an error the document is unusable.
-func (d *Doc) Parse(source []byte) error {
+// ParseJSON fills the document from source, which it copies. After an error the document is unusable.
+//
+// Go's JSON tokenizers either allocate for each token or refuse a whole message for one bare nan,
+// which is how many devices report a missing reading. This accepts what encoding/json does, as long
+// as that is UTF-8, and beyond it only the numbers described at Loose.
+func (d *Doc) ParseJSON(source []byte) error {
 	if len(source) > MaxBytes {
 		return fmt.Errorf("the JSON is over the limit of %d bytes", MaxBytes)
 	}
@@ -28,7 +32,8 @@ func (d *Doc) Parse(source []byte) error {
 	if err != nil {
 		return err
 	}
-	if at = d.skipSpace(at); at != d.size {
+	at = d.skipSpace(at)
+	if at != d.size {
 		return d.expected(at, "the end of the message")
 	}
 	return nil
@@ -74,7 +79,8 @@ func (d *Doc) value(at int, key span, depth int) (end int, err error) {
 		text = span{int32(at), int32(end)}
 	}
 	filled := &d.nodes[self]
-	filled.kind, filled.text, filled.next = kind, text, Value(len(d.nodes))
+	filled.kind, filled.text = kind, text
+	filled.next = Value(len(d.nodes))
 	return end, err
 }
 
@@ -82,7 +88,8 @@ func (d *Doc) container(at int, closer byte, depth int) (end int, err error) {
 	if depth == MaxDepth {
 		return 0, fmt.Errorf("the JSON is nested deeper than the limit of %d levels", MaxDepth)
 	}
-	if at = d.skipSpace(at + 1); d.bytes[at] == closer {
+	at = d.skipSpace(at + 1)
+	if d.bytes[at] == closer {
 		return at + 1, nil
 	}
 	for {
@@ -94,7 +101,8 @@ func (d *Doc) container(at int, closer byte, depth int) (end int, err error) {
 			if key, at, err = d.quoted(at); err != nil {
 				return 0, err
 			}
-			if at = d.skipSpace(at); d.bytes[at] != ':' {
+			at = d.skipSpace(at)
+			if d.bytes[at] != ':' {
 				return 0, d.expected(at, "a colon")
 			}
 			at = d.skipSpace(at + 1)
@@ -102,7 +110,8 @@ func (d *Doc) container(at int, closer byte, depth int) (end int, err error) {
 		if at, err = d.value(at, key, depth+1); err != nil {
 			return 0, err
 		}
-		switch at = d.skipSpace(at); d.bytes[at] {
+		at = d.skipSpace(at)
+		switch d.bytes[at] {
 		case ',':
 			at = d.skipSpace(at + 1)
 		case closer:
@@ -117,7 +126,7 @@ func (d *Doc) literal(at int, key span) (Kind, int, error) {
 	text, member := d.bytes, key != span{}
 	// In an object a name must follow a comma, so a digit there continues the number.
 	continues := func(at int) bool {
-		return classes[text[at]]&word != 0 || member && text[at] == ',' && classes[text[at+1]]&digit != 0
+		return classes[text[at]]&word != 0 || (member && text[at] == ',' && classes[text[at+1]]&digit != 0)
 	}
 	end, strict := strictNumber(text, at)
 	if strict && !continues(end) {
@@ -142,17 +151,20 @@ func strictNumber(text []byte, at int) (end int, ok bool) {
 	if text[at] == '-' {
 		at++
 	}
-	if end = skipDigits(text, at); end == at || text[at] == '0' && end > at+1 {
+	end = skipDigits(text, at)
+	if end == at || (text[at] == '0' && end > at+1) {
 		return end, false
 	}
 	if text[end] == '.' {
 		at = end + 1
-		if end = skipDigits(text, at); end == at {
+		end = skipDigits(text, at)
+		if end == at {
 			return end, false
 		}
 	}
 	if text[end] == 'e' || text[end] == 'E' {
-		if at = end + 1; text[at] == '+' || text[at] == '-' {
+		at = end + 1
+		if text[at] == '+' || text[at] == '-' {
 			at++
 		}
 		end = skipDigits(text, at)

@@ -1,4 +1,4 @@
-package jsontape_test
+package tape_test
 
 import (
 	"bytes"
@@ -8,31 +8,31 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/weighbridge-io/weighbridge/edge/payload/jsontape"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
 // tree gives v as encoding/json would with UseNumber, and counts its loose numbers.
-func tree(doc *jsontape.Doc, v jsontape.Value, loose *int) any {
+func tree(doc *tape.Doc, v tape.Value, loose *int) any {
 	switch text := string(doc.Text(v)); doc.Kind(v) {
-	case jsontape.Bool:
+	case tape.Bool:
 		return text == "true"
-	case jsontape.Number:
+	case tape.Number:
 		return json.Number(text)
-	case jsontape.String:
+	case tape.String:
 		return text
-	case jsontape.Array:
+	case tape.Array:
 		items := []any{}
 		for _, item := range doc.Children(v) {
 			items = append(items, tree(doc, item, loose))
 		}
 		return items
-	case jsontape.Object:
+	case tape.Object:
 		members := map[string]any{}
 		for _, member := range doc.Children(v) {
 			members[string(doc.Key(member))] = tree(doc, member, loose)
 		}
 		return members
-	case jsontape.Loose:
+	case tape.Loose:
 		*loose++
 	}
 	return nil
@@ -46,21 +46,21 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	var doc jsontape.Doc
+	var doc tape.Doc
 	f.Fuzz(func(t *testing.T, source []byte) {
 		valid := json.Valid(source) && utf8.Valid(source)
-		if err := doc.Parse(source); err != nil {
+		if err := doc.ParseJSON(source); err != nil {
 			if valid && !strings.Contains(err.Error(), "limit") {
 				t.Fatalf("refused valid JSON: %v", err)
 			}
 			return
 		}
 		loose := 0
-		got := tree(&doc, jsontape.Root, &loose)
+		got := tree(&doc, tape.Root, &loose)
 		if valid != (loose == 0) {
 			t.Fatalf("valid is %t with %d loose numbers", valid, loose)
 		}
-		mended := doc.AppendJSON(nil, jsontape.Root, func(out, _ []byte) []byte { return append(out, "null"...) })
+		mended := doc.AppendJSON(nil, tape.Root, func(out, _ []byte) []byte { return append(out, "null"...) })
 		for _, text := range [][]byte{mended, source}[:2-min(loose, 1)] {
 			decoder := json.NewDecoder(bytes.NewReader(text))
 			decoder.UseNumber()
@@ -73,22 +73,22 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 }
 
 func TestFind(t *testing.T) {
-	var doc jsontape.Doc
-	if err := doc.Parse([]byte(`{"a":{"b":1,"b":2},"a.c":3,"ab":4,"list":[5,{"x/y[1]":6}]}`)); err != nil {
+	var doc tape.Doc
+	if err := doc.ParseJSON([]byte(`{"a":{"b":1,"b":2},"a.c":3,"ab":4,"list":[5,{"x/y[1]":6}]}`)); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{
 		"a.b": "2", "a.c": "3", "ab": "4", "list.0": "5", "list.1.x/y[1]": "6", "list.2": "", "list.x": "", "a.b.c": "", "b": "",
 	} {
-		if got := string(doc.Text(doc.Find(jsontape.Root, path))); got != want {
+		if got := string(doc.Text(doc.Find(tape.Root, path))); got != want {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
 	}
 }
 
 func TestTooManyValues(t *testing.T) {
-	var doc jsontape.Doc
-	err := doc.Parse([]byte("[" + strings.Repeat("1,", jsontape.MaxValues) + "1]"))
+	var doc tape.Doc
+	err := doc.ParseJSON([]byte("[" + strings.Repeat("1,", tape.MaxValues) + "1]"))
 	if err == nil || !strings.Contains(err.Error(), "limit of 500000 values") {
 		t.Errorf("got %v", err)
 	}

@@ -1,0 +1,103 @@
+// Package format is the contract by which a payload's bytes become fields, and has the formats that
+// need no package of their own. A format knows nothing of routes, channels or labels.
+package format
+
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
+)
+
+// Limits on one message, beside those in package tape.
+const (
+	MaxSamples   = 50_000
+	MaxChannels  = 1024
+	MaxLabels    = 256
+	MaxNameBytes = 200
+	MaxTextBytes = 4096
+)
+
+// Format describes one way to write a payload.
+type Format struct {
+	// Name is what a route's `format:` says.
+	Name string
+	// NamesReadings is set if the format always gives Groups.
+	NamesReadings bool
+	// Parse fills an empty Parsed. Its error tells the sender's engineer what is wrong.
+	Parse func(in *Message, out *Parsed) error
+}
+
+// Message is a payload to parse.
+type Message struct {
+	Payload []byte
+	*Options
+}
+
+// Options is what the route says about its payloads.
+type Options struct {
+	// Columns names the positions in a line of text, which Separator divides.
+	Columns   []string
+	Separator string
+	// Unit stands in where a named reading has none.
+	Unit string
+	// DetectSenML is set if the route leaves open where its samples are.
+	DetectSenML bool
+}
+
+// Parsed is the fields of one payload, from tape.Root on. It is reused from message to message.
+type Parsed struct {
+	tape.Doc
+	// Grouped is set if the payload names its readings and their times, and so needs no mapping to find them.
+	Grouped bool
+	Groups  []Group
+
+	// names has the hash of each name in a group, with the group's number.
+	names           map[uint64]int
+	numbers, labels int
+}
+
+// Group is the readings that one device took at one time.
+type Group struct {
+	// Values is an object with a member for each reading. Source is where a route's `device:` looks.
+	Values, Source tape.Value
+	// Seconds counts from 1970, or from receipt if Relative is set. Zero stands for the time of receipt.
+	Seconds  message.Decimal
+	Relative bool
+}
+
+// Clear makes p ready for the next payload.
+func (p *Parsed) Clear() {
+	p.Grouped, p.Groups = false, p.Groups[:0]
+}
+
+// AddReading adds a value to the last group if that is like this one and has room for the name, or
+// else to a new group.
+func (p *Parsed) AddReading(like Group, kind tape.Kind, name, text []byte) error {
+	if len(p.Groups) == 0 {
+		p.names = map[uint64]int{}
+	}
+	hash := xxhash.Sum64(name)
+	if !p.joinsLast(like) || p.names[hash] == len(p.Groups) {
+		like.Values = p.Add(tape.Object, nil, nil)
+		p.Groups = append(p.Groups, like)
+		p.numbers, p.labels = 0, 0
+	}
+	p.names[hash] = len(p.Groups)
+	if kind == tape.Number || kind == tape.Null {
+		p.numbers++
+	} else {
+		p.labels++
+	}
+	p.Add(kind, name, text)
+	p.Close(p.Groups[len(p.Groups)-1].Values)
+	return p.CheckSize()
+}
+
+func (p *Parsed) joinsLast(like Group) bool {
+	if len(p.Groups) == 0 || p.numbers == MaxChannels || p.labels == MaxLabels {
+		return false
+	}
+	last := &p.Groups[len(p.Groups)-1]
+	return last.Source == like.Source && last.Relative == like.Relative && last.Seconds.Cmp(like.Seconds) == 0
+}

@@ -22,3 +22,5 @@ routes:
         from: /iolinkmaster/port[2]/iolinkdevice/pdin.data
         bits: 0
         label: true
+    keep_others: true   # the other ports, until they have fields of their own
+    ignore: ["/iolinkmaster/port[2]/iolinkdevice/pdin.code"]

@@ -14,6 +14,12 @@ routes:
     keep_others: true
   - topic: shellies/{device}/online
     as: status
+  - {topic: shellies/command, as: local}
+  - {topic: shellies/+/command, as: local}
+  - {topic: shellies/+/+/+/command, as: local}
+  # Its other values become the channels relay.1.power, sensor.temperature and so on.
+  - topic: shellies/{device}/{channel...}
+    only_bare: true
 
   # Gen2 and later send what changed: {"method":"NotifyStatus","params":{"ts":1777883400.25,"switch:0":{"apower":41.7}}}
   - topic: "{device}/events/rpc"
@@ -22,6 +28,9 @@ routes:
       power: {from: "switch:0.apower", unit: W}
       energy: {from: "switch:0.aenergy.total", unit: Wh}
       output: "switch:0.output"
-    allow_empty: true   # most notifications are about something else
+    keep_others: true   # switch:1.apower, temperature:0.tC and so on
+    ignore: ["switch:0.id", "switch:1.id", "switch:2.id", "switch:3.id"]
   # Their full state becomes the channels switch:0.apower, switch:0.voltage and so on.
   - topic: "{device}/status/{channel}"
+  - topic: "{device}/online"
+    as: status

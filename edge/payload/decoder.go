@@ -54,6 +54,8 @@ type match struct {
 	deviceErr   error
 	// fixedKey is the routing key if the topic settles it.
 	fixedKey string
+	// otherwise is the match for the payloads that an OnlyBare route leaves.
+	otherwise *match
 }
 
 // NewDecoder checks the routes, also against each other, and prepares them.
@@ -93,7 +95,7 @@ func compileAll(routes []Route, options Options) ([]*route, error) {
 			return nil, fmt.Errorf("routes[%d].%w", i, err)
 		}
 		for _, earlier := range all {
-			if earlier.filter.covers(compiled.filter) {
+			if !earlier.OnlyBare && earlier.filter.covers(compiled.filter) {
 				return nil, fmt.Errorf("routes[%d].topic: is never reached, as %s comes first and takes all its topics; move this route above that one, or merge them",
 					i, earlier.Topic)
 			}
@@ -107,6 +109,9 @@ func compileAll(routes []Route, options Options) ([]*route, error) {
 // Decode gives the meaning of a publish received at now. The Result is reused by the next call.
 func (d *Decoder) Decode(p *mqtt.Publish, now message.Time) *Result {
 	m := d.match(p.Topic)
+	if m.otherwise != nil && !format.IsBare(p.Payload) {
+		m = m.otherwise
+	}
 	d.result = Result{Route: m.name, Profile: m.Profile, Device: m.fixedDevice}
 	d.prepare(m, p.Payload, now)
 	var err error
@@ -192,7 +197,20 @@ func (d *Decoder) match(topic string) *match {
 		return known
 	}
 	levels := strings.Split(topic, "/")
-	r := d.routeFor(topic, levels)
+	m := d.bind(d.routeFor(topic, levels, true), levels)
+	if m.OnlyBare {
+		m.otherwise = d.bind(d.routeFor(topic, levels, false), levels)
+	}
+	if len(topic) <= maxCachedTopicBytes {
+		if len(d.topics) >= maxCachedTopics {
+			clear(d.topics)
+		}
+		d.topics[topic] = m
+	}
+	return m
+}
+
+func (d *Decoder) bind(r *route, levels []string) *match {
 	m := &match{
 		route:     r,
 		device:    r.device.bind(levels, verbatim, "/"),
@@ -208,19 +226,14 @@ func (d *Decoder) match(topic string) *match {
 			m.fixedDevice = strings.Clone(m.device[0].text)
 		}
 	}
-	if len(topic) <= maxCachedTopicBytes {
-		if len(d.topics) >= maxCachedTopics {
-			clear(d.topics)
-		}
-		d.topics[topic] = m
-	}
 	return m
 }
 
-func (d *Decoder) routeFor(topic string, levels []string) *route {
+func (d *Decoder) routeFor(topic string, levels []string, bare bool) *route {
 	usual := usualMeaning(levels)
 	for _, r := range d.routes {
-		if (usual == "" || !r.filter.startsWild()) && mqtt.Match(r.filter.plain, topic) {
+		passesOver := (usual != "" && r.filter.startsWild()) || (r.OnlyBare && !bare)
+		if !passesOver && mqtt.Match(r.filter.plain, topic) {
 			return r
 		}
 	}

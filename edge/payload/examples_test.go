@@ -26,7 +26,16 @@ var shipped = map[string][]example{
 		{"shellies/plug-1/online", "true", "plug-1: online=true"},
 		{"plug-2/events/rpc", `{"src":"plug-2","method":"NotifyStatus","params":{"ts":1777883400.25,"switch:0":{"id":0,"apower":41.7,"output":true}}}`,
 			"plug-2: power=41.7[W] output='true' @2026-05-04T08:30:00.250Z"},
-		{"plug-2/events/rpc", `{"method":"NotifyStatus","params":{"ts":1777883400.25,"wifi":{"rssi":-60}}}`, "none"},
+		{"plug-2/events/rpc", `{"method":"NotifyStatus","params":{"ts":1777883400,"switch:1":{"id":1,"apower":7.5}}}`,
+			"plug-2: switch:1.apower=7.5 @2026-05-04T08:30:00.000Z"},
+		{"ht-1/events/rpc", `{"method":"NotifyFullStatus","params":{"ts":1777883400,"temperature:0":{"tC":21.4}}}`,
+			"ht-1: temperature:0.tC=21.4 @2026-05-04T08:30:00.000Z"},
+		{"plug-2/events/rpc", `{"method":"NotifyEvent","params":{"events":[{"id":0,"event":"single_push","ts":1777883400}]}}`,
+			"plug-2: events.0.id=0 events.0.ts=1777883400 events.0.event='single_push'"},
+		{"plug-2/online", "false", "plug-2: online=false"},
+		{"shellies/plug-1/relay/0", "on", "plug-1: relay.0='on'"},
+		{"shellies/plug-1/relay/1/power", "7.5", "plug-1: relay.1.power=7.5"},
+		{"shellies/ht-2/sensor/temperature", "21.4", "ht-2: sensor.temperature=21.4"},
 		{"plug-2/status/switch:0", `{"apower":41.7,"aenergy":{"total":9.5}}`, "plug-2: switch:0.apower=41.7 switch:0.aenergy.total=9.5"},
 		{"devices/status/raw", "1", "status: value=1"},
 	},
@@ -42,11 +51,17 @@ var shipped = map[string][]example{
 			"yard/gate: temperature=22.1 contact='true' @2026-05-04T08:30:00.250Z"},
 		{"zigbee2mqtt/probe", `{"battery":93}`, "probe: battery=93"},
 		{"zigbee2mqtt/probe/availability", `{"state":"online"}`, "probe: online=true"},
+		{"zigbee2mqtt/z1/power", "0", "z1: power=0"},
+		{"zigbee2mqtt/yard/gate/contact", "true", "yard/gate: contact='true'"},
+		{"zigbee2mqtt/yard/gate/availability", "offline", "yard/gate: online=false"},
+		{"zigbee2mqtt/yard/gate/set", `{"state":"ON"}`, "none"},
 		{"zigbee2mqtt/probe/set", `{"state":"ON"}`, "none"},
 		{"zigbee2mqtt/bridge/devices", "[]", "none"},
 	},
 	"ifm-io-link.yaml": {
 		{"iolink/m1", pdin + `{"code":200,"data":"02EEFF01"}}}}`, "m1: distance=75.0[mm] switched='1'"},
+		{"iolink/m1", pdin + `{"data":"02EEFF01"},"/processdatamaster/temperature":{"data":41}}}}`,
+			"m1: distance=75.0[mm] /processdatamaster/temperature.data=41 switched='1'"},
 		{"iolink/m1", pdin + `{"code":200,"data":"FFF60000"}}}}`, "m1: distance=-1.0[mm] switched='0'"},
 		{"iolink/m1", pdin + `{"code":503,"data":null}}}}`, "m1: distance=missing[mm]"},
 		{"iolink/m1", pdin + `{"code":503}}}}`, "m1: distance=missing[mm]"},
@@ -101,6 +116,12 @@ func TestShippedConfigs(t *testing.T) {
 				t.Fatalf("%d examples: %v", len(examples), err)
 			}
 			check(t, d, examples)
+			for _, route := range loaded.Routes {
+				leavesOut := len(route.Fields) > 0 && !route.KeepOthers
+				if (leavesOut || route.AllowEmpty) && route.Forward == nil {
+					t.Errorf("%s would acknowledge a reading that it does not expect, and drop it", route.Topic)
+				}
+			}
 		})
 	}
 }

@@ -30,11 +30,11 @@ type Field struct {
 	// Invert turns a motion flag into the field "stable".
 	Invert bool `yaml:"invert"`
 
-	// Bits cuts the value from hex text or from a whole number. It is unsigned unless Signed or Float is set.
+	// Bits cuts the value from hex text, an array of bytes or a whole number. It is unsigned unless Signed or Float is set.
 	Bits   Bits `yaml:"bits"`
 	Signed bool `yaml:"signed"`
 	Float  bool `yaml:"float"`
-	// LittleEndian makes the first byte of hex text the lowest.
+	// LittleEndian makes the first byte the lowest.
 	LittleEndian bool `yaml:"little_endian"`
 }
 
@@ -91,7 +91,11 @@ func (b *Bits) UnmarshalText(text []byte) error {
 
 // readBits gives the number in the field's bits of v.
 func (p *pick) readBits(doc *tape.Doc, v tape.Value) (reading, error) {
-	if doc.Kind(v) == tape.Null || len(doc.Text(v)) == 0 {
+	isEmpty := len(doc.Text(v)) == 0
+	if !doc.IsScalar(v) {
+		isEmpty = doc.First(v) == tape.None
+	}
+	if isEmpty || doc.Kind(v) == tape.Null {
 		return reading{missing: true}, nil
 	}
 	raw, err := p.cut(doc, v)
@@ -99,37 +103,30 @@ func (p *pick) readBits(doc *tape.Doc, v tape.Value) (reading, error) {
 	return p.missing.apply(reading{value: value, missing: !ok}), err
 }
 
-func (f *Field) cut(doc *tape.Doc, v tape.Value) (uint64, error) {
-	if kind := doc.Kind(v); kind == tape.String || kind == tape.Text {
-		return f.cutHex(doc.Text(v))
-	}
-	return f.cutNumber(doc.Text(v))
-}
+// maxDataBytes is well above the 32 bytes of IO-Link's process data.
+const maxDataBytes = 256
 
-// maxHexBytes is well above the 32 bytes of IO-Link's process data.
-const maxHexBytes = 256
-
-// cutHex reads the field's bits from hex text.
-func (f *Field) cutHex(text []byte) (uint64, error) {
-	if len(text) > 3*maxHexBytes {
-		return 0, notHex(text)
+// cut reads the field's bits from hex text, an array of bytes or a whole number.
+func (f *Field) cut(doc *tape.Doc, v tape.Value) (raw uint64, err error) {
+	var room [maxDataBytes]byte
+	var data []byte
+	switch doc.Kind(v) {
+	case tape.String, tape.Text:
+		data, err = appendHex(room[:0], doc.Text(v))
+	case tape.Array:
+		data, err = appendBytes(room[:0], doc, v)
+	default:
+		return f.cutNumber(doc.Text(v))
 	}
-	digits := bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("0x")), []byte("0X"))
-	var scratch [maxHexBytes]byte
-	data := scratch[:0]
-	for group := range bytes.FieldsSeq(digits) {
-		var err error
-		if data, err = hex.AppendDecode(data, group); err != nil || len(data) > maxHexBytes {
-			return 0, notHex(text)
-		}
+	if err != nil {
+		return 0, err
 	}
 	if top := f.Bits.low + f.Bits.width; top > 8*len(data) {
-		return 0, fmt.Errorf("%.40q has %d bits, and `bits:` asks for bit %d", text, 8*len(data), top-1)
+		return 0, fmt.Errorf("the data has %d bits, and `bits:` asks for bit %d", 8*len(data), top-1)
 	}
 	if !f.LittleEndian {
 		slices.Reverse(data)
 	}
-	var raw uint64
 	for i := range f.Bits.width {
 		bit := f.Bits.low + i
 		raw |= uint64(data[bit/8]>>(bit%8)&1) << i
@@ -137,8 +134,34 @@ func (f *Field) cutHex(text []byte) (uint64, error) {
 	return raw, nil
 }
 
+func appendHex(data, text []byte) (_ []byte, err error) {
+	if len(text) > 3*maxDataBytes {
+		return nil, notHex(text)
+	}
+	digits := bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("0x")), []byte("0X"))
+	for group := range bytes.FieldsSeq(digits) {
+		data, err = hex.AppendDecode(data, group)
+		if err != nil || len(data) > maxDataBytes {
+			return nil, notHex(text)
+		}
+	}
+	return data, nil
+}
+
 func notHex(text []byte) error {
-	return fmt.Errorf("%.40q is not hex of at most %d whole bytes, which `bits:` needs", text, maxHexBytes)
+	return fmt.Errorf("%.40q is not hex of at most %d whole bytes, which `bits:` needs", text, maxDataBytes)
+}
+
+// appendBytes also takes bytes that are written as signed, as Java and some PLCs do.
+func appendBytes(data []byte, doc *tape.Doc, array tape.Value) ([]byte, error) {
+	for i, item := range doc.Children(array) {
+		value, err := strconv.Atoi(string(doc.Text(item)))
+		if err != nil || value < math.MinInt8 || value > math.MaxUint8 || i == maxDataBytes {
+			return nil, fmt.Errorf("`bits:` needs an array of at most %d bytes, and item %d is %.40q", maxDataBytes, i+1, doc.Text(item))
+		}
+		data = append(data, byte(value))
+	}
+	return data, nil
 }
 
 // cutNumber reads the field's bits from a whole number.

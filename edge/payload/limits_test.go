@@ -62,7 +62,7 @@ func TestValuesSurviveCacheTurnover(t *testing.T) {
 	for i := range 20_000 {
 		value := message.Decimal{Coef: random.Int64N(2e12) - 1e12, Exp: -random.Int32N(8)}
 		name := random.IntN(10_000)
-		got := summary(decode(d, fmt.Sprintf("devices/d%d/raw", i), fmt.Sprintf(`{"c%d":%s,"n":"%[2]s","l":"x%d"}`, name, value, i)))
+		got := summary(decode(d, fmt.Sprintf("devices/d%d/raw", i), fmt.Sprintf(`{"c%d":%s,"n":" %[2]s","l":"x%d"}`, name, value, i)))
 		if want := fmt.Sprintf("d%d: c%d=%s n=%[3]s l='x%[1]d'", i, name, value); got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}

@@ -23,6 +23,8 @@ type Route struct {
 	// As is by default what the last level of a devices/ topic says, else samples.
 	As     Meaning `yaml:"as"`
 	Format Format  `yaml:"format"`
+	// OnlyBare leaves payloads that are JSON objects or arrays to the routes below.
+	OnlyBare bool `yaml:"only_bare"`
 	// Device is a template, by default {device}.
 	Device string `yaml:"device"`
 	// Profile names the settings that reduce these devices' samples.

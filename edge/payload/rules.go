@@ -29,7 +29,8 @@ var (
 	timeKeys     = []string{"ts", "timestamp", "time"}
 	reservedKeys = map[string]role{"seq": roleSeq, "unit": roleUnit, "stable": roleStable}
 	// knownChannels are recognised in any letter case.
-	knownChannels = []string{message.ChannelWeight, message.ChannelValue, message.ChannelGross, message.ChannelTare}
+	knownChannels  = []string{message.ChannelWeight, message.ChannelValue, message.ChannelGross, message.ChannelTare}
+	weightChannels = append([]string{"net"}, knownChannels...)
 )
 
 func reservedRole(name string) role {
@@ -86,9 +87,13 @@ type rule struct {
 	// rank is higher for the time key that takes precedence.
 	rank int
 	// own is the field under its own name, or nil if it is not kept so.
-	own      *slot
-	isLabel  bool
-	isValue  bool
+	own     *slot
+	isLabel bool
+	isValue bool
+	// isWeight is set for a field that is, or is picked as, one of weightChannels.
+	isWeight bool
+	// cutsBits makes an array one value, of bytes.
+	cutsBits bool
 	outputs  []output
 	expected []output
 	// next is the rule that came after this one last time, which saves a look-up.
@@ -171,6 +176,9 @@ func (r *rules) newRule(path string) *rule {
 		outputs:  r.outputs(r.picks[name]),
 		expected: r.outputs(r.expected[path]),
 	}
+	made.isWeight = isAnyOf([]byte(name), weightChannels...) ||
+		slices.ContainsFunc(made.outputs, func(out output) bool { return out.name == message.ChannelWeight })
+	made.cutsBits = slices.ContainsFunc(made.outputs, func(out output) bool { return out.Bits.width > 0 })
 	if r.grouped && made.role != roleStable {
 		made.role = roleData
 	}

@@ -20,7 +20,9 @@ type sampler struct {
 	out    emitter
 	// inherited has the labels of the objects around the sample.
 	inherited []inheritedLabel
-	result    *Result
+	// quoted has the sample's quoted whole numbers.
+	quoted []leaf
+	result *Result
 }
 
 type inheritedLabel struct {
@@ -89,6 +91,11 @@ func (s *sampler) unfoldArray(array tape.Value, path string, around context) err
 	if err := s.fields.checkCommas(array); err != nil {
 		return err
 	}
+	if path == "" && s.channel == nil {
+		if err := s.checkTagList(array); err != nil {
+			return err
+		}
+	}
 	for i, item := range s.doc.Children(array) {
 		if path == "" && s.doc.Kind(item) == tape.Array && s.Columns == nil {
 			return errors.New("an array of arrays needs a route whose `columns:` names each position")
@@ -129,6 +136,7 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 		return err
 	}
 	s.out.begin()
+	s.quoted = s.quoted[:0]
 	unitOwner, err := s.emitLeaves(v)
 	if err != nil || s.out.isEmpty() {
 		return err
@@ -138,6 +146,7 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 			s.out.setLabel(label.slot, label.text)
 		}
 	}
+	s.addQuotedNumbers()
 	if group != nil {
 		v = group.Source
 	}
@@ -147,7 +156,7 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 	if unitOwner < 0 {
 		unitOwner = s.out.usualUnitOwner(group == nil)
 	}
-	if nested := s.fields.nestedSamples; nested != "" && unitOwner < 0 {
+	if nested := s.fields.nestedSamples; nested != "" && unitOwner < 0 && !s.KeepOthers {
 		return fmt.Errorf("%q holds samples with times of their own: give the topic a route with `samples: %[1]s`, or list it in `ignore:`", nested)
 	}
 	if err := s.applyUnit(about.fields[roleUnit], unitOwner); err != nil {
@@ -183,7 +192,11 @@ func (s *sampler) emitLeaves(sample tape.Value) (named int, err error) {
 		if s.channel != nil {
 			rule, err = s.fields.rename(field.rule, s.expanded)
 		}
-		if err == nil && rule != nil {
+		switch {
+		case err != nil || rule == nil:
+		case s.doc.Kind(field.value) == tape.String && !field.isValue && s.mayBeID(rule, field.value):
+			err = s.emitID(rule, field.value)
+		default:
 			err = s.out.emit(rule, field.value, bare)
 		}
 		if err != nil {

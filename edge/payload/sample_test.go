@@ -23,7 +23,7 @@ func TestObjects(t *testing.T) {
 		{`{"value":0264.30}`, "d1: value=264.30"},
 		{`{"serial":"12F45","x":"2.15E+01"}`, "d1: x=21.5 serial='12F45'"},
 		{`{"door":"open"}`, "d1: door='open'"},
-		{`{"a":nan,"b":NaN,"c":inf,"d":-Infinity,"e":null,"f":1e999,"g":"nan","h":"1e999","weight":null}`,
+		{`{"a":nan,"b":NaN,"c":inf,"d":-Infinity,"e":null,"f":1e999,"g":"nan","h":"1e+999","weight":null}`,
 			"d1: a=missing b=missing c=missing d=missing e=missing f=missing g=missing h=missing weight=missing"},
 		{`[{"ts":1798761600,"weight":1},{},{"ts":1798761601,"weight":2}]`,
 			"d1: weight=1 @2027-01-01T00:00:00.000Z | weight=2 @2027-01-01T00:00:01.000Z"},
@@ -44,6 +44,40 @@ func TestObjects(t *testing.T) {
 		{`[[1798761600,1.5]]`, "invalid: columns:"},
 		{`{"log":[{"ts":1798761600,"weight":1}]}`, "invalid: samples: log"},
 	})
+}
+
+func TestQuotedIDsStayText(t *testing.T) {
+	checkOn(t, "payload: {missing: [9999]}", rawTopic, [][2]string{
+		{`{"truck":"0004512345","batch":"24E12","weight":38400}`, "d1: weight=38400 truck='0004512345' batch='24E12'"},
+		{`{"weight":1,"truck":"4512345","card":"04e9","lot":"1e999"}`, "d1: weight=1 truck=4512345 card='04e9' lot='1e999' truck='4512345'"},
+		{`{"truck":"123456789012345678901234"}`, "d1: truck=123456789012345678900000 truck='123456789012345678901234'"},
+		// Devices that quote their readings keep their channels.
+		{`{"weight":"0012","Tare":"2","net":"1E1","count":"0042","t":"21.5","u":"-3","x":"1E+3"}`,
+			"d1: weight=12 tare=2 net=10 count=42 t=21.5 u=-3 x=1000 count='0042'"},
+		{`{"a":"9999"}`, "d1: a=missing"},
+		{`"0042"`, "d1: value=42"},
+	})
+	checkOn(t, route("fields: {weight: w, count: count}, keep_others: true"), "p/a", [][2]string{
+		{`{"w":5,"count":"007","truck":"007"}`, "a: weight=5 count=7 truck='007'"},
+	})
+	many := decode(decoder(t, ""), rawTopic, "{"+list(`"c#":"7"`, payload.MaxChannels)+"}")
+	if len(many.Samples) != 1 || len(many.Samples[0].Channels) != payload.MaxChannels || len(many.Samples[0].Labels) != 32 {
+		t.Errorf("a sample of quoted readings gave %.200s", summary(many))
+	}
+}
+
+func TestListOfTagsNeedsAChannel(t *testing.T) {
+	const tags = `[{"name":"temp","value":21},{"name":"hum","value":40}]`
+	checkOn(t, "", rawTopic, [][2]string{
+		{tags, `invalid: channel: "{payload.name}"`},
+		{`[{"Tag":"temp","Val":21}]`, "invalid: `channel: \"{payload.Tag}\"` and `value: Val`"},
+		{`[{"id":104,"v":1},{"id":105,"v":2}]`, `invalid: channel: "{payload.id}"`},
+		{`[{"id":"s1","value":1},{"id":"s1","value":2}]`, "d1: value=1 id='s1' | value=2 id='s1'"},
+		{`{"name":"temp","value":21}`, "d1: value=21 name='temp'"},
+	})
+	checkOn(t, route("samples: tags"), "p/a", [][2]string{{`{"tags":` + tags + "}", "invalid: channel:"}})
+	checkOn(t, route("channel: '{payload.name}'"), "p/a", [][2]string{{tags, "a: temp=21 hum=40"}})
+	checkOn(t, route("labels: [name]"), "p/a", [][2]string{{tags, "a: value=21 name='temp' | value=40 name='hum'"}})
 }
 
 func TestBareValues(t *testing.T) {

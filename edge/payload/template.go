@@ -85,6 +85,10 @@ func (t template) readsPayload() bool {
 	return slices.ContainsFunc(t, func(p part) bool { return p.path != "" })
 }
 
+func (t template) reads(path string) bool {
+	return slices.ContainsFunc(t, func(p part) bool { return p.path == path })
+}
+
 // expand appends a bound template with the fields of v filled in, each passed through escape if
 // that is set. If a field is absent it returns its path.
 func (t template) expand(out []byte, doc *tape.Doc, v tape.Value, escape func(string) string) (text []byte, absent string) {

@@ -18,6 +18,8 @@ type walker struct {
 	leaves []leaf
 	// nestedSamples is the path of an array within the sample whose items have times of their own.
 	nestedSamples string
+	// hasPlainWeight is set if the sample has a weight that is not quoted.
+	hasPlainWeight bool
 }
 
 // leaf is a field with a single value. That is None for the expected outputs of an object.
@@ -51,7 +53,8 @@ func (w *walker) collectAround(object tape.Value, path string, found *context) e
 // collectSample lists the fields of a sample: an object, a row or a bare value.
 func (w *walker) collectSample(v tape.Value, found *context) error {
 	w.path, w.leaves = w.path[:0], w.leaves[:0]
-	w.nestedSamples, found.timeRank = "", 0
+	w.nestedSamples, w.hasPlainWeight = "", false
+	found.timeRank = 0
 	switch w.doc.Kind(v) {
 	case tape.Object:
 		return w.collectChildren(v, found)
@@ -109,13 +112,17 @@ func (w *walker) collect(v tape.Value, found *context) error {
 		return badName(w.path)
 	}
 	rule, err := w.lookUp(w.path)
-	isNull := w.doc.Kind(v) == tape.Null
+	kind := w.doc.Kind(v)
+	isNull := kind == tape.Null
 	switch {
 	case err != nil || rule.role == roleIgnored:
 		return err
-	case !w.doc.IsScalar(v):
+	case kind == tape.Object, kind == tape.Array && !rule.cutsBits:
 		return w.collectNested(v, rule, found)
 	case rule.role == roleData:
+		if rule.isWeight && kind == tape.Number {
+			w.hasPlainWeight = true
+		}
 		if rule.own != nil || rule.outputs != nil || w.channel != nil {
 			w.leaves = append(w.leaves, leaf{rule, v})
 		}
@@ -176,7 +183,7 @@ func (w *walker) rename(field *rule, channel []byte) (*rule, error) {
 	case field.isValue:
 	case field.isLabel || field.outputs != nil:
 		return field, nil
-	case w.Value != "" || slices.ContainsFunc(w.channel, func(p part) bool { return p.path == field.path }):
+	case w.Value != "" || w.channel.reads(field.path):
 		return nil, nil
 	default:
 		w.path = append(append(w.path, '.'), field.path...)

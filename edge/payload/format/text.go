@@ -25,7 +25,7 @@ var JSON = Format{Name: "json", Parse: func(in *Message, out *Parsed) error {
 }}
 
 func parseText(in *Message, doc *tape.Doc) error {
-	text := Trim(in.Payload)
+	text := trim(in.Payload)
 	switch {
 	case len(text) == 0:
 		return errors.New("the payload is empty")
@@ -43,8 +43,14 @@ func parseText(in *Message, doc *tape.Doc) error {
 	return nil
 }
 
-// Trim takes off what firmware leaves around text: a byte order mark, spaces and closing NULs.
-func Trim(payload []byte) []byte {
+// IsBare reports whether a payload is neither a JSON object nor an array.
+func IsBare(payload []byte) bool {
+	text := trim(payload)
+	return len(text) == 0 || (text[0] != '{' && text[0] != '[')
+}
+
+// trim takes off what firmware leaves around text: a byte order mark, spaces and closing NULs.
+func trim(payload []byte) []byte {
 	text := bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\uFEFF")))
 	for len(text) > 0 && text[len(text)-1] == 0 {
 		text = bytes.TrimSpace(text[:len(text)-1])

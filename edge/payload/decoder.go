@@ -35,6 +35,7 @@ type Decoder struct {
 	usual        map[Meaning]*route
 	other, local *route
 
+	parsers map[*format.Format]format.Parser
 	topics  map[string]*match
 	scope   scope
 	sampler sampler
@@ -48,6 +49,7 @@ type Decoder struct {
 // match is a route with one topic's levels filled into its templates.
 type match struct {
 	*route
+	parser                          format.Parser
 	device, channel, eventType, key template
 	// fixedDevice is the device if the topic settles it, and deviceErr says why that name will not do.
 	fixedDevice string
@@ -62,6 +64,10 @@ type match struct {
 func NewDecoder(gateway message.Gateway, options Options, routes []Route) (*Decoder, error) {
 	d := &Decoder{keyPrefix: gateway.Key() + ".", usual: map[Meaning]*route{}, topics: map[string]*match{}}
 	d.release()
+	d.parsers = map[*format.Format]format.Parser{}
+	for _, known := range formats {
+		d.parsers[known] = known.New()
+	}
 	var err error
 	builtIn := func(name string, config Route) *route {
 		compiled, failure := compile(config, options)
@@ -157,7 +163,7 @@ func (d *Decoder) release() {
 func (d *Decoder) parse() error {
 	s := &d.scope
 	s.doc.Clear()
-	err := s.format.Parse(&d.message, &s.doc)
+	err := s.parser.Parse(&d.message, &s.doc)
 	s.rules = s.fieldRules
 	if s.doc.Grouped {
 		s.rules = s.groupRules
@@ -213,6 +219,7 @@ func (d *Decoder) match(topic string) *match {
 func (d *Decoder) bind(r *route, levels []string) *match {
 	m := &match{
 		route:     r,
+		parser:    d.parsers[r.format],
 		device:    r.device.bind(levels, verbatim, "/"),
 		channel:   r.channel.bind(levels, verbatim, "."),
 		eventType: r.eventType.bind(levels, verbatim, "/"),

@@ -83,6 +83,11 @@ var shipped = map[string][]example{
 		{"cc7/press", `{"Timestamp":"2026-05-04T08:30:00+00:00","DataItems":[{"Variable":"Press1","Type":"REAL","Value":"5.75","QualityCode":"GOOD"},{"Variable":"Mode","Value":"auto"}]}`,
 			"press: Press1=5.75 Mode='auto' @2026-05-04T08:30:00.000Z"},
 	},
+	"cbor.yaml": {
+		{"cbor/s1/data", fromHex("a3 66776569676874 c482 22 193034 64756e6974 626b67 66737461626c65 f5"), "s1: weight=12.340[kg] stable=true"},
+		{"cbor/s1/event", fromHex("a1 6474797065 634a414d"), `s1: JAM {"type":"JAM"}`},
+		{"cbor/tank/senml", fromHex("81 a3 00 656c6576656c 01 616d 02 f93e00"), "tank: level=1.5[m]"},
+	},
 	"senml.yaml": {
 		{"senml/tank", `[{"bt":1777883400,"n":"level","u":"m","v":1.85},{"n":"level","u":"m","t":10,"v":1.87}]`,
 			"tank: level=1.85[m] @2026-05-04T08:30:00.000Z | level=1.87[m] @2026-05-04T08:30:10.000Z"},

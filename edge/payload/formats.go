@@ -11,6 +11,8 @@ import (
 var formats = []*format.Format{
 	&format.JSON,
 	&format.SenML,
+	&format.CBOR,
+	&format.SenMLInCBOR,
 }
 
 // Format is how a route's payloads are written. Its zero value is JSON, or SenML if the keys say so.

@@ -78,6 +78,8 @@ routes:
   - {topic: "4", device: "{payload.id}", samples: vals, channel: "{payload.id}", labels: [seq], quality: qc, good: 3}
   - {topic: "5/{device}", columns: [ts, weight, b], decimal_comma: true, time_layout: "DD.MM.YYYY hh:mm"}
   - {topic: "6/{device}", fields: {x: {from: a.b, bits: 3-34, float: true, scale: 3}, stable: {from: a.b, bits: 0}}, keep_others: true}
+  - {topic: "8/{device}", format: cbor, fields: {x: {from: a, bits: 0-7}}, keep_others: true}
+  - {topic: "9/{device}", format: cbor, as: event}
   - {topic: "7/{device}", as: samples, format: senml, forward: {key: "{payload.0.n}"}}
 `
 
@@ -92,7 +94,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	d := decoder(f, fuzzConfig)
 	f.Fuzz(func(t *testing.T, body string) {
-		for _, topic := range []string{"0/d", "1/d", "2/d", "3/d", "4", "5/d", "6/d", "7/d"} {
+		for _, topic := range []string{"0/d", "1/d", "2/d", "3/d", "4", "5/d", "6/d", "7/d", "8/d", "9/d"} {
 			if fault := faultIn(decode(d, topic, body)); fault != "" {
 				t.Fatalf("%s: %s", topic, fault)
 			}

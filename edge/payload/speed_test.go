@@ -19,6 +19,7 @@ routes:
     timezone: Europe/Berlin
   - topic: hex/{device}
     fields: {level: {from: pdin, bits: 16-31, scale: 0.1}}
+  - {topic: "cbor/{device}", format: cbor}
   - {topic: "list/{device}", samples: vals, channel: "{payload.id}", value: val}
 `
 )
@@ -32,6 +33,7 @@ var hotShapes = []struct{ name, topic, body string }{
 	{"hex", "hex/d1", `{"pdin":"02EEFF01"}`},
 	{"list", "list/d1", `{"ts":1798761600120,"vals":[{"id":"a","val":1},{"id":"b","val":2}]}`},
 	{"ten channels", rawTopic, `{"ts":1798761600120,` + list(`"ch#":12.340`, 10) + "}"},
+	{"cbor", "cbor/d1", "\xa4\x62ts\x1b\x00\x00\x01\xa2\xce\x8b\xd4\x78\x66weight\xfb\x40\x28\xae\x14\x7a\xe1\x47\xae\x64unit\x62kg\x66stable\xf5"},
 	{"forward", "other/topic", usualSample},
 }
 

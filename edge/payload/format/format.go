@@ -3,6 +3,10 @@
 package format
 
 import (
+	"fmt"
+	"math"
+	"strconv"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -24,8 +28,14 @@ type Format struct {
 	Name string
 	// NamesReadings is set if the format always gives Groups.
 	NamesReadings bool
-	// Parse fills an empty Parsed. Its error tells the sender's engineer what is wrong.
-	Parse func(in *Message, out *Parsed) error
+	// New makes the parser for one source of messages.
+	New func() Parser
+}
+
+// Parser reads one payload at a time.
+type Parser interface {
+	// Parse fills a cleared Parsed. Its error tells the sender's engineer what is wrong.
+	Parse(in *Message, out *Parsed) error
 }
 
 // Message is a payload to parse.
@@ -52,8 +62,9 @@ type Parsed struct {
 	Grouped bool
 	Groups  []Group
 
-	// names has the hash of each name in a group, with the group's number.
-	names           map[uint64]int
+	// names has the hash of each name, with the serial number of the last group that had it.
+	names           map[uint64]uint64
+	serial          uint64
 	numbers, labels int
 }
 
@@ -74,16 +85,20 @@ func (p *Parsed) Clear() {
 // AddReading adds a value to the last group if that is like this one and has room for the name, or
 // else to a new group.
 func (p *Parsed) AddReading(like Group, kind tape.Kind, name, text []byte) error {
-	if len(p.Groups) == 0 {
-		p.names = map[uint64]int{}
+	if p.names == nil || (len(p.Groups) == 0 && len(p.names) > 4*MaxChannels) {
+		p.names = map[uint64]uint64{}
 	}
 	hash := xxhash.Sum64(name)
-	if !p.joinsLast(like) || p.names[hash] == len(p.Groups) {
+	if !p.joinsLast(like) || p.names[hash] == p.serial {
+		if len(p.Groups) == MaxSamples {
+			return fmt.Errorf("the message is over the limit of %d samples", MaxSamples)
+		}
+		p.serial++
 		like.Values = p.Add(tape.Object, nil, nil)
 		p.Groups = append(p.Groups, like)
 		p.numbers, p.labels = 0, 0
 	}
-	p.names[hash] = len(p.Groups)
+	p.names[hash] = p.serial
 	if kind == tape.Number || kind == tape.Null {
 		p.numbers++
 	} else {
@@ -100,4 +115,20 @@ func (p *Parsed) joinsLast(like Group) bool {
 	}
 	last := &p.Groups[len(p.Groups)-1]
 	return last.Source == like.Source && last.Relative == like.Relative && last.Seconds.Cmp(like.Seconds) == 0
+}
+
+// AppendFloat appends the shortest number that reads back as value, or null if there is none. For a
+// float of single precision that is 12.34, not 12.34000015; a whole number keeps all its digits.
+func AppendFloat(text []byte, value float64, single bool) ([]byte, tape.Kind) {
+	size, bits := math.Abs(value), 64
+	if single && (size != math.Trunc(size) || size > 1<<53) {
+		bits = 32
+	}
+	switch {
+	case math.IsNaN(size) || math.IsInf(size, 0):
+		return append(text, "null"...), tape.Null
+	case size >= 1e21, size > 0 && size < 1e-6:
+		return strconv.AppendFloat(text, value, 'e', -1, bits), tape.Number
+	}
+	return strconv.AppendFloat(text, value, 'f', -1, bits), tape.Number
 }

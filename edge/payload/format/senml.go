@@ -10,12 +10,7 @@ import (
 )
 
 // SenML is RFC 8428 in JSON.
-var SenML = Format{Name: "senml", NamesReadings: true, Parse: func(in *Message, out *Parsed) error {
-	if err := parseText(in, &out.Doc); err != nil {
-		return err
-	}
-	return SenMLNames.Read(in, out)
-}}
+var SenML = Format{Name: "senml", NamesReadings: true, New: func() Parser { return textParser{isSenML: true} }}
 
 // The fields of a SenML record. The base fields hold for the records that follow too.
 const (
@@ -37,21 +32,21 @@ const (
 	recordFields
 )
 
-// SenMLKeys has the key of each field of a record.
-type SenMLKeys [recordFields]string
+// senMLKeys has the key of each field of a record.
+type senMLKeys [recordFields]string
 
-// SenMLNames are the keys in JSON.
-var SenMLNames = SenMLKeys{"bn", "bt", "bu", "bv", "bs", "bver", "n", "t", "u", "v", "s", "vs", "vb", "vd", "ut"}
+// senMLNames are the keys in JSON.
+var senMLNames = senMLKeys{"bn", "bt", "bu", "bv", "bs", "bver", "n", "t", "u", "v", "s", "vs", "vb", "vd", "ut"}
 
 // leastAbsolute is the least time that is not relative to now.
 var leastAbsolute = message.Decimal{Coef: 1 << 28}
 
-func (keys *SenMLKeys) field(key []byte) int {
+func (keys *senMLKeys) field(key []byte) int {
 	return slices.IndexFunc(keys[:], func(known string) bool { return known == string(key) })
 }
 
-// Detect knows a pack by its first record, which has only these keys, and a base field or a text for a name.
-func (keys *SenMLKeys) Detect(doc *Parsed) bool {
+// detect knows a pack by its first record, which has only these keys, and a base field or a text for a name.
+func (keys *senMLKeys) detect(doc *Parsed) bool {
 	if doc.Kind(tape.Root) != tape.Array {
 		return false
 	}
@@ -66,8 +61,8 @@ func (keys *SenMLKeys) Detect(doc *Parsed) bool {
 	return named
 }
 
-// Read groups the readings of the pack that out holds.
-func (keys *SenMLKeys) Read(in *Message, out *Parsed) error {
+// read groups the readings of the pack that out holds.
+func (keys *senMLKeys) read(in *Message, out *Parsed) error {
 	if out.Kind(tape.Root) != tape.Array {
 		return errors.New("SenML is an array of records")
 	}
@@ -90,7 +85,7 @@ type record struct {
 	defaultUnit []byte
 }
 
-func (r *record) read(item tape.Value, keys *SenMLKeys) error {
+func (r *record) read(item tape.Value, keys *senMLKeys) error {
 	if r.out.Kind(item) != tape.Object {
 		return errors.New("is not an object")
 	}
@@ -161,7 +156,7 @@ func (r *record) sum(fields ...int) (total message.Decimal, kind tape.Kind, err 
 		if errors.Is(err, message.ErrOutOfRange) || tape.IsNonFinite(text) || string(text) == "null" {
 			kind = tape.Null
 		} else if err != nil || len(text) > maxNumberBytes {
-			return total, kind, fmt.Errorf("%s is %.40q, which is not a number", SenMLNames[field], text)
+			return total, kind, fmt.Errorf("%s is %.40q, which is not a number", senMLNames[field], text)
 		}
 		total = total.Add(number)
 	}

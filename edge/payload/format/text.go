@@ -17,12 +17,19 @@ import (
 
 // JSON is the default format. It also takes a bare value, which becomes one string, and lines of
 // separated values, which become an array of arrays.
-var JSON = Format{Name: "json", Parse: func(in *Message, out *Parsed) error {
-	if err := parseText(in, &out.Doc); err != nil || !in.DetectSenML || !SenMLNames.Detect(out) {
+var JSON = Format{Name: "json", New: func() Parser { return textParser{} }}
+
+type textParser struct{ isSenML bool }
+
+func (p textParser) Parse(in *Message, out *Parsed) error {
+	if err := parseText(in, &out.Doc); err != nil {
 		return err
 	}
-	return SenMLNames.Read(in, out)
-}}
+	if p.isSenML || (in.DetectSenML && senMLNames.detect(out)) {
+		return senMLNames.read(in, out)
+	}
+	return nil
+}
 
 func parseText(in *Message, doc *tape.Doc) error {
 	text := trim(in.Payload)

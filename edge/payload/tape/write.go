@@ -54,6 +54,9 @@ func (d *Doc) AppendJSON(out []byte, v Value, mend func(out, loose []byte) []byt
 	if kind := d.Kind(v); kind == String || kind == Text {
 		return appendQuoted(out, d.Text(v))
 	}
+	if !d.IsScalar(v) && len(d.Text(v)) == 0 {
+		return d.appendAdded(out, v)
+	}
 	rest := d.nodes[v].text
 	for _, inner := range d.nodes[v:d.nodes[v].next] {
 		if inner.kind == Loose {
@@ -62,6 +65,25 @@ func (d *Doc) AppendJSON(out []byte, v Value, mend func(out, loose []byte) []byt
 		}
 	}
 	return append(out, d.slice(rest)...)
+}
+
+// appendAdded spells out an array or an object that has no JSON source, and so no Loose numbers.
+func (d *Doc) appendAdded(out []byte, container Value) []byte {
+	brackets := "[]"
+	if d.Kind(container) == Object {
+		brackets = "{}"
+	}
+	out = append(out, brackets[0])
+	for i, child := range d.Children(container) {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		if d.Kind(container) == Object {
+			out = append(appendQuoted(out, d.Key(child)), ':')
+		}
+		out = d.AppendJSON(out, child, nil)
+	}
+	return append(out, brackets[1])
 }
 
 func appendQuoted(out, text []byte) []byte {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 )
 
 // Reload reads the config file again and applies it whole, or not at all.
@@ -33,17 +34,17 @@ func (a *Agent) reload(ctx context.Context) error {
 	if err := next.CheckLoop(ctx); err != nil {
 		return err
 	}
-	plan, err := planOf(next)
+	plan, err := next.Plan()
 	if err != nil {
 		return err
 	}
-	if a.listener != nil {
-		if err := a.listener.Reload(next.MQTT.Listener); err != nil {
-			return fmt.Errorf("mqtt: %w", err)
-		}
+	applyToSources, err := a.sources.Prepare(next)
+	if err != nil {
+		return err
 	}
+	// The plan comes first, so that a new scale's first frame finds its settings.
 	a.pipeline.Apply(plan)
-	a.fleet.Apply(next.ScaleLinks())
+	applyToSources()
 	a.config.Store(next)
 	return nil
 }
@@ -57,9 +58,6 @@ func needRestart(old, next *config.Config) (keys []string) {
 		{"site or gateway", old.Name() == next.Name()},
 		{"data_dir", old.DataDir == next.DataDir},
 		{"amqp", reflect.DeepEqual(old.AMQP, next.AMQP)},
-		{"mqtt.listen", old.MQTT.Listener.Listen == next.MQTT.Listener.Listen},
-		{"mqtt.tls.listen", old.MQTT.Listener.TLS.Listen == next.MQTT.Listener.TLS.Listen},
-		{"mqtt.subscribe", reflect.DeepEqual(old.MQTT.Subscribe, next.MQTT.Subscribe)},
 		{"http.listen", old.HTTP.Listen == next.HTTP.Listen},
 		{"buffer", reflect.DeepEqual(old.Buffer, next.Buffer)},
 		{"log", old.Log == next.Log},
@@ -68,5 +66,5 @@ func needRestart(old, next *config.Config) (keys []string) {
 			keys = append(keys, setting.key)
 		}
 	}
-	return keys
+	return append(keys, source.NeedRestart(old, next)...)
 }

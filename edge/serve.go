@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/weighbridge-io/weighbridge/bridge/util/website"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
@@ -21,7 +22,7 @@ func (a *Agent) listenForPeople(ctx context.Context, cfg *config.Config) (err er
 	if cfg.HTTP.Address() == "" {
 		return nil
 	}
-	a.web, err = web.Listen(ctx, cfg.HTTP.Address(), func() web.Access { return a.config.Load().HTTP.Access() }, log)
+	a.web, err = website.Listen(ctx, cfg.HTTP.Address(), func() website.Access { return a.config.Load().HTTP.Access() }, log)
 	switch {
 	case err == nil:
 		log.Info("serving the status page", "url", a.web.URL())
@@ -36,7 +37,7 @@ func (a *Agent) listenForPeople(ctx context.Context, cfg *config.Config) (err er
 func (a *Agent) newBoard(cfg *config.Config) *status.Board {
 	return status.NewBoard(status.Parts{
 		Gateway: cfg.Name(), Version: a.options.Version, Feed: a.feed, Pipeline: a.pipeline, Buffer: a.buffer, Uplink: a.uplink,
-		Receiver: a.receiver, Runner: a.runner, Fleet: a.fleet, Listener: a.listener, Subscriber: a.subscriber,
+		Receiver: a.receiver, Runner: a.runner, Sources: a.sources,
 	})
 }
 
@@ -46,7 +47,7 @@ func (a *Agent) viewers() stage {
 		return a.control.Run(ctx, control.Agent{Board: a.board, Buffer: a.buffer, ConfigPath: a.options.ConfigPath, Reload: a.Reload})
 	}}
 	if a.web != nil {
-		parts = append(parts, func(ctx context.Context) error { return a.web.Run(ctx, a.board) })
+		parts = append(parts, func(ctx context.Context) error { return a.web.Run(ctx, web.Site(a.board, a.options.Log)) })
 	}
 	return parts
 }

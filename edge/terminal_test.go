@@ -109,7 +109,7 @@ func TestTheTerminalWorksWithNoUplinkAndNoSecrets(t *testing.T) {
 	g.keys = ""
 	g.writeConfig()
 	g.expectOutput("Reloaded", "reload")
-	g.awaitReport("the scale to be gone", func(r *status.Report) bool { return len(r.Scales) == 0 })
+	g.awaitReport("the scale to be gone", func(r *status.Report) bool { return len(r.Links) == 0 })
 	g.stop()
 }
 

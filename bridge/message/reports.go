@@ -36,6 +36,8 @@ const (
 	DropDamaged DropReason = "damaged"
 	// DropSessionLost is for whatever another broker discarded along with our session.
 	DropSessionLost DropReason = "session_lost"
+	// DropSequenceGap is for messages that a device numbered, and that never reached the gateway.
+	DropSequenceGap DropReason = "sequence_gap"
 )
 
 // DataDropped reports a loss.

@@ -25,9 +25,9 @@ func (r *Runner) runInTurn(ctx context.Context, next *job, turn <-chan struct{})
 		}
 	}
 
-	var toSend, toScale, known bool
+	var toSend, isPolled, known bool
 	r.options.Pipeline.Update(func(tx *pipeline.Tx) {
-		toScale, known = tx.IsScale(next.device), tx.Knows(next.device)
+		isPolled, known = tx.IsPolled(next.device), tx.Knows(next.device)
 		if fresh.Err() != nil {
 			r.finish(tx, next, unsent(fresh, "it went stale behind the device's earlier commands"))
 			return
@@ -48,20 +48,19 @@ func (r *Runner) runInTurn(ctx context.Context, next *job, turn <-chan struct{})
 	switch {
 	case r.acknowledge(fresh, next) != nil:
 		result = unsent(fresh, "it went stale while the gateway waited for its disk")
-	case toScale:
-		r.adjusting(next)
-		result = r.askScale(fresh, next)
+	case isPolled:
+		result = r.askPolled(ctx, fresh, next)
 	default:
 		result = r.askDevice(ctx, fresh, next, known)
 	}
 	r.options.Pipeline.Update(func(tx *pipeline.Tx) { r.conclude(tx, next, result) })
 }
 
-// askScale leaves it to the driver to tell meanwhile whether the scale is busy or gone.
-func (r *Runner) askScale(fresh context.Context, next *job) message.CommandResult {
+// askPolled leaves it to the driver to tell meanwhile whether the device is busy or gone.
+func (r *Runner) askPolled(ctx, fresh context.Context, next *job) message.CommandResult {
 	r.steer(next.device, func(device *aggregate.Device, _ message.Instant) { device.Occupy() })
 	defer r.steer(next.device, (*aggregate.Device).Release)
-	return r.options.Scales.Execute(fresh, next.device, next.request.Command)
+	return r.askDevice(ctx, fresh, next, true)
 }
 
 func (r *Runner) steer(id string, change func(*aggregate.Device, message.Instant)) {

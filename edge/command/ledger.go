@@ -2,16 +2,19 @@ package command
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
-const recordVersion = 1
+const recordVersion = 2
 
 // How many bytes of results are remembered; a result takes about 450. Those of commands that may
 // have changed something have a shelf of their own, so that polling cannot push them out.
@@ -37,6 +40,8 @@ type record struct {
 	device, id             string
 	replyTo, correlationID string
 	stage                  stage
+	// sum stands for the command's type and data. It is 0 in a record of version 1.
+	sum uint64
 	// acted is set once a command that changes something may have done so.
 	acted bool
 	// result is the finished command's COMMAND_RESULT.
@@ -56,12 +61,32 @@ func (r *record) code(codec *compact.Codec) {
 	codec.Bool(&r.acted)
 	compact.Text(codec, &r.result.ID)
 	codec.Bytes(&r.result.Body)
+	if r.version > 1 {
+		compact.Uint(codec, &r.sum)
+	}
+}
+
+// conflictsWith reports whether an earlier command with the same id asked for something else.
+func (r *record) conflictsWith(earlier *record) bool { return earlier.sum != 0 && earlier.sum != r.sum }
+
+// sumOf gives the same for data that differs only in spacing or the order of its fields, and for none and {}.
+func sumOf(command message.Command) uint64 {
+	data := []byte(command.Data)
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) == nil {
+		data, _ = json.Marshal(fields) // It has just been read from JSON.
+		if len(fields) == 0 {
+			data = nil
+		}
+	}
+	return xxhash.Sum64String(string(command.Type) + " " + string(data))
 }
 
 func decodeRecord(stored []byte) (record, error) {
 	var decoded record
 	codec := compact.Reader(stored)
-	if decoded.code(&codec); decoded.version > recordVersion {
+	decoded.code(&codec)
+	if decoded.version > recordVersion {
 		return decoded, fmt.Errorf("a stored command has format %d, and this version reads up to %d: install the newer version again",
 			decoded.version, recordVersion)
 	}
@@ -94,7 +119,8 @@ func (l *ledger) load(tx *pipeline.Tx) (unfinished []record, err error) {
 	}
 	slices.SortFunc(records, func(a, b record) int { return cmp.Compare(a.number, b.number) })
 	for i := range records {
-		if l.lastNumber = records[i].number; records[i].stage == stageFinished {
+		l.lastNumber = records[i].number
+		if records[i].stage == stageFinished {
 			l.shelve(tx, &records[i])
 		} else {
 			unfinished = append(unfinished, records[i])
@@ -103,10 +129,10 @@ func (l *ledger) load(tx *pipeline.Tx) (unfinished []record, err error) {
 	return unfinished, nil
 }
 
-// result finds a finished command's COMMAND_RESULT.
-func (l *ledger) result(tx *pipeline.Tx, key string) (result message.Parcel, found bool) {
+// finished finds the record of a command that has its result.
+func (l *ledger) finished(tx *pipeline.Tx, key string) (entry record, found bool) {
 	decoded, err := decodeRecord(tx.Get(pipeline.SpaceCommands, key))
-	return decoded.result, err == nil && decoded.stage == stageFinished
+	return decoded, err == nil && decoded.stage == stageFinished
 }
 
 // save stores a record. A command without an id cannot be recognised again, and is not stored.

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -21,26 +22,19 @@ import (
 const (
 	maxPending          = 2048
 	maxPendingPerDevice = 256
-	// lastWords is how long, at shutdown, a result waits for its commit before it goes unanswered.
-	lastWords = time.Second
+	// shutdownPatience is how long, at shutdown, a result waits for its commit before it goes unanswered.
+	shutdownPatience = time.Second
 )
 
-// Scales carries a command to a serial scale.
-type Scales interface {
-	Execute(ctx context.Context, id string, command message.Command) message.CommandResult
-}
-
-// Outlet carries a command to an MQTT device. It returns mqtt.ErrNotSent if that went nowhere.
-type Outlet interface {
-	SendCommand(ctx context.Context, device string, payload []byte) error
+// Sources carry a command to a device, as source.Source does.
+type Sources interface {
+	Command(ctx context.Context, device string, command message.Command) (result *message.CommandResult, sent bool)
 }
 
 // Options are fixed for the life of a Runner.
 type Options struct {
 	Pipeline *pipeline.Pipeline
-	Scales   Scales
-	// Outlets are tried in order.
-	Outlets []Outlet
+	Sources  Sources
 	// SendNow publishes a parcel without storing it. It must not block.
 	SendNow func(message.Parcel)
 }
@@ -106,7 +100,10 @@ func New(options Options) (*Runner, error) {
 func (r *Runner) Submit(request commands.Request) { r.submit(request, nil) }
 
 func (r *Runner) submit(request commands.Request, local chan message.Parcel) {
-	entry := record{device: request.Device, id: request.Command.ID, replyTo: request.ReplyTo, correlationID: request.CorrelationID}
+	entry := record{
+		device: request.Device, id: request.Command.ID, sum: sumOf(request.Command),
+		replyTo: request.ReplyTo, correlationID: request.CorrelationID,
+	}
 	select {
 	case r.inbox <- &job{record: entry, request: request, local: local, finished: make(chan struct{})}:
 	case <-r.stopped:
@@ -171,22 +168,28 @@ func (r *Runner) admit(tx *pipeline.Tx, next *job) func(context.Context) {
 	if next.stage == stageFinished {
 		return answer
 	}
-	if first := r.running[next.key()]; first != nil {
+	first := r.running[next.key()]
+	earlier, isRepeat := r.ledger.finished(tx, next.key())
+	if first != nil {
+		earlier, isRepeat = first.record, true
+	}
+	if isRepeat && next.conflictsWith(&earlier) {
+		r.rejectUnstored(tx, next, fmt.Sprintf("the id %.100q was already used for another command", next.id))
+		return answer
+	}
+	if first != nil {
 		return func(ctx context.Context) {
 			_ = r.acknowledge(ctx, next) // answer tries again
 			r.answer(ctx, next, first)
 		}
 	}
-	if result, repeated := r.ledger.result(tx, next.key()); repeated {
-		next.result = result
+	if isRepeat {
+		next.result = earlier.result
 		close(next.finished)
 		return answer
 	}
 	if !tx.HasRoom(buffer.ClassReserve) {
-		full := message.CommandResult{Command: next.id, Status: message.StatusRejected, Reason: "the gateway's buffer is full"}
-		next.result, _ = tx.Unstored(next.device, full)
-		r.results[full.Status]++
-		close(next.finished)
+		r.rejectUnstored(tx, next, "the gateway's buffer is full")
 		return answer
 	}
 	if refusal, refused := r.refuse(next); refused {
@@ -196,6 +199,14 @@ func (r *Runner) admit(tx *pipeline.Tx, next *job) func(context.Context) {
 	return r.enqueue(tx, next)
 }
 
+// rejectUnstored answers only the asker, and leaves no record.
+func (r *Runner) rejectUnstored(tx *pipeline.Tx, next *job, reason string) {
+	result := message.CommandResult{Command: next.id, Status: message.StatusRejected, Reason: reason}
+	next.result, _ = tx.Unstored(next.device, result) // Text always encodes.
+	r.results[result.Status]++
+	close(next.finished)
+}
+
 func (r *Runner) refuse(next *job) (result message.CommandResult, refused bool) {
 	waiting := r.lines[next.device]
 	switch {
@@ -203,7 +214,7 @@ func (r *Runner) refuse(next *job) (result message.CommandResult, refused bool) 
 		return message.Rejected(next.request.Malformed), true
 	case next.request.Expired:
 		return message.Expired(next.request.Reason), true
-	case len(r.running) >= maxPending || waiting != nil && waiting.length >= maxPendingPerDevice:
+	case len(r.running) >= maxPending || (waiting != nil && waiting.length >= maxPendingPerDevice):
 		return message.Rejected("too many commands are waiting"), true
 	}
 	return result, false
@@ -228,7 +239,8 @@ func (r *Runner) enqueue(tx *pipeline.Tx, next *job) func(context.Context) {
 		r.answer(ctx, next, next)
 		<-turn
 		r.options.Pipeline.Update(func(*pipeline.Tx) {
-			if waiting.length--; waiting.length == 0 {
+			waiting.length--
+			if waiting.length == 0 {
 				delete(r.lines, next.device)
 			}
 		})
@@ -272,7 +284,7 @@ func (r *Runner) acknowledge(ctx context.Context, delivered *job) error {
 func (r *Runner) answer(ctx context.Context, asker, source *job) {
 	<-source.finished
 	if r.acknowledge(ctx, asker) != nil {
-		lastChance, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		lastChance, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
 		defer cancel()
 		if r.acknowledge(lastChance, asker) != nil {
 			return

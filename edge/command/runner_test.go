@@ -15,7 +15,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/commands"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/command"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
@@ -42,21 +41,19 @@ func (r *rig) note(list *[]string, text string) {
 	*list = append(*list, fmt.Sprintf("%s@%.0f", text, time.Since(r.start).Seconds()))
 }
 
-func (r *rig) Execute(_ context.Context, _ string, asked message.Command) message.CommandResult {
-	r.note(&r.sent, asked.ID)
-	time.Sleep(scaleDelay)
-	return message.CommandResult{Status: message.StatusDone}
-}
-
-func (r *rig) SendCommand(_ context.Context, device string, _ []byte) error {
+func (r *rig) Command(_ context.Context, device string, asked message.Command) (*message.CommandResult, bool) {
+	if device == "a" || device == "b" {
+		r.note(&r.sent, asked.ID)
+		time.Sleep(scaleDelay)
+		return &message.CommandResult{Status: message.StatusDone}, true
+	}
 	r.mu.Lock()
 	listening := r.listening
 	r.mu.Unlock()
-	if !listening {
-		return mqtt.ErrNotSent
+	if listening {
+		r.note(&r.sent, device)
 	}
-	r.note(&r.sent, device)
-	return nil
+	return nil, listening
 }
 
 func (*rig) Message(*message.Envelope, []byte) {}
@@ -78,11 +75,11 @@ func startRig(t *testing.T, dir string) *rig {
 		Buffer: store, Recovered: recovered, Observer: r, Log: slog.New(slog.DiscardHandler),
 		Plan: pipeline.Plan{
 			Settings: func(string, string) aggregate.Settings { return aggregate.Settings{} },
-			Scales:   map[string]bool{"a": true, "b": true}, Declared: map[string]bool{"a": true, "b": true, "m": true},
+			Owners:   map[string]string{"a": "scales", "b": "scales"}, Declared: map[string]bool{"a": true, "b": true, "m": true},
 		},
 	})
 	must(t, err)
-	r.Runner, err = command.New(command.Options{Pipeline: flow, Scales: r, Outlets: []command.Outlet{r}, SendNow: func(reply message.Parcel) {
+	r.Runner, err = command.New(command.Options{Pipeline: flow, Sources: r, SendNow: func(reply message.Parcel) {
 		var event message.Event[message.CommandResult]
 		must(t, json.Unmarshal(reply.Body, &event))
 		r.note(&r.answers, reply.CorrelationID+" "+string(event.Data.Status))
@@ -173,5 +170,28 @@ func TestStopAnswersWhatIsStillWaiting(t *testing.T) {
 		r.submit("m", "m2", "OPEN", time.Minute)
 		r.stop()
 		r.expect(t, "m@0", "m1 unknown@0, m2 expired@0")
+	})
+}
+
+func TestAnIDThatReturnsWithAnotherCommandIsRejected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		r := startRig(t, dir)
+		start := func(data string) message.CommandResult {
+			body := fmt.Sprintf(`{"id":"x","type":"START_ORDER","time":%q,"data":%s}`, message.TimeOf(time.Now()), data)
+			result, err := r.Do(t.Context(), "a", []byte(body))
+			must(t, err)
+			return result
+		}
+		first := start(`{"order":"A"}`)
+		r.stop()
+		r = startRig(t, dir)
+		same, other := start(`{ "order": "A" }`), start(`{"order":"B"}`)
+		if first.Status != message.StatusDone || same.Status != message.StatusDone || !strings.Contains(other.Reason, "already used") {
+			t.Errorf("got %v, %v and %v", first, same, other)
+		}
+		r.submit("a", "y", message.CommandTare, time.Minute)
+		r.submit("a", "y", message.CommandZero, time.Minute)
+		r.expect(t, "y@0", "y done@3, y rejected@0")
 	})
 }

@@ -91,7 +91,7 @@ func tryLocal(ctx context.Context, cfg *config.Config) []Finding {
 	}
 	findings := append([]Finding{passed("agent", "version "+agent.Version+" is running")}, tryAddresses(ctx, cfg, &agent)...)
 	for _, scale := range cfg.ScaleLinks() {
-		findings = append(findings, scaleInAgent(&scale, agent.Scales))
+		findings = append(findings, scaleInAgent(&scale, agent.Links))
 	}
 	return findings
 }

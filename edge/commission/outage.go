@@ -53,7 +53,7 @@ func estimate(cfg *config.Config, load Load, room int64) Outage {
 	}
 	add(load.Devices, load.Channels, cfg.Reduce)
 	roster := cfg.Roster()
-	for id := range roster.Scales {
+	for id := range roster.Owners {
 		add(1, scaleChannels, roster.Settings(id, ""))
 	}
 	const secondsPerDay = 24 * 60 * 60

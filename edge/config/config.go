@@ -20,6 +20,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
+	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
 // Defaults.
@@ -84,6 +85,15 @@ func (c *Config) BufferDir() string { return filepath.Join(string(c.DataDir), "b
 // Decoder returns a new decoder for the config's routes.
 func (c *Config) Decoder() (*payload.Decoder, error) {
 	return payload.NewDecoder(c.Name(), c.Payload, c.Routes)
+}
+
+// Plan is the part of the config that the pipeline follows.
+func (c *Config) Plan() (pipeline.Plan, error) {
+	decoder, err := c.Decoder()
+	roster := c.Roster()
+	return pipeline.Plan{
+		Settings: roster.Settings, ProfileOf: decoder.ProfileOf, Owners: roster.Owners, Declared: roster.Declared, MaxDevices: c.MaxDevices,
+	}, err
 }
 
 // Validate checks what no single section can.

@@ -13,6 +13,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
+// SourceScales names the source that reads the scales.
+const SourceScales = "scales"
+
 // noSilenceLimit outlasts any gateway.
 const noSilenceLimit = 100 * 365 * 24 * time.Hour
 
@@ -48,13 +51,15 @@ type Roster struct {
 	config   *Config
 	byID     map[string]*Device
 	patterns []devicePattern
-	// Scales has the ids of serial scales, and Declared every id that the config spells out.
-	Scales, Declared map[string]bool
+	// Owners gives, for each device that the gateway reads itself, the source that does so.
+	Owners map[string]string
+	// Declared has every id that the config spells out.
+	Declared map[string]bool
 }
 
 // Roster indexes the config's devices and scales.
 func (c *Config) Roster() *Roster {
-	roster := &Roster{config: c, byID: map[string]*Device{}, Scales: map[string]bool{}, Declared: map[string]bool{}}
+	roster := &Roster{config: c, byID: map[string]*Device{}, Owners: map[string]string{}, Declared: map[string]bool{}}
 	for i := range c.Devices {
 		if device := &c.Devices[i]; device.isPattern() {
 			roster.patterns = append(roster.patterns, devicePattern{toGlob.Replace(device.ID), device})
@@ -65,7 +70,7 @@ func (c *Config) Roster() *Roster {
 	for i := range c.Scales {
 		scale, id := &c.Scales[i], c.Scales[i].Link.ID
 		roster.byID[id] = &Device{ID: id, Profile: scale.Profile, Settings: scale.Settings}
-		roster.Scales[id], roster.Declared[id] = true, true
+		roster.Owners[id], roster.Declared[id] = SourceScales, true
 	}
 	return roster
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
 const (
@@ -26,69 +26,76 @@ func (p *Pipeline) Run(ctx context.Context) error {
 		case <-timer.C:
 		case <-ctx.Done():
 		}
-		last := ctx.Err() != nil
-		if last {
-			p.Update(func(tx *Tx) {
-				tx.settleDrift()
-				tx.commitWithin(0)
-			})
+		isLast := ctx.Err() != nil
+		if isLast {
+			p.update(p.parts.schedule.flush)
 		}
 		var err error
-		if spare, err = p.step(ctx, spare); err != nil || last {
+		spare, err = p.step(ctx, spare)
+		if err != nil || isLast {
 			return err
 		}
-		p.mu.Lock()
-		next := p.tx.nextWork()
-		p.mu.Unlock()
-		if timer.Stop(); next != never {
-			timer.Reset(next - p.clock().Mono)
-		}
+		p.sleep(timer)
+	}
+}
+
+// sleep sets the timer for the next work.
+func (p *Pipeline) sleep(timer *time.Timer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wakeAt = p.parts.schedule.nextWork()
+	timer.Stop()
+	if p.wakeAt != never {
+		timer.Reset(p.wakeAt - p.clock().Mono)
 	}
 }
 
 // step does the work that is due. It takes an empty batch and returns one.
 func (p *Pipeline) step(ctx context.Context, spare *buffer.Batch) (*buffer.Batch, error) {
-	var sealed *buffer.Batch
-	var ticket mqtt.Ticket
-	var liveSince time.Duration
-	losses, snapshot := p.buffer.Losses(), p.buffer.WantsSnapshot()
-	p.mu.Lock()
-	tx := &p.tx
-	tx.now, tx.eventDelay = p.clock(), 0
-	if tx.now.Mono >= tx.tickDue {
-		tx.tick()
-	}
-	if tx.now.Mono >= tx.commitDue {
-		tx.reportLosses(losses)
-		sealed, ticket = tx.seal(spare, snapshot)
-		p.busySince, liveSince, tx.liveSince = tx.now.Mono, tx.liveSince, never
-	}
-	p.mu.Unlock()
-	if sealed == nil {
+	closed, isDue := p.sealIfDue(spare)
+	if !isDue {
 		return spare, nil
 	}
-	if err := p.store(ctx, sealed, liveSince); err != nil {
+	if err := p.store(ctx, closed); err != nil {
 		return nil, err
 	}
-	p.announce(ticket)
-	sealed.Reset()
-	return sealed, nil
+	p.announce(closed.ticket)
+	closed.batch.Reset()
+	return closed.batch, nil
+}
+
+func (p *Pipeline) sealIfDue(spare *buffer.Batch) (closed sealed, isDue bool) {
+	losses, snapshot := p.buffer.Losses(), p.buffer.WantsSnapshot()
+	p.sealing.Lock()
+	defer p.sealing.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wakeAt = 0 // Run is awake.
+	schedule := p.parts.schedule
+	schedule.now = p.clock()
+	if schedule.startTick() {
+		p.parts.tick()
+	}
+	if !schedule.isCommitDue() {
+		return closed, false
+	}
+	p.parts.reporter.reportLosses(losses)
+	p.busySince = schedule.now.Mono
+	return p.parts.seal(spare, snapshot), true
 }
 
 // store retries until the batch is on disk. Input meanwhile gathers in the open batch, up to its limit.
-func (p *Pipeline) store(ctx context.Context, batch *buffer.Batch, liveSince time.Duration) error {
-	for !batch.Empty() {
+func (p *Pipeline) store(ctx context.Context, closed sealed) error {
+	for !closed.batch.Empty() {
 		now := p.clock().Mono
-		batch.Backdate(now - min(liveSince, now))
-		err := p.buffer.Commit(batch)
+		closed.batch.Backdate(now - min(closed.liveSince, now))
+		err := p.buffer.Commit(closed.batch)
 		if err == nil {
 			p.problem.Clear("buffer", "the buffer takes writes again")
 			break
 		}
 		p.problem.Fail("buffer", "cannot write to the buffer; nothing is acknowledged until that works", err)
-		p.mu.Lock()
-		p.commitErr = err
-		p.mu.Unlock()
+		p.update(func() { p.commitErr = err })
 		select {
 		case <-time.After(retryDelay):
 		case <-ctx.Done():
@@ -98,18 +105,20 @@ func (p *Pipeline) store(ctx context.Context, batch *buffer.Batch, liveSince tim
 	return nil
 }
 
-func (p *Pipeline) announce(ticket mqtt.Ticket) {
+func (p *Pipeline) announce(ticket input.Ticket) {
 	p.durable.Store(uint64(ticket))
 	var listeners []func()
-	p.Update(func(tx *Tx) {
-		if tx.now.Mono-p.busySince > slowCommit {
-			for _, device := range tx.devices {
-				device.reducer.Excuse(tx.now)
+	p.update(func() {
+		now := p.parts.schedule.now
+		if now.Mono-p.busySince > slowCommit {
+			for _, each := range p.parts.devices.byID {
+				each.reducer.Excuse(now)
 			}
 		}
 		p.busySince, p.commitErr = never, nil
 		close(p.committed)
-		p.committed, listeners = make(chan struct{}), p.onDurable
+		p.committed = make(chan struct{})
+		listeners = p.onDurable
 	})
 	for _, notify := range listeners {
 		notify()

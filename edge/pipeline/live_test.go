@@ -1,4 +1,4 @@
-package pipeline
+package pipeline_test
 
 import (
 	"fmt"
@@ -23,7 +23,7 @@ func TestALiveValueThatWaitedAtTheGatewayIsNotCurrent(t *testing.T) {
 		}, false},
 		"a commit that waits for the disk": {func(r *rig) {
 			r.now.Mono += 2 * time.Second
-			r.Update((*Tx).tick)
+			r.Tick()
 			r.now.Mono += time.Minute
 			r.work()
 		}, false},

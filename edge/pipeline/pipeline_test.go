@@ -1,4 +1,4 @@
-package pipeline
+package pipeline_test
 
 import (
 	"fmt"
@@ -9,13 +9,16 @@ import (
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/input"
+	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
 func (r *rig) weigh(weight string, duration time.Duration) {
 	for range duration / (10 * time.Millisecond) {
-		r.Scales().Sample("floor1", &message.Sample{
-			Channels: []message.Channel{{Name: "weight", Unit: "kg", Value: message.MustDecimal(weight)}}, Stability: message.Stable,
-		})
+		sample := message.Sample{
+			Time: r.now.Wall, Channels: []message.Channel{{Name: "weight", Unit: "kg", Value: message.MustDecimal(weight)}}, Stability: message.Stable,
+		}
+		r.scales.Deliver(&input.Delivery{Inputs: []input.Input{{Device: "floor1", Samples: []message.Sample{sample}}}})
 		r.pass(10 * time.Millisecond)
 	}
 }
@@ -64,12 +67,12 @@ func TestSerialEventIsCommittedAtOnceAndTheRestWithinASecond(t *testing.T) {
 	r.weigh("0.000", time.Second)
 	r.weigh("12.340", time.Second)
 	for len(stored[message.WeightMeasured](r)) == 0 && r.now.Mono < 5*time.Second {
-		before := r.tx.counters.Events
-		if r.weigh("0.000", 10*time.Millisecond); r.tx.counters.Events > before && len(stored[message.WeightMeasured](r)) == 0 {
+		before := r.Status().Events
+		if r.weigh("0.000", 10*time.Millisecond); r.Status().Events > before && len(stored[message.WeightMeasured](r)) == 0 {
 			t.Fatal("the weighing waits for a later commit")
 		}
 	}
-	taken := r.tx.counters.Samples
+	taken := r.Status().Samples
 	r.pass(time.Second)
 	r.crash()
 	if got := r.counted(); got != taken || stored[message.WeightMeasured](r)[0].Data.Net.String() != "12.340" {
@@ -83,15 +86,15 @@ func TestIdleGatewayNeitherWritesNorWakes(t *testing.T) {
 	r.pass(48 * time.Hour)
 	commits := r.buffer.Stats().Commits
 	r.commit()
-	if r.tx.nextWork() != never || r.buffer.Stats().Commits != commits {
-		t.Errorf("next work at %v, after %d more commits", r.tx.nextWork(), r.buffer.Stats().Commits-commits)
+	if r.NextWork() != pipeline.Never || r.buffer.Stats().Commits != commits {
+		t.Errorf("next work at %v, after %d more commits", r.NextWork(), r.buffer.Stats().Commits-commits)
 	}
 }
 
 func TestWeighingStampedWithTheUplinkDownIsFlagged(t *testing.T) {
 	r := newRig(t)
-	r.Update(func(tx *Tx) {
-		tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) { must(t, d.StartOrder("A-17", "", tx.now, emit)) })
+	r.Update(func(tx *pipeline.Tx) {
+		tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) { must(t, d.StartOrder("A-17", "", tx.Now(), emit)) })
 	})
 	for _, r.uplinkUp = range []bool{true, false} {
 		r.weigh("0.000", time.Second)
@@ -115,12 +118,12 @@ func TestMQTTDeviceMayNotUseAScalesID(t *testing.T) {
 
 func TestDeviceLimitRefusesNewDevicesUntilOldOnesAreLongGone(t *testing.T) {
 	r := newRig(t)
-	r.maxDevices = 2
-	r.Apply(r.currentPlan())
+	r.config.MaxDevices = 2
+	r.reload()
 	for _, id := range []string{"a", "b", "c"} {
 		r.send(id, "1")
 	}
-	r.Update(func(tx *Tx) { tx.ConnectionLost(r.connection) })
+	r.end(r.connection, false)
 	r.pass(2 * time.Hour)
 	r.send("c", "1")
 	r.commit()
@@ -140,14 +143,14 @@ func TestALostConnectionTakesOnlyTheDevicesThatUsedItLast(t *testing.T) {
 	r.send("moved", "1")
 	r.connection++
 	r.send("moved", "1")
-	r.Update(func(tx *Tx) { tx.ConnectionLost(first) })
+	r.end(first, false)
 	r.commit()
 	if gone := stored[message.DeviceDisconnected](r); len(gone) != 1 || gone[0].Subject != "stayed" {
 		t.Errorf("got %+v", gone)
 	}
-	r.Update(func(tx *Tx) { tx.ConnectionLost(r.connection) })
-	if len(r.tx.users) > 0 {
-		t.Errorf("connections are still remembered: %v", r.tx.users)
+	r.end(r.connection, false)
+	if r.KnownConnections() > 0 {
+		t.Errorf("connections are still remembered: %d", r.KnownConnections())
 	}
 }
 
@@ -157,7 +160,7 @@ func TestSensorThatConnectsOnlyToReportIsNotDisconnected(t *testing.T) {
 		r.connection++
 		r.send("sleeper", "21.5")
 		if r.pass(90 * time.Second); report > 1 {
-			r.Update(func(tx *Tx) { tx.ConnectionLost(r.connection) })
+			r.end(r.connection, false)
 		}
 		r.pass(210 * time.Second)
 	}
@@ -174,7 +177,7 @@ func TestACleanCloseDisconnectsUnlessTheDeviceConnectsForEachMessage(t *testing.
 			r.pass(interval)
 			r.send(id, "1")
 		}
-		r.Update(func(tx *Tx) { tx.ConnectionClosed(r.connection) })
+		r.end(r.connection, true)
 		r.pass(pause)
 	}
 	expectGone := func(want string) {
@@ -203,7 +206,7 @@ func TestWhileTheDiskHangsQoS1StallsAndQoS0IsCounted(t *testing.T) {
 	event := mqtt.Publish{Topic: "devices/a/event", Payload: []byte(`{"type":"X","text":"` + strings.Repeat("x", 10_000) + `"}`), QoS: 1}
 	taken := 0
 	for ; r.publish(event) != mqtt.Stalled; taken++ {
-		if taken > maxOpenBatch/10_000 {
+		if taken > pipeline.MaxOpenBatch/10_000 {
 			t.Fatal("the open batch has no limit")
 		}
 	}
@@ -232,7 +235,9 @@ func BenchmarkPublish(b *testing.B) {
 	for n := 0; b.Loop(); n++ {
 		publish, tick := &publishes[n/20%devices], n/(20*devices)*20+n%20
 		publish.Payload = fmt.Appendf(publish.Payload[:0], `{"ts":%d,"seq":%d,"weight":12.340,"unit":"kg","stable":true}`, epoch+int64(10*tick), tick)
-		if r.publish(*publish); n%(20*devices) == 20*devices-1 {
+		publish.PacketID++
+		r.publish(*publish)
+		if n%(20*devices) == 20*devices-1 {
 			r.pass(200 * time.Millisecond)
 		}
 	}

@@ -1,76 +1,97 @@
 package pipeline
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/edge/buffer"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
-// Sink gives an MQTT way in its view of the pipeline, with that space for what it stores.
-func (p *Pipeline) Sink(space Space) mqtt.Sink {
-	return &sink{pipeline: p, tx: &sinkTx{Tx: &p.tx, space: space}}
+// Sink gives a source its way in. name is what Plan.Owners calls it, and space is for what it stores.
+func (p *Pipeline) Sink(name string, space Space) input.Sink {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sinks++
+	return &sink{Pipeline: p, name: name, space: space, number: p.sinks}
 }
 
 type sink struct {
-	pipeline *Pipeline
-	tx       *sinkTx
+	*Pipeline
+	name   string
+	space  Space
+	number uint8
+	// holding is set between Hold and Release, which share one reading of the clock.
+	holding bool
 }
 
-func (s *sink) Begin() mqtt.Tx {
-	s.pipeline.mu.Lock()
-	s.tx.now, s.tx.eventDelay = s.pipeline.clock(), 0
-	s.tx.pipeline, s.tx.before = s.pipeline, s.tx.nextWork()
-	return s.tx
-}
-
-func (s *sinkTx) Ticket() mqtt.Ticket { return s.ticket }
-
-func (s *sinkTx) End() {
-	if s.nextWork() < s.before {
-		s.pipeline.nudge()
+func (s *sink) enter() {
+	s.mu.Lock()
+	if !s.holding {
+		s.parts.schedule.now = s.clock()
 	}
-	s.pipeline.mu.Unlock()
 }
 
-func (s *sink) Await(ticket mqtt.Ticket, within time.Duration) { s.pipeline.Commit(ticket, within) }
+// connection puts the sink's number above one of its own connections.
+func (s *sink) connection(own uint64) connection {
+	if own == 0 {
+		return 0
+	}
+	return connection(own<<8 | uint64(s.number))
+}
 
-func (s *sink) Durable() mqtt.Ticket { return s.pipeline.Durable() }
+func (s *sink) Deliver(delivery *input.Delivery) bool {
+	s.enter()
+	defer s.unlock()
+	return s.parts.intake.deliver(s.name, s.connection(delivery.Connection), delivery)
+}
+
+func (s *sink) ConnectionEnded(own uint64, clean bool) {
+	s.enter()
+	defer s.unlock()
+	s.parts.connections.end(s.connection(own), clean)
+}
+
+func (s *sink) ShowFrame(device string, raw []byte, meaning string) {
+	s.enter()
+	defer s.unlock()
+	s.parts.intake.observer.Frame(device, raw, meaning)
+}
+
+func (s *sink) Put(key string, value []byte) {
+	s.enter()
+	defer s.unlock()
+	s.parts.values.put(s.space, key, value)
+}
+
+func (s *sink) Delete(key string) {
+	s.enter()
+	defer s.unlock()
+	s.parts.values.delete(s.space, key)
+}
+
+func (s *sink) Stored() map[string][]byte {
+	s.enter()
+	defer s.unlock()
+	return s.parts.values.all(s.space)
+}
+
+func (s *sink) Hold() input.Ticket {
+	s.sealing.RLock()
+	s.enter()
+	defer s.unlock()
+	s.holding = true
+	return s.parts.outbox.ticket
+}
+
+func (s *sink) Release() {
+	s.mu.Lock()
+	s.holding = false
+	s.mu.Unlock()
+	s.sealing.RUnlock()
+}
 
 func (s *sink) OnDurable(notify func()) {
-	s.pipeline.Update(func(*Tx) { s.pipeline.onDurable = append(s.pipeline.onDurable, notify) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onDurable = append(s.onDurable, notify)
 }
 
-func (s *sink) Stored() (stored map[string][]byte) {
-	s.pipeline.Update(func(tx *Tx) { stored = tx.Stored(s.tx.space) })
-	return stored
-}
-
-type sinkTx struct {
-	*Tx
-	space    Space
-	pipeline *Pipeline
-	before   time.Duration
-}
-
-func (s *sinkTx) Put(key string, value []byte) { s.Tx.Put(s.space, key, value) }
-
-func (s *sinkTx) Delete(key string) { s.Tx.Delete(s.space, key) }
-
-func (s *sinkTx) SessionLost(detail string) {
-	s.Post(message.GatewaySubject, message.DataDropped{Reason: message.DropSessionLost, Detail: detail})
-}
-
-func (s *sinkTx) TooLarge(topic string, size int) {
-	if !s.HasRoom(buffer.ClassInvalid) {
-		s.drop(s.self)
-		return
-	}
-	s.counters.Invalid++
-	s.Post(message.GatewaySubject, message.InvalidMessage{
-		Topic:  topic,
-		Reason: fmt.Sprintf("its %d bytes are over mqtt.subscribe.max_packet_size, so the payload was not read", size),
-	})
-}
+func (s *sink) Now() message.Time { return s.clock().Wall }

@@ -1,186 +1,145 @@
 package pipeline
 
 import (
-	"bytes"
-	"fmt"
-	"strings"
-	"time"
-
-	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 )
 
-// stateVersion is the format of the records under lineageKey, devicePrefix and printsPrefix.
-const stateVersion = 1
+// stateVersion is the format of the records under the keys below.
+const stateVersion = 2
 
-// longAgo is an age at which no live value is current.
-const longAgo = time.Hour
-
-// Keys in the buffer's state.
+// Keys in the buffer's state. Any other key belongs to a Space.
 const (
-	lineageKey   = "lineage"
-	devicePrefix = "d/"
-	printsPrefix = "p/"
+	lineageKey    = "lineage"
+	devicePrefix  = "D/"
+	resendsPrefix = "R/"
+	senderPrefix  = "S/"
 )
 
-// Space is a prefix under which one part of the agent stores values of its own.
-type Space string
+// state knows which of the stored records have changed, and writes those into a commit.
+type state struct {
+	schedule *schedule
 
-// The spaces.
-const (
-	SpaceListener   Space = "l/"
-	SpaceSubscriber Space = "s/"
-	SpaceCommands   Space = "c/"
-)
-
-// lineage names an unbroken history of state. Series ids derive from it, so they all change with it.
-type lineage struct {
-	version uint8
-	name    string
-	source  string
-	// births counts the devices that have been given series.
-	births uint64
-	saved  bool
+	devices []*device
+	// lazyDevices have changes that can wait, whatever is committed before.
+	lazyDevices []*device
+	resends     []*resends
+	deletedKeys []string
+	scratch     []byte
 }
 
-func (l *lineage) code(codec *compact.Codec) {
-	compact.Uint(codec, &l.version)
-	compact.Text(codec, &l.name)
-	compact.Text(codec, &l.source)
-	compact.Uint(codec, &l.births)
-}
-
-// Put stores a copy of value, to be found in Stored after a restart.
-func (tx *Tx) Put(space Space, key string, value []byte) {
-	key = string(space) + key
-	tx.values[key], tx.changedValues[key] = bytes.Clone(value), struct{}{}
-	tx.commitWithin(stateDelay)
-}
-
-// Delete undoes Put.
-func (tx *Tx) Delete(space Space, key string) {
-	key = string(space) + key
-	if _, stored := tx.values[key]; stored {
-		delete(tx.values, key)
-		tx.changedValues[key] = struct{}{}
-		tx.commitWithin(stateDelay)
+// changed has the next commit save the device.
+func (s *state) changed(of *device) {
+	if of.changed {
+		return
 	}
+	of.changed = true
+	s.devices = append(s.devices, of)
+	s.schedule.stateChanged()
+	s.schedule.tickAfter(0)
 }
 
-// Get returns what was Put, or nil. It must not be changed.
-func (tx *Tx) Get(space Space, key string) []byte { return tx.values[string(space)+key] }
+// changedLazily is changed for input that nobody acknowledges.
+func (s *state) changedLazily(of *device) {
+	if of.changedLazily {
+		return
+	}
+	of.changedLazily = true
+	s.lazyDevices = append(s.lazyDevices, of)
+	s.schedule.stateChangedLazily()
+	s.schedule.tickAfter(0)
+}
 
-// Stored returns all that was Put in the space. The values must not be changed.
-func (tx *Tx) Stored(space Space) map[string][]byte {
-	stored := map[string][]byte{}
-	for key, value := range tx.values {
-		if name, inSpace := strings.CutPrefix(key, string(space)); inSpace {
-			stored[name] = value
+func (s *state) resendsChanged(memory *resends) {
+	if memory.listed || !memory.Unsaved() {
+		return
+	}
+	memory.listed = true
+	s.resends = append(s.resends, memory)
+	s.schedule.stateChanged()
+}
+
+// forget has the next commit delete the device's records. Nothing is saved for it from then on.
+func (s *state) forget(gone *device) {
+	s.delete(gone.stateKey)
+	gone.stateKey = ""
+	s.forgetResends(&gone.resends)
+}
+
+func (s *state) forgetResends(memory *resends) {
+	s.delete(memory.key)
+	memory.key = ""
+}
+
+func (s *state) delete(key string) {
+	s.deletedKeys = append(s.deletedKeys, key)
+	s.schedule.stateChanged()
+}
+
+// saveChanges adds what has changed to the batch.
+func (s *state) saveChanges(batch *buffer.Batch, withLazy bool) {
+	for _, key := range s.deletedKeys {
+		batch.Delete(key)
+	}
+	s.deletedKeys = nil
+	for _, each := range s.devices {
+		s.saveDevice(batch, each)
+	}
+	s.devices = emptied(s.devices)
+	if withLazy {
+		s.saveLazyDevices(batch)
+	}
+	for _, memory := range s.resends {
+		memory.listed = false
+		if memory.key != "" && memory.Unsaved() {
+			s.scratch = memory.AppendChunk(s.scratch[:0])
+			batch.Append(memory.key, s.scratch)
 		}
 	}
-	return stored
+	s.resends = emptied(s.resends)
 }
 
-// seal adds the changed state, or for a snapshot all of it, to the open batch, and opens next.
-func (tx *Tx) seal(next *buffer.Batch, snapshot bool) (*buffer.Batch, mqtt.Ticket) {
-	if snapshot {
-		tx.batch.MarkSnapshot()
-		tx.lineage.saved = false
-		for _, device := range tx.devices {
-			tx.changed(device)
-		}
-		for key := range tx.values {
-			tx.changedValues[key] = struct{}{}
+func (s *state) saveLazyDevices(batch *buffer.Batch) {
+	for _, each := range s.lazyDevices {
+		if each.changedLazily {
+			s.saveDevice(batch, each)
 		}
 	}
-	if tx.now.Mono+messageDelay >= tx.driftDue {
-		tx.settleDrift()
-	}
-	if !tx.lineage.saved {
-		codec := compact.Writer(tx.scratch[:0])
-		tx.lineage.code(&codec)
-		tx.batch.Put(lineageKey, codec.Data())
-		tx.lineage.saved = true
-	}
-	for _, id := range tx.forgotten {
-		tx.batch.Delete(devicePrefix + id)
-		tx.batch.Delete(printsPrefix + id)
-	}
-	for _, device := range tx.changedDevices {
-		if tx.devices[device.id] == device {
-			tx.saveDevice(device, snapshot)
-		}
-	}
-	for key := range tx.changedValues {
-		if value, stored := tx.values[key]; stored {
-			tx.batch.Put(key, value)
-		} else {
-			tx.batch.Delete(key)
-		}
-	}
-	clear(tx.changedValues)
-	clear(tx.changedDevices)
-	tx.changedDevices, tx.forgotten = tx.changedDevices[:0], nil
-
-	sealed, ticket := tx.batch, tx.ticket
-	tx.batch, tx.ticket, tx.commitDue = next, ticket+1, tx.driftDue
-	return sealed, ticket
+	s.lazyDevices = emptied(s.lazyDevices)
 }
 
-func (tx *Tx) saveDevice(device *device, snapshot bool) {
-	codec := compact.Writer(tx.scratch[:0])
-	device.code(&codec, nil)
-	tx.scratch = device.reducer.AppendState(codec.Data())
-	tx.batch.Put(device.stateKey, tx.scratch)
-
-	memory := &device.resends
-	if snapshot {
-		memory.unsaved = len(memory.prints)
+func (s *state) saveDevice(batch *buffer.Batch, saved *device) {
+	saved.changed, saved.changedLazily = false, false
+	if saved.stateKey == "" {
+		return
 	}
-	if memory.unsaved > 0 {
-		tx.scratch = appendChunk(tx.scratch[:0], memory.newestPrints(memory.unsaved))
-		tx.batch.Append(device.printsKey, tx.scratch)
-	}
-	memory.unsaved, device.changed = 0, false
-	tx.tickFor(device)
+	codec := compact.Writer(s.scratch[:0])
+	saved.code(&codec, 0)
+	s.scratch = saved.reducer.AppendState(codec.Data())
+	batch.Put(saved.stateKey, s.scratch)
+	saved.askForTick(s.schedule)
 }
 
-func (tx *Tx) restore(recovered buffer.Recovered) error {
-	codec := compact.Reader(recovered.State[lineageKey])
-	tx.lineage.code(&codec)
-	if tx.lineage.version > stateVersion {
-		return fmt.Errorf("the stored state has format %d, and this version reads up to %d: install the newer version again",
-			tx.lineage.version, stateVersion)
+// saveWhole adds a memory to a snapshot.
+func (s *state) saveWhole(batch *buffer.Batch, memory *resends) {
+	if !memory.IsEmpty() {
+		s.scratch = memory.AppendWhole(s.scratch[:0])
+		batch.Put(memory.key, s.scratch)
 	}
-	// Stale numbers would be given out a second time, so after damage every series starts anew.
-	unbroken := codec.Err() == nil && !recovered.StateDamaged && tx.lineage.source == tx.gateway.Source()
-	if !unbroken {
-		tx.lineage = lineage{version: stateVersion, name: randomName(), source: tx.gateway.Source()}
+}
+
+func (s *state) saveLineage(batch *buffer.Batch, of *lineage) {
+	if of.saved {
+		return
 	}
-	for key, value := range recovered.State {
-		if id, isDevice := strings.CutPrefix(key, devicePrefix); isDevice {
-			device, err := tx.restoreDevice(id, value, recovered.State[printsPrefix+id])
-			if err != nil {
-				return fmt.Errorf("restore the state of device %q: %w", id, err)
-			}
-			if !unbroken {
-				tx.startSeries(device)
-			}
-		} else if key != lineageKey && !strings.HasPrefix(key, printsPrefix) {
-			tx.values[key] = bytes.Clone(value)
-		}
-	}
-	if tx.self = tx.devices[message.GatewaySubject]; tx.self == nil {
-		tx.self = tx.create(message.GatewaySubject, "")
-	}
-	for _, device := range tx.devices {
-		device.reducer.SendOverdueLive(tx.now, device.emit)
-	}
-	if tx.liveSince != never {
-		tx.liveSince -= longAgo
-	}
-	tx.commitWithin(0)
-	return nil
+	codec := compact.Writer(s.scratch[:0])
+	of.code(&codec)
+	batch.Put(lineageKey, codec.Data())
+	of.saved = true
+}
+
+// emptied keeps a list's memory, but nothing that it points to.
+func emptied[T any](list []*T) []*T {
+	clear(list)
+	return list[:0]
 }

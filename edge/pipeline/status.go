@@ -12,6 +12,16 @@ import (
 // stuckCommit is how long a commit may take before that is reported as a problem.
 const stuckCommit = 5 * time.Second
 
+// copiedFolderShown is for how long a copied folder is a problem.
+const copiedFolderShown = 24 * time.Hour
+
+var copiedFolder = message.Problem{
+	Code: "data_dir_copied",
+	Text: "The data folder is a copy. If it is older than what this gateway last sent, some minutes and meter readings count twice.",
+	NextStep: "If you only moved the folder, nothing is wrong. If you restored a backup or an image, run " +
+		"`weighbridge-backend history verify`, which names what was sent twice. A restart clears this notice.",
+}
+
 // Counters count from the start of the process.
 type Counters struct {
 	Samples   uint64 `json:"samples"`
@@ -24,6 +34,8 @@ type Counters struct {
 	Stalls uint64 `json:"stalls"`
 	// Unstorable counts what was dropped for lack of room, and reported in DATA_DROPPED.
 	Unstorable uint64 `json:"unstorable"`
+	// Missing counts the numbers in devices' seq that never arrived, as reported in DATA_DROPPED.
+	Missing uint64 `json:"missing"`
 	// UnmatchedReplies answered no command that was still waiting.
 	UnmatchedReplies uint64 `json:"unmatched_replies"`
 }
@@ -39,77 +51,99 @@ type Status struct {
 
 // Status is cheap, whatever the number of devices.
 func (p *Pipeline) Status() (status Status) {
-	p.Update(func(tx *Tx) {
-		status = Status{Counters: tx.counters, Devices: len(tx.devices) - 1}
-		if p.commitErr != nil {
-			status.Problems = append(status.Problems, message.Problem{
-				Code:     "buffer_unwritable",
-				Text:     fmt.Sprintf("Nothing can be stored, so nothing is acknowledged: %v.", p.commitErr),
-				NextStep: "Free some space on the disk of data_dir, or check it for faults. Work resumes by itself.",
-			})
-		} else if status.DiskWait = max(tx.now.Mono-p.busySince, 0); status.DiskWait > stuckCommit {
-			status.Problems = append(status.Problems, message.Problem{
-				Code:     "disk_stuck",
-				Text:     fmt.Sprintf("The disk has not finished a write for %s.", status.DiskWait.Round(time.Second)),
-				NextStep: "Look for storage errors in dmesg, and replace the card or drive if there are any.",
-			})
+	p.update(func() {
+		now := p.parts.schedule.now
+		status = Status{Counters: p.parts.counters, Devices: p.parts.devices.count()}
+		if p.commitErr == nil {
+			status.DiskWait = max(now.Mono-p.busySince, 0)
 		}
-		if !tx.now.Wall.Believable() {
-			status.Problems = append(status.Problems, message.Problem{
-				Code:     "clock_unset",
-				Text:     fmt.Sprintf("The gateway's clock shows %s, so the times that it gives are flagged.", tx.now.Wall),
-				NextStep: "Set the clock, and turn on time synchronisation with: timedatectl set-ntp true",
-			})
-		}
+		status.Problems = p.problemsLocked(now, status.DiskWait)
 	})
 	return status
+}
+
+func (p *Pipeline) problemsLocked(now message.Instant, diskWait time.Duration) (problems []message.Problem) {
+	if p.commitErr != nil {
+		problems = append(problems, message.Problem{
+			Code:     "buffer_unwritable",
+			Text:     fmt.Sprintf("Nothing can be stored, so nothing is acknowledged: %v.", p.commitErr),
+			NextStep: "Free some space on the disk of data_dir, or check it for faults. Work resumes by itself.",
+		})
+	}
+	if diskWait > stuckCommit {
+		problems = append(problems, message.Problem{
+			Code:     "disk_stuck",
+			Text:     fmt.Sprintf("The disk has not finished a write for %s.", diskWait.Round(time.Second)),
+			NextStep: "Look for storage errors in dmesg, and replace the card or drive if there are any.",
+		})
+	}
+	if !now.Wall.Believable() {
+		problems = append(problems, message.Problem{
+			Code:     "clock_unset",
+			Text:     fmt.Sprintf("The gateway's clock shows %s, so the times that it gives are flagged.", now.Wall),
+			NextStep: "Set the clock, and turn on time synchronisation with: timedatectl set-ntp true",
+		})
+	}
+	if p.copied && now.Mono < copiedFolderShown {
+		problems = append(problems, copiedFolder)
+	}
+	return problems
 }
 
 // DeviceStatus is a snapshot of one device. Its counters count from the start of the process.
 type DeviceStatus struct {
 	ID string `json:"id"`
 	message.DeviceState
+	// Scale is set for a device that the gateway reads itself.
 	Scale bool `json:"scale"`
 	// Rate is its usual number of samples a second.
 	Rate    float64 `json:"rate"`
 	Samples uint64  `json:"samples"`
 	Invalid uint64  `json:"invalid"`
+	// LastInvalid is why its last unreadable message was so, and InvalidAt when that came.
+	LastInvalid string       `json:"lastinvalid,omitempty"`
+	InvalidAt   message.Time `json:"invalidat,omitempty"`
 }
 
 // Devices lists every device that was heard or that the config names, by id.
-func (p *Pipeline) Devices() (devices []DeviceStatus) {
-	p.Update(func(tx *Tx) {
-		for id := range tx.plan.Declared {
-			tx.known(id)
+func (p *Pipeline) Devices() (all []DeviceStatus) {
+	p.update(func() {
+		devices := p.parts.devices
+		for id := range devices.plan.Declared {
+			devices.known(id)
 		}
-		devices = make([]DeviceStatus, 0, len(tx.devices))
-		for _, device := range tx.devices {
-			if device != tx.self {
-				devices = append(devices, tx.statusOf(device))
+		all = make([]DeviceStatus, 0, devices.count())
+		for _, each := range devices.byID {
+			if each != devices.self {
+				all = append(all, each.status(p.parts.schedule.now))
 			}
 		}
 	})
-	slices.SortFunc(devices, func(a, b DeviceStatus) int { return cmp.Compare(a.ID, b.ID) })
-	return devices
+	slices.SortFunc(all, func(a, b DeviceStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return all
 }
 
-func (tx *Tx) statusOf(device *device) DeviceStatus {
+func (d *device) status(now message.Instant) DeviceStatus {
 	return DeviceStatus{
-		ID:          device.id,
-		DeviceState: device.reducer.State(tx.now),
-		Scale:       tx.plan.Scales[device.id],
-		Rate:        device.reducer.Rate(),
-		Samples:     device.samples,
-		Invalid:     device.invalid,
+		ID:          d.id,
+		DeviceState: d.reducer.State(now),
+		Scale:       d.owner != "",
+		Rate:        d.reducer.Rate(),
+		Samples:     d.samples,
+		Invalid:     d.invalid,
+		LastInvalid: d.lastInvalid,
+		InvalidAt:   d.invalidAt,
 	}
 }
 
 // Watch turns on or off the Observer's view of a device's samples and payloads, and gives its status.
 func (p *Pipeline) Watch(id string, on bool) (status DeviceStatus, known bool) {
 	p.Update(func(tx *Tx) {
-		if known = tx.Knows(id); known {
-			tx.devices[id].watched = on
-			status = tx.statusOf(tx.devices[id])
+		known = tx.Knows(id)
+		if known {
+			watched := p.parts.devices.byID[id]
+			watched.watched = on
+			status = watched.status(tx.Now())
 		}
 	})
 	return status, known

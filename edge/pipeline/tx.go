@@ -1,111 +1,93 @@
 package pipeline
 
 import (
-	"crypto/rand"
+	"bytes"
+	"fmt"
 	"strings"
-	"time"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 )
 
-// maxOpenBatch bounds the messages that wait in memory for a commit. Each class of input stops at
-// its own fraction of it, so that a flood of one cannot stall the others.
-const maxOpenBatch = 4 << 20
-
-// Tx is the pipeline's state as seen under its lock. What one Update changes through it reaches
+// Tx is what commands may do under the pipeline's lock. What one Update changes through it reaches
 // the disk together or not at all.
-type Tx struct {
-	gateway  message.Gateway
-	buffer   *buffer.Buffer
-	observer Observer
-	uplinkUp func() bool
-	problem  *logonce.Log
-	plan     Plan
-	onReply  func(*Tx, string, message.CommandResult) bool
-
-	now message.Instant
-	// eventDelay is how long an event made by the current input may wait for its commit.
-	eventDelay time.Duration
-
-	// ticket names the commit that batch will become.
-	ticket             mqtt.Ticket
-	batch              *buffer.Batch
-	commitDue, tickDue time.Duration
-	// liveSince is when the oldest live value in batch was made, or never.
-	liveSince time.Duration
-
-	lineage lineage
-	devices map[string]*device
-	// self stands for the gateway in messages that are about no device.
-	self           *device
-	changedDevices []*device
-	// drifting devices have changes that can wait until driftDue, whatever is committed before.
-	drifting  []*device
-	driftDue  time.Duration
-	forgotten []string
-	lastSweep time.Duration
-	// users has the devices that last used each connection.
-	users map[uint64][]*device
-	// held has the connections whose next publish is waiting for room.
-	held map[uint64]bool
-	// hasDrops is set while some device has drops that are not yet reported.
-	hasDrops       bool
-	nextDropReport time.Duration
-
-	values        map[string][]byte
-	changedValues map[string]struct{}
-
-	mint     mint
-	counters Counters
-	scratch  []byte
-}
-
-func newTx(options Options, problem *logonce.Log) Tx {
-	return Tx{
-		gateway:       options.Gateway,
-		buffer:        options.Buffer,
-		observer:      options.Observer,
-		uplinkUp:      options.UplinkUp,
-		problem:       problem,
-		plan:          options.Plan,
-		ticket:        1,
-		batch:         new(buffer.Batch),
-		commitDue:     never,
-		tickDue:       never,
-		liveSince:     never,
-		driftDue:      never,
-		lastSweep:     -sweepInterval,
-		devices:       map[string]*device{},
-		users:         map[uint64][]*device{},
-		held:          map[uint64]bool{},
-		values:        map[string][]byte{},
-		changedValues: map[string]struct{}{},
-		mint:          newMint(options.Gateway),
-	}
-}
+type Tx struct{ parts *parts }
 
 // Now is the time of this Update.
-func (tx *Tx) Now() message.Instant { return tx.now }
+func (tx *Tx) Now() message.Instant { return tx.parts.schedule.now }
 
 // HasRoom reports whether input of that class can be stored now.
-func (tx *Tx) HasRoom(class buffer.Class) bool {
-	limit := maxOpenBatch / 4
-	switch class {
-	case buffer.ClassReserve:
-		limit = maxOpenBatch
-	case buffer.ClassSamples:
-		limit = maxOpenBatch * 3 / 4
-	default:
-	}
-	return tx.batch.Size() < limit && tx.buffer.HasRoom(class)
+func (tx *Tx) HasRoom(class buffer.Class) bool { return tx.parts.outbox.hasRoom(class) }
+
+// Knows reports whether the device was ever heard, or is named in the config.
+func (tx *Tx) Knows(id string) bool {
+	return id != message.GatewaySubject && tx.parts.devices.known(id) != nil
 }
 
-func (tx *Tx) commitWithin(delay time.Duration) { tx.commitDue = min(tx.commitDue, tx.now.Mono+delay) }
+// Admit makes a device known that has not been heard yet. It fails at the limit of devices.
+func (tx *Tx) Admit(id string) error {
+	if tx.Knows(id) {
+		return nil
+	}
+	if !isDeviceID(id) {
+		return fmt.Errorf("%.100q cannot be the id of a device", id)
+	}
+	_, err := tx.parts.devices.admit(id, "", "")
+	return err
+}
 
-func (tx *Tx) nextWork() time.Duration { return min(tx.commitDue, tx.tickDue) }
+// IsPolled reports whether the gateway reads the device itself, as it does a serial scale.
+func (tx *Tx) IsPolled(id string) bool { return tx.parts.devices.plan.Owners[id] != "" }
 
-// randomName gives 80 random bits as 16 letters and digits.
-func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+// Steer lets a command act on a device's reducer. It reports false for a device that it does not know.
+func (tx *Tx) Steer(id string, act func(*aggregate.Device, aggregate.Emit)) bool {
+	if !tx.Knows(id) {
+		return false
+	}
+	steered := tx.parts.devices.byID[id]
+	tx.parts.state.changed(steered)
+	act(steered.reducer, steered.emit)
+	return true
+}
+
+// OnReply sets who takes the replies of devices, within the Update that acknowledges them.
+// take reports whether a command was waiting for that reply.
+func (tx *Tx) OnReply(take func(tx *Tx, device string, reply message.CommandResult) bool) {
+	tx.parts.intake.onReply = func(device string, reply message.CommandResult) bool { return take(tx, device, reply) }
+}
+
+// Post adds a message about a device, and returns it with a body that is valid until the next
+// message is made. For a device that the gateway does not know, it is a series by itself.
+func (tx *Tx) Post(id string, data message.Data) message.Parcel {
+	return tx.parts.reporter.postNow(id, data)
+}
+
+// Unstored makes a message that belongs to no series and that the caller sends by itself.
+func (tx *Tx) Unstored(subject string, data message.Data) (message.Parcel, error) {
+	mint := &tx.parts.outbox.mint
+	envelope := mint.envelope(subject, message.Fact{Time: tx.Now().Wall, Data: data})
+	parcel, err := mint.parcel(&envelope, data)
+	parcel.Body = bytes.Clone(parcel.Body)
+	return parcel, err
+}
+
+// Put stores a copy of value, to be found in Stored after a restart.
+func (tx *Tx) Put(space Space, key string, value []byte) { tx.parts.values.put(space, key, value) }
+
+// Delete undoes Put.
+func (tx *Tx) Delete(space Space, key string) { tx.parts.values.delete(space, key) }
+
+// Get returns what was Put, or nil. It must not be changed.
+func (tx *Tx) Get(space Space, key string) []byte { return tx.parts.values.byKey[string(space)+key] }
+
+// Stored returns all that was Put in the space. The values must not be changed.
+func (tx *Tx) Stored(space Space) map[string][]byte { return tx.parts.values.all(space) }
+
+// isDeviceID reports whether text can name a device.
+func isDeviceID(text string) bool {
+	fits := text != "" && len(message.EscapeLevel(text)) <= message.MaxDeviceBytes
+	return fits && text != message.GatewaySubject && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
+}

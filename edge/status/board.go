@@ -11,14 +11,12 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/commands"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/listener"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/subscriber"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/command"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
-	"github.com/weighbridge-io/weighbridge/scales"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 )
 
 const (
@@ -31,21 +29,19 @@ const (
 	stuckAfter = 2 * time.Minute
 )
 
-// Parts are what a Board looks at. Listener and Subscriber may be nil.
+// Parts are what a Board looks at.
 type Parts struct {
 	Gateway message.Gateway
 	Version string
 
 	// Feed must be the Pipeline's Observer, or be called by it.
-	Feed       *Feed
-	Pipeline   *pipeline.Pipeline
-	Buffer     *buffer.Buffer
-	Uplink     *uplink.Uplink
-	Receiver   *commands.Receiver
-	Runner     *command.Runner
-	Fleet      *scales.Fleet
-	Listener   *listener.Listener
-	Subscriber *subscriber.Subscriber
+	Feed     *Feed
+	Pipeline *pipeline.Pipeline
+	Buffer   *buffer.Buffer
+	Uplink   *uplink.Uplink
+	Receiver *commands.Receiver
+	Runner   *command.Runner
+	Sources  source.List
 }
 
 // Board gathers the parts' own snapshots. It is safe for concurrent use.
@@ -113,7 +109,7 @@ func (b *Board) Run(ctx context.Context) error {
 
 // progress changes whenever a commit ends.
 type progress struct {
-	durable mqtt.Ticket
+	durable input.Ticket
 	failed  uint64
 }
 
@@ -125,7 +121,7 @@ func (b *Board) checkProgress(before progress, report *Report) progress {
 	if now != before {
 		b.progressed.Store(int64(b.uptime()))
 	} else {
-		line.Commit(line.Update(func(*pipeline.Tx) {}), 0)
+		line.Await(line.Update(func(*pipeline.Tx) {}), 0)
 	}
 	return now
 }

@@ -3,7 +3,9 @@ package status
 import (
 	"cmp"
 	"io"
+	"maps"
 	"runtime"
+	"slices"
 
 	"github.com/VictoriaMetrics/metrics"
 
@@ -12,7 +14,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
-	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // WriteMetrics writes every metric in Prometheus's text format.
@@ -31,8 +32,8 @@ func (b *Board) WriteMetrics(to io.Writer) error {
 	out.drops(report)
 	out.buffer(report)
 	out.uplink(report)
-	out.mqtt(report)
-	out.devices(b.parts.Pipeline.Devices(), report.Scales)
+	b.parts.Sources.WriteMetrics(out.Writer)
+	out.devices(b.parts.Pipeline.Devices())
 	metrics.WriteProcMetrics(out)
 	metrics.WriteFDMetrics(out)
 	return out.Flush()
@@ -45,6 +46,7 @@ func (e scrape) input(report *Report) {
 	e.Family("forwarded_total", "MQTT messages stored to be forwarded.").Count(input.Forwarded)
 	e.Family("invalid_total", "Messages that could not be read, and went to weighbridge.invalid.").Count(input.Invalid)
 	e.Family("resends_total", "Resent messages that were recognised and not counted again.").Count(input.Resends)
+	e.Family("missing_total", "Messages that a device numbered, and that never arrived.").Count(input.Missing)
 	e.Family("stalls_total", "Times that a publish had to wait for room.").Count(input.Stalls)
 	e.Family("commands_consuming", "1 while commands from RabbitMQ can arrive.").Flag(report.Commands.Consuming)
 	e.Family("commands_received_total", "Commands delivered by RabbitMQ.").Count(report.Commands.Received)
@@ -61,11 +63,8 @@ func (e scrape) drops(report *Report) {
 	stored := report.Buffer
 	e.CountAll(map[string]uint64{"shed": stored.Shed, "damaged": stored.Damaged, "discarded": stored.Discarded}, "part", "buffer", "reason")
 	e.CountAll(report.Uplink.DroppedNow, "part", "unbuffered", "reason")
-	if report.Listener != nil {
-		e.CountAll(report.Listener.Dropped, "part", "listener", "reason")
-	}
-	if from := report.Subscriber; from != nil {
-		e.CountAll(map[string]uint64{"too_large": from.TooLarge, "session_lost": from.SessionsLost, "ignored": from.Ignored}, "part", "subscriber", "reason")
+	for _, name := range slices.Sorted(maps.Keys(report.Dropped)) {
+		e.CountAll(report.Dropped[name], "part", name, "reason")
 	}
 }
 
@@ -108,28 +107,7 @@ func (e scrape) uplink(report *Report) {
 	e.CountAll(map[string]uint64{"nacked": link.Nacked, "returned": link.Returned, "set_aside": link.SetAside}, "reason")
 }
 
-func (e scrape) mqtt(report *Report) {
-	if own := report.Listener; own != nil {
-		e.Family("mqtt_connections", "Open MQTT connections.").Add(float64(own.Connections))
-		e.Family("mqtt_stalled_connections", "MQTT connections that wait for room in the buffer.").Add(float64(own.Stalled))
-		e.Family("mqtt_sessions", "MQTT sessions.").Add(float64(own.Sessions))
-		e.Family("mqtt_subscriptions", "MQTT subscriptions.").Add(float64(own.Subscriptions))
-		e.Family("mqtt_retained_bytes", "Size of the retained messages.").Add(float64(own.RetainedBytes))
-		e.Family("mqtt_queued_bytes", "Size of what waits for local subscribers.").Add(float64(own.QueuedBytes))
-		e.Family("mqtt_accepted_total", "MQTT connections that logged in.").Count(own.Accepted)
-		e.Family("mqtt_received_total", "Publishes taken by the listener.").Count(own.Received)
-		e.Family("mqtt_delivered_total", "Publishes sent to local subscribers.").Count(own.Delivered)
-		e.Family("mqtt_closed_total", "MQTT connections that the agent refused or ended, by reason.").CountAll(own.Closed, "reason")
-	}
-	if from := report.Subscriber; from != nil {
-		e.Family("subscriber_up", "1 while subscribed to the other broker.").Flag(from.Connected)
-		e.Family("subscriber_stalled", "1 while the subscriber waits for room in the buffer.").Flag(from.Stalled)
-		e.Family("subscriber_connects_total", "Connections made to the other broker.").Count(from.Connects)
-		e.Family("subscriber_received_total", "Messages from the other broker.").Count(from.Received)
-	}
-}
-
-func (e scrape) devices(all []pipeline.DeviceStatus, links []scales.Status) {
+func (e scrape) devices(all []pipeline.DeviceStatus) {
 	var connected uint64
 	e.Family("device_connected", "1 while the device is heard.")
 	for i := range all {
@@ -150,19 +128,6 @@ func (e scrape) devices(all []pipeline.DeviceStatus, links []scales.Status) {
 	}
 	e.Family("devices", "Devices that were heard, or that the config names.").Add(float64(len(all)))
 	e.Family("devices_connected", "Devices that are heard now.").Count(connected)
-	e.Family("scale_connected", "1 while the serial scale answers.")
-	for _, link := range links {
-		e.Flag(link.Connected, "device", link.ID)
-	}
-	perScale := func(name, help string, value func(scales.Status) uint64) {
-		e.Family(name, help)
-		for _, link := range links {
-			e.Count(value(link), "device", link.ID)
-		}
-	}
-	perScale("scale_frames_total", "Frames read.", func(s scales.Status) uint64 { return s.Frames })
-	perScale("scale_invalid_frames_total", "Frames dropped as noise, cut or damaged.", func(s scales.Status) uint64 { return s.InvalidFrames })
-	perScale("scale_disconnects_total", "Times that the serial scale was lost.", func(s scales.Status) uint64 { return s.Disconnects })
 }
 
 // scrape is the gateway's metrics, part by part.

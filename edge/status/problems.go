@@ -14,23 +14,10 @@ const farBehind = 5 * time.Minute
 // problemsOf lists every part's problems, the gravest parts first. A code that an earlier part has
 // given is left out: when RabbitMQ is down, each connection to it says so.
 func problemsOf(report *Report) []message.Problem {
-	var ofScales, ofListener, ofSubscriber []message.Problem
-	for _, scale := range report.Scales {
-		for _, problem := range scale.Problems {
-			problem.Text = "Scale " + scale.ID + ": " + problem.Text
-			ofScales = append(ofScales, problem)
-		}
-	}
-	if report.Listener != nil {
-		ofListener = report.Listener.Problems
-	}
-	if report.Subscriber != nil {
-		ofSubscriber = report.Subscriber.Problems
-	}
 	all := []message.Problem{}
 	for _, part := range [][]message.Problem{
 		report.Input.Problems, report.Buffer.Problems, report.Uplink.Problems, report.Commands.Problems,
-		ofSubscriber, ofScales, ofListener, ownProblems(report),
+		report.Status.Problems, ownProblems(report),
 	} {
 		earlier := all
 		for _, problem := range part {

@@ -9,11 +9,10 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/commands"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/listener"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/subscriber"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
@@ -38,14 +37,12 @@ type Report struct {
 	Problems []message.Problem `json:"problems"`
 	Trend    Trend             `json:"trend"`
 
-	Input      pipeline.Status           `json:"input"`
-	Buffer     buffer.Stats              `json:"buffer"`
-	Uplink     uplink.Status             `json:"uplink"`
-	Commands   commands.Status           `json:"commands"`
-	Results    map[message.Status]uint64 `json:"results"`
-	Scales     []scales.Status           `json:"scales"`
-	Listener   *listener.Stats           `json:"listener,omitempty"`
-	Subscriber *subscriber.Status        `json:"subscriber,omitempty"`
+	Input    pipeline.Status           `json:"input"`
+	Buffer   buffer.Stats              `json:"buffer"`
+	Uplink   uplink.Status             `json:"uplink"`
+	Commands commands.Status           `json:"commands"`
+	Results  map[message.Status]uint64 `json:"results"`
+	source.Status
 
 	// Connected counts among all devices, and Found those that match the query.
 	Connected int `json:"connected"`
@@ -93,7 +90,7 @@ func (b *Board) Report(query Query) *Report {
 	report.Found = len(troubled) + len(sound)
 	report.Devices = make([]Device, min(max(query.Devices, 0), report.Found))
 	for i, device := range slices.Concat(troubled, sound)[:len(report.Devices)] {
-		report.Devices[i] = deviceOf(device, report.Scales)
+		report.Devices[i] = deviceOf(device, report.Links)
 	}
 	report.Events, report.Invalid = b.parts.Feed.recent(query.Events)
 	return report
@@ -106,13 +103,7 @@ func (b *Board) summary() *Report {
 		Site: parts.Gateway.Site, Gateway: parts.Gateway.Name, Version: parts.Version,
 		Time: message.TimeOf(now.Truncate(time.Millisecond)), UptimeSeconds: int64(b.uptime().Seconds()), Healthy: b.Healthy(),
 		Input: parts.Pipeline.Status(), Buffer: parts.Buffer.Stats(), Uplink: parts.Uplink.Status(),
-		Commands: parts.Receiver.Status(), Results: parts.Runner.Results(), Scales: parts.Fleet.Status(),
-	}
-	if parts.Listener != nil {
-		report.Listener = new(parts.Listener.Stats())
-	}
-	if parts.Subscriber != nil {
-		report.Subscriber = new(parts.Subscriber.Status())
+		Commands: parts.Receiver.Status(), Results: parts.Runner.Results(), Status: parts.Sources.Status(),
 	}
 	b.mu.Lock()
 	report.Trend = b.history.trend(report, markOf(report, b.uptime()))

@@ -20,8 +20,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/command"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
-	"github.com/weighbridge-io/weighbridge/scales"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 )
 
 // newBoard has real parts, of which none runs. Its devices are d0 to d9.
@@ -43,7 +44,6 @@ func newBoard(t *testing.T) *Board {
 	if parts.Runner, err = command.New(command.Options{Pipeline: parts.Pipeline}); err != nil {
 		t.Fatal(err)
 	}
-	parts.Fleet = scales.NewFleet(parts.Pipeline.Scales(), log)
 	return NewBoard(parts)
 }
 
@@ -90,8 +90,10 @@ func TestWatchesAreBoundedAndEndByThemselves(t *testing.T) {
 				t.Fatalf("watch %d: %v", i, err)
 			}
 		}
+		sink := board.parts.Pipeline.Sink("test", "t/")
 		for i := range int64(keptPoints + 5) {
-			board.parts.Pipeline.Scales().Sample("d0", &message.Sample{Channels: []message.Channel{{Name: "weight", Value: message.Decimal{Coef: i}}}})
+			sample := message.Sample{Channels: []message.Channel{{Name: "weight", Value: message.Decimal{Coef: i}}}}
+			sink.Deliver(&input.Delivery{Inputs: []input.Input{{Device: "d0", Samples: []message.Sample{sample}}}})
 		}
 		trace, _ := board.Watch(Look{Device: "d0"})
 		if len(trace.Values) != keptPoints || trace.Values[0].String() != "5" {
@@ -151,10 +153,10 @@ func TestForecasts(t *testing.T) {
 }
 
 func TestOneCodeShowsOnceButEachScaleShows(t *testing.T) {
-	down, silent := []message.Problem{{Code: "down", Text: "down"}}, []message.Problem{{Code: "silent", Text: "silent"}}
+	down := []message.Problem{{Code: "down", Text: "down"}}
 	got := problemsOf(&Report{
 		Healthy: true, Uplink: uplink.Status{Problems: down}, Commands: commands.Status{Problems: down},
-		Scales: []scales.Status{{ID: "a", Problems: silent}, {ID: "b", Problems: silent}},
+		Status: source.Status{Problems: []message.Problem{{Code: "scale_silent", Text: "Scale a: silent"}, {Code: "scale_silent", Text: "Scale b: silent"}}},
 	})
 	if len(got) != 3 || got[2].Text != "Scale b: silent" {
 		t.Errorf("got %v", got)

@@ -101,13 +101,13 @@ func (b *Board) Watch(look Look) (*Trace, error) {
 		b.setWatched(look.Device, b.parts.Feed.isWatched(look.Device))
 		return nil, err
 	}
-	trace.Device, trace.Unit = deviceOf(&state, b.parts.Fleet.Status()), state.UnitOf(look.Channel)
+	trace.Device, trace.Unit = deviceOf(&state, b.parts.Sources.Status().Links), state.UnitOf(look.Channel)
 	return trace, nil
 }
 
 func (b *Board) setWatched(device string, on bool) (state pipeline.DeviceStatus, known bool) {
 	if state, known = b.parts.Pipeline.Watch(device, on); known {
-		b.parts.Fleet.Watch(device, on)
+		b.parts.Sources.Watch(device, on)
 	}
 	return state, known
 }

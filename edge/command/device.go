@@ -3,11 +3,9 @@ package command
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
@@ -19,30 +17,23 @@ const (
 	longestReply = time.Minute
 )
 
-// deviceCommand is what an MQTT device receives.
-type deviceCommand struct {
-	ID         string          `json:"id"`
-	Type       message.Type    `json:"type"`
-	Data       json.RawMessage `json:"data"`
-	ExpiryTime message.Time    `json:"expirytime"`
-}
-
-// askDevice sends a command to an MQTT device while fresh lasts, and waits for takeReply to finish
-// it. It returns the result that applies if that does not happen.
+// askDevice offers a command to the sources while fresh lasts. If the answer is to come as an input, it
+// waits for takeReply to finish the job, and returns the result that applies if that does not happen.
 func (r *Runner) askDevice(ctx, fresh context.Context, next *job, known bool) message.CommandResult {
-	payload, err := json.Marshal(forDevice(next.request.Command))
-	if err != nil {
-		return message.Rejected("its data is not JSON")
-	}
-	for !r.offer(fresh, next, payload) {
+	result, sent := r.offer(fresh, next)
+	for !sent {
 		if !known {
 			return unknownDevice(next.device)
 		}
 		select {
 		case <-time.After(offerInterval):
 		case <-fresh.Done():
-			return unsent(fresh, "the device did not listen on "+mqtt.CommandTopic(next.device)+" in time")
+			return unsent(fresh, "the device did not listen on its command topic in time")
 		}
+		result, sent = r.offer(fresh, next)
+	}
+	if result != nil {
+		return *result
 	}
 	select {
 	case <-next.finished:
@@ -53,25 +44,9 @@ func (r *Runner) askDevice(ctx, fresh context.Context, next *job, known bool) me
 	return message.Unknown("the device did not answer")
 }
 
-func forDevice(command message.Command) deviceCommand {
-	if command.ExpiryTime == 0 {
-		command.ExpiryTime = command.Time.Add(message.DefaultCommandLife)
-	}
-	if len(command.Data) == 0 {
-		command.Data = json.RawMessage("{}")
-	}
-	return deviceCommand{ID: command.ID, Type: command.Type, Data: command.Data, ExpiryTime: command.ExpiryTime}
-}
-
-// offer reports whether the command may have left for the device.
-func (r *Runner) offer(fresh context.Context, next *job, payload []byte) bool {
+func (r *Runner) offer(fresh context.Context, next *job) (result *message.CommandResult, sent bool) {
 	r.adjusting(next)
-	for _, outlet := range r.options.Outlets {
-		if fresh.Err() == nil && !errors.Is(outlet.SendCommand(fresh, next.device, payload), mqtt.ErrNotSent) {
-			return true
-		}
-	}
-	return false
+	return r.options.Sources.Command(fresh, next.device, next.request.Command)
 }
 
 // takeReply finishes the command that a device answered, in the commit that acknowledges the answer.

@@ -1,0 +1,146 @@
+package pipeline
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/aggregate"
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+const (
+	// At the limit of devices, those silent for forgetAfter make room for new ones.
+	forgetAfter = time.Hour
+	// sweepPause follows a search for room that found none.
+	sweepPause = time.Second
+)
+
+// devices knows which devices there are, and what settings each has.
+type devices struct {
+	plan     Plan
+	schedule *schedule
+	state    *state
+	lineage  *lineage
+	// emit takes the facts of every reducer.
+	emit func(*device, message.Fact)
+
+	byID map[string]*device
+	// self stands for the gateway in messages that are about no device.
+	self      *device
+	nextSweep time.Duration
+}
+
+// count leaves the gateway itself out.
+func (d *devices) count() int { return len(d.byID) - 1 }
+
+// register adds a device that still lacks its reducer and series.
+func (d *devices) register(id string) *device {
+	added := &device{id: id, stateKey: devicePrefix + id, owner: d.plan.Owners[id], heardAt: d.schedule.now.Mono}
+	added.resends.key = resendsPrefix + id
+	added.emit = func(fact message.Fact) { d.emit(added, fact) }
+	d.byID[id] = added
+	return added
+}
+
+func (d *devices) create(id, profile, topic string) *device {
+	added := d.register(id)
+	if profile != "" {
+		added.profileTopic = topic
+	}
+	added.reducer = aggregate.NewDevice(d.settingsOf(added))
+	added.series = d.lineage.newSeries()
+	d.state.changed(added)
+	return added
+}
+
+// known finds a device that was heard or that the config names. It returns nil for any other.
+func (d *devices) known(id string) *device {
+	found := d.byID[id]
+	if found == nil && d.plan.Declared[id] {
+		return d.create(id, "", "")
+	}
+	return found
+}
+
+// admit creates a device. At the limit of devices it makes room, or fails.
+func (d *devices) admit(id, profile, topic string) (*device, error) {
+	if !d.hasRoomFor(id) {
+		d.sweep()
+	}
+	if !d.hasRoomFor(id) {
+		return nil, fmt.Errorf("the gateway already has %d devices: raise max_devices, or check that the id in the topic is right",
+			d.plan.MaxDevices)
+	}
+	return d.create(id, profile, topic), nil
+}
+
+func (d *devices) hasRoomFor(id string) bool {
+	return d.count() < d.plan.MaxDevices || d.plan.Declared[id]
+}
+
+// sweep forgets every device that was never understood. If that is not enough, it forgets the
+// longest silent tenth of those that are long gone.
+func (d *devices) sweep() {
+	now := d.schedule.now.Mono
+	if now < d.nextSweep {
+		return
+	}
+	var gone []*device
+	for _, each := range d.byID {
+		switch {
+		case each == d.self || d.plan.Declared[each.id] || !each.isIdle():
+		case !each.wasUnderstood():
+			d.forget(each)
+		case now-each.heardAt >= forgetAfter:
+			gone = append(gone, each)
+		}
+	}
+	if d.count() < d.plan.MaxDevices {
+		return
+	}
+	slices.SortFunc(gone, func(a, b *device) int { return cmp.Compare(a.heardAt, b.heardAt) })
+	for _, each := range gone[:min(len(gone), d.plan.MaxDevices/10+1)] {
+		d.forget(each)
+	}
+	if d.count() >= d.plan.MaxDevices {
+		d.nextSweep = now + sweepPause
+	}
+}
+
+func (d *devices) forget(gone *device) {
+	gone.reducer.Flush(d.schedule.now, gone.emit)
+	delete(d.byID, gone.id)
+	d.state.forget(gone)
+}
+
+// follow gives a device the profile of the route that its message took. The first route to name one
+// keeps its say, so that two cannot take turns.
+func (d *devices) follow(sender *device, profile, topic string) {
+	if sender.profileTopic != "" || (profile == "" && sender.profile == "") {
+		return
+	}
+	sender.profileTopic = topic
+	sender.reducer.Configure(d.settingsOf(sender))
+}
+
+// settingsOf asks the plan's routes for the device's profile again, and gives its settings.
+func (d *devices) settingsOf(of *device) aggregate.Settings {
+	if of.profileTopic != "" {
+		of.profile = d.plan.ProfileOf(of.profileTopic)
+	}
+	if of.profile == "" {
+		of.profileTopic = ""
+	}
+	return d.plan.Settings(of.id, of.profile)
+}
+
+func (d *devices) apply(plan Plan) {
+	d.plan = plan
+	for _, each := range d.byID {
+		each.owner = plan.Owners[each.id]
+		each.reducer.Configure(d.settingsOf(each))
+		d.state.changed(each)
+	}
+}

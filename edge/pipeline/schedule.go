@@ -1,0 +1,99 @@
+package pipeline
+
+import (
+	"math"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+const (
+	// How long an effect that nobody waits for may stay in memory.
+	stateDelay   = 750 * time.Millisecond
+	messageDelay = 250 * time.Millisecond
+
+	// Ticks fall on a grid, so that all devices share them.
+	tickInterval = 250 * time.Millisecond
+
+	never = time.Duration(math.MaxInt64)
+)
+
+// schedule is the one place that decides when to commit. The other parts only tell it what has
+// happened, and sources how long their senders can wait.
+type schedule struct {
+	// now is the time of the update under way.
+	now message.Instant
+	// senderWaits is set while the input under way has a sender who will say how long it can wait.
+	senderWaits bool
+
+	commitDue, tickDue time.Duration
+	// lazyDue is when the changes must be saved that stay out of earlier commits.
+	lazyDue time.Duration
+}
+
+func newSchedule() *schedule { return &schedule{commitDue: never, tickDue: never, lazyDue: never} }
+
+func (s *schedule) nextWork() time.Duration { return min(s.commitDue, s.tickDue) }
+
+func (s *schedule) commitWithin(delay time.Duration) {
+	s.commitDue = min(s.commitDue, s.now.Mono+delay)
+}
+
+// await takes a sender's word on how long it can wait for the open batch.
+func (s *schedule) await(patience time.Duration) { s.commitWithin(patience) }
+
+func (s *schedule) stateChanged() { s.commitWithin(stateDelay) }
+
+// stateChangedLazily is for input that nobody acknowledges. Its state stays out of the commits that
+// others cause, which keeps those small.
+func (s *schedule) stateChangedLazily() {
+	s.lazyDue = min(s.lazyDue, s.now.Mono+stateDelay)
+	s.stateChanged()
+}
+
+func (s *schedule) messageMade() { s.commitWithin(messageDelay) }
+
+// eventMade commits at once, unless the event can share the commit that its sender waits for.
+func (s *schedule) eventMade() {
+	if s.senderWaits {
+		s.commitWithin(messageDelay)
+	} else {
+		s.commitWithin(0)
+	}
+}
+
+// bufferChanged commits soon: that reports new losses, gives the buffer any snapshot that it wants,
+// and lets stalled senders try again.
+func (s *schedule) bufferChanged() { s.commitWithin(messageDelay) }
+
+// flush commits everything now.
+func (s *schedule) flush() {
+	s.lazyDue = s.now.Mono
+	s.commitWithin(0)
+}
+
+func (s *schedule) isCommitDue() bool { return s.now.Mono >= s.commitDue }
+
+// startCommit reports whether this commit is also to hold the lazy changes.
+func (s *schedule) startCommit() (withLazy bool) {
+	withLazy = s.now.Mono+messageDelay >= s.lazyDue
+	if withLazy {
+		s.lazyDue = never
+	}
+	s.commitDue = s.lazyDue
+	return withLazy
+}
+
+// tickAfter asks for the first tick after due.
+func (s *schedule) tickAfter(due time.Duration) {
+	s.tickDue = min(s.tickDue, max(due, s.now.Mono).Truncate(tickInterval)+tickInterval)
+}
+
+// startTick reports whether a tick is due. Whoever wants another must ask again.
+func (s *schedule) startTick() bool {
+	if s.now.Mono < s.tickDue {
+		return false
+	}
+	s.tickDue = never
+	return true
+}

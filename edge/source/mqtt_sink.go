@@ -1,0 +1,132 @@
+package source
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/input"
+)
+
+// firstNumbers are the packet ids that a broker which counts from 1 can give the first message that
+// reaches us. The subscriber keeps some messages to itself.
+const firstNumbers = 16
+
+// MQTTSink decodes the publishes of one MQTT source, and delivers them to the pipeline.
+// It is that source's mqtt.Sink.
+type MQTTSink struct {
+	pipeline input.Sink
+
+	// mu is held from Begin to End.
+	mu     sync.Mutex
+	ticket input.Ticket
+	now    message.Time
+	reader publishReader
+	// connection is the last one to another broker, and firstNumber the packet id that it began with.
+	connection  uint64
+	firstNumber uint16
+}
+
+// NewMQTTSink reads publishes by the config's routes.
+func NewMQTTSink(cfg *config.Config, into input.Sink) (*MQTTSink, error) {
+	decoder, err := cfg.Decoder()
+	return &MQTTSink{pipeline: into, reader: publishReader{decoder: decoder}}, err
+}
+
+// Prepare is as in Source.
+func (s *MQTTSink) Prepare(next *config.Config) (apply func(), err error) {
+	decoder, err := next.Decoder()
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.reader.decoder = decoder
+	}, err
+}
+
+// Begin implements mqtt.Sink.
+func (s *MQTTSink) Begin() mqtt.Tx {
+	s.mu.Lock()
+	s.ticket = s.pipeline.Hold()
+	s.now = s.pipeline.Now()
+	return mqttTx{s}
+}
+
+// Await implements mqtt.Sink.
+func (s *MQTTSink) Await(ticket mqtt.Ticket, patience time.Duration) {
+	s.pipeline.Await(input.Ticket(ticket), patience)
+}
+
+// Durable implements mqtt.Sink.
+func (s *MQTTSink) Durable() mqtt.Ticket { return mqtt.Ticket(s.pipeline.Durable()) }
+
+// OnDurable implements mqtt.Sink.
+func (s *MQTTSink) OnDurable(notify func()) { s.pipeline.OnDurable(notify) }
+
+// Stored implements mqtt.Sink.
+func (s *MQTTSink) Stored() map[string][]byte { return s.pipeline.Stored() }
+
+// mqttTx is an MQTTSink between Begin and End.
+type mqttTx struct{ *MQTTSink }
+
+func (tx mqttTx) Ticket() mqtt.Ticket { return mqtt.Ticket(tx.ticket) }
+
+func (tx mqttTx) End() {
+	tx.pipeline.Release()
+	tx.mu.Unlock()
+}
+
+func (tx mqttTx) Publish(publish *mqtt.Publish) mqtt.Verdict {
+	delivery := tx.reader.read(publish, tx.now)
+	if delivery.Proof != nil {
+		delivery.Proof.Renumbered = tx.mayBeRenumbered(publish)
+	}
+	if len(delivery.Inputs) > 0 && !tx.pipeline.Deliver(delivery) {
+		return mqtt.Stalled
+	}
+	if isUntimed(delivery) {
+		return mqtt.TakenUntimed
+	}
+	return mqtt.Taken
+}
+
+func isUntimed(delivery *input.Delivery) bool {
+	for i := range delivery.Inputs {
+		if samples := delivery.Inputs[i].Samples; len(samples) > 0 {
+			return !samples[0].OwnTime
+		}
+	}
+	return false
+}
+
+// mayBeRenumbered reports whether another broker's packet ids have started from 1 with this connection.
+// Mosquitto delivers a message again under its old id, as MQTT demands, but RabbitMQ counts anew.
+func (tx mqttTx) mayBeRenumbered(publish *mqtt.Publish) bool {
+	if !publish.Relayed {
+		return false
+	}
+	if publish.Connection != tx.connection {
+		tx.connection, tx.firstNumber = publish.Connection, publish.PacketID
+	}
+	return tx.firstNumber <= firstNumbers
+}
+
+func (tx mqttTx) ConnectionLost(connection uint64) { tx.pipeline.ConnectionEnded(connection, false) }
+
+func (tx mqttTx) ConnectionClosed(connection uint64) { tx.pipeline.ConnectionEnded(connection, true) }
+
+func (tx mqttTx) SessionLost(detail string) {
+	loss := message.DataDropped{Reason: message.DropSessionLost, Detail: detail}
+	tx.pipeline.Deliver(&input.Delivery{Inputs: []input.Input{{Kind: input.KindLoss, Loss: &loss}}})
+}
+
+func (tx mqttTx) TooLarge(topic string, size int) {
+	reason := fmt.Sprintf("its %d bytes are over mqtt.subscribe.max_packet_size, so the payload was not read", size)
+	tx.pipeline.Deliver(&input.Delivery{Topic: topic, Inputs: []input.Input{{Kind: input.KindInvalid, Reason: reason}}})
+}
+
+func (tx mqttTx) Put(key string, value []byte) { tx.pipeline.Put(key, value) }
+
+func (tx mqttTx) Delete(key string) { tx.pipeline.Delete(key) }

@@ -1,0 +1,87 @@
+package source
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
+	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/input"
+	"github.com/weighbridge-io/weighbridge/scales"
+)
+
+var scalesKind = kind{name: config.SourceScales, space: "w/", open: openScales}
+
+// scalesSource reads the scales on serial lines and device servers.
+type scalesSource struct {
+	optional
+	fleet *scales.Fleet
+
+	mu sync.Mutex
+	// owners is as in config.Roster.
+	owners map[string]string
+}
+
+// openScales opens the source even for no scales, since a reload may add some.
+func openScales(cfg *config.Config, sink input.Sink, log *slog.Logger) (Source, error) {
+	s := &scalesSource{fleet: scales.NewFleet(&polled{sink: sink}, log)}
+	s.apply(cfg)
+	return s, nil
+}
+
+func (s *scalesSource) Run(ctx context.Context) error { return s.fleet.Run(ctx) }
+
+func (s *scalesSource) Prepare(next *config.Config) (func(), error) {
+	return func() { s.apply(next) }, nil
+}
+
+func (s *scalesSource) apply(cfg *config.Config) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owners = cfg.Roster().Owners
+	s.fleet.Apply(cfg.ScaleLinks())
+}
+
+func (s *scalesSource) owns(device string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.owners[device] == config.SourceScales
+}
+
+func (s *scalesSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
+	if !s.owns(device) {
+		return nil, false
+	}
+	return new(s.fleet.Execute(ctx, device, command)), true
+}
+
+func (s *scalesSource) Watch(device string, on bool) { s.fleet.Watch(device, on) }
+
+func (s *scalesSource) Report(status *Status) {
+	for _, link := range s.fleet.Status() {
+		status.Links = append(status.Links, link)
+		for _, problem := range link.Problems {
+			problem.Text = "Scale " + link.ID + ": " + problem.Text
+			status.Problems = append(status.Problems, problem)
+		}
+	}
+}
+
+func (s *scalesSource) WriteMetrics(out *exposition.Writer) {
+	links := s.fleet.Status()
+	out.Family("scale_connected", "1 while the serial scale answers.")
+	for _, link := range links {
+		out.Flag(link.Connected, "device", link.ID)
+	}
+	perScale := func(name, help string, value func(scales.Status) uint64) {
+		out.Family(name, help)
+		for _, link := range links {
+			out.Count(value(link), "device", link.ID)
+		}
+	}
+	perScale("scale_frames_total", "Frames read.", func(s scales.Status) uint64 { return s.Frames })
+	perScale("scale_invalid_frames_total", "Frames dropped as noise, cut or damaged.", func(s scales.Status) uint64 { return s.InvalidFrames })
+	perScale("scale_disconnects_total", "Times that the serial scale was lost.", func(s scales.Status) uint64 { return s.Disconnects })
+}

@@ -2,7 +2,7 @@
 bench: build ## Measure the agent beside its peers; ONLY=reduce,serial picks some
 	@.ci/tools rabbitmq mosquitto
 	@$(GO_BUILD) -o .build/ ./cmd/bench
-	@exec .build/bench $(if $(ONLY),--only $(ONLY))
+	@exec .build/bench $(if $(ONLY),--only $(ONLY)) $(if $(SPAN),--span $(SPAN)) $(if $(PROFILES),--profiles $(PROFILES)) $(if $(ALONE),--alone)
 
 .PHONY: bench-history
 bench-history: build ## Measure the history service beside two plain consumers

@@ -1,5 +1,4 @@
-// Command demo runs a simulated plant through the agent and a private RabbitMQ, all on loopback,
-// and prints what arrives over AMQP. `make demo` builds it, with the programs that it starts.
+// Command demo runs a simulated plant through the agent. `make demo` builds it, with the programs that it starts.
 package main
 
 import (
@@ -11,10 +10,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weighbridge-io/weighbridge/firmware-sim/demo"
 )
 
 func main() {
-	options := options{programs: filepath.Dir(os.Args[0])}
+	options := demo.Options{Programs: filepath.Dir(os.Args[0])}
 	root := &cobra.Command{
 		Use:           "demo",
 		Short:         "Run a simulated plant through the agent and a private RabbitMQ",
@@ -22,10 +23,10 @@ func main() {
 		Args:          cobra.NoArgs,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), options, cmd.OutOrStdout()) },
+		RunE:          func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), options, cmd.OutOrStdout()) },
 	}
-	root.Flags().DurationVar(&options.duration, "duration", 0, "how long the plant runs (default: until Ctrl-C)")
-	root.Flags().StringVar(&options.programs, "programs", options.programs, "folder that holds the built programs")
+	root.Flags().DurationVar(&options.Duration, "duration", 0, "how long the plant runs (default: until Ctrl-C)")
+	root.Flags().StringVar(&options.Programs, "programs", options.Programs, "folder that holds the built programs")
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends us at once, and our children with us

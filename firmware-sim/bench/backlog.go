@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"fmt"
@@ -46,7 +46,7 @@ func (t *trial) buildBacklog(offline setup) error {
 	if err != nil {
 		return err
 	}
-	result, err := agent.meter(func() (uint64, error) {
+	result, err := t.meter(agent, func() (uint64, error) {
 		plant, err := t.play(agent, flood(backlogCount))
 		if err != nil {
 			return 0, err
@@ -96,7 +96,7 @@ func (t *trial) drained(s setup, scales int, out *queue, count int) (cost, error
 	if err != nil {
 		return cost{}, err
 	}
-	result, err := agent.meter(func() (uint64, error) {
+	result, err := t.meter(agent, func() (uint64, error) {
 		from = out.depth()
 		err := t.until("the drain", func() bool { time.Sleep(50 * time.Millisecond); return out.depth() >= from+count })
 		return uint64(out.depth() - from), err
@@ -111,7 +111,7 @@ func (t *trial) drainDirectly(out *queue, bareRate float64) error {
 	result, err := t.drained(setup{}, 0, out, sampleCount)
 	if err == nil {
 		t.figure(fmt.Sprintf("Draining at %.0f messages/s (%.1f %s)", result.perSecond, result.micros, perMessage),
-			100*result.perSecond/bareRate, "% of bare", atLeast(85))
+			100*result.perSecond/bareRate, "% of bare", atLeast(96))
 	}
 	return err
 }

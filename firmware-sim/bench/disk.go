@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 
 const (
 	diskSize = 512 << 20
-	// wearSpan is long enough to hold several changes of journal at the main load.
+	// wearSpan holds one round of aggregates.
 	wearSpan = time.Minute
 )
 
@@ -30,7 +30,7 @@ type writes struct {
 }
 
 // written measures the agent for a span. What is in the page cache at either end is written out first.
-func (t *trial) written(disk *faults.Disk, agent *stack, span time.Duration) (writes, error) {
+func (t *trial) written(disk *faults.Disk, agent *stack, sent func() uint64, span time.Duration) (writes, error) {
 	count := func() (writes, error) {
 		unix.Sync()
 		byAgent, agentErr := agent.processes[0].Figure("io", "\nwrite_bytes:")
@@ -39,7 +39,11 @@ func (t *trial) written(disk *faults.Disk, agent *stack, span time.Duration) (wr
 	}
 	before, beforeErr := count()
 	start := time.Now()
-	used, err := agent.meter(func() (uint64, error) { return 0, t.sleep(span) })
+	used, err := t.meter(agent, func() (uint64, error) {
+		first := sent()
+		err := t.sleep(span)
+		return sent() - first, err
+	})
 	after, afterErr := count()
 	seconds := time.Since(start).Seconds()
 	return writes{(after.byAgent - before.byAgent) / seconds, (after.atDevice - before.atDevice) / seconds, used},
@@ -60,34 +64,55 @@ func (t *trial) wearOf(load mqttsim.Config, withSerial bool, span time.Duration)
 			return err
 		}
 		agent, err := t.agentOn(disk, serial.keys)
+		sent := serial.frames
 		if err == nil && load.Rate > 0 {
-			_, err = t.play(agent, load)
+			var plant *mqttsim.Plant
+			plant, err = t.play(agent, load)
+			sent = func() uint64 { return plant.Progress().Sent + serial.frames() }
 		}
 		if err == nil {
 			err = t.sleep(warmUp)
 		}
 		if err == nil {
-			result, err = t.written(disk, agent, span)
+			result, err = t.written(disk, agent, sent, span)
 		}
 		return err
 	})
 	return result, err
 }
 
-func wear(t *trial) error {
+func (t *trial) printWear(who string, w writes, want goal) {
+	t.figure(who+"at the block device", w.atDevice*(24*time.Hour).Seconds()/1e9, "GB/day", want)
+	t.figure(who+"commits", w.commitsPerSecond, "a second", goal{})
+}
+
+func usualWear(t *trial) error {
+	usual, err := t.wearOf(mqttsim.Config{Sensors: 50, Rate: 1}, true, wearSpan)
+	if err == nil {
+		t.printWear("Weighbridge: ", usual, atMost(1.5))
+	}
+	return err
+}
+
+// oneInFlightWear needs no more than the bench's span, as nearly all that it writes is commits.
+func oneInFlightWear(t *trial) error {
+	eager, err := t.wearOf(oneInFlight, false, t.Span)
+	if err == nil {
+		t.printWear("Weighbridge: ", eager, atMost(100))
+		t.figure("Weighbridge: each device sends", eager.perSecond/float64(oneInFlight.Scales), "Hz", atLeast(99))
+	}
+	return err
+}
+
+func mainWear(t *trial) error {
 	busy, err := t.wearOf(mainLoad, false, wearSpan)
 	if err != nil {
 		return err
 	}
-	samples := float64(mainLoad.Scales) * mainLoad.Rate
-	t.figure("200 devices at 100 Hz: by the agent", busy.byAgent/samples, "B/sample", atMost(12))
-	t.figure("200 devices at 100 Hz: at the device, with ext4's journal", busy.atDevice/samples, "B/sample", goal{})
-	usual, err := t.wearOf(mqttsim.Config{Sensors: 50, Rate: 1}, true, wearSpan)
-	if err != nil {
-		return err
-	}
-	t.figure("20 serial scales and 50 sensors: at the device", usual.atDevice*(24*time.Hour).Seconds()/1e9, "GB/day", atMost(5))
-	idle, err := t.wearOf(mqttsim.Config{}, false, t.span)
+	t.printWear("The main load: ", busy, goal{})
+	t.figure("The main load: by the agent", busy.byAgent/busy.perSecond, "B/sample", atMost(12))
+	t.figure("The main load: at the device, with ext4's journal", busy.atDevice/busy.perSecond, "B/sample", goal{})
+	idle, err := t.wearOf(mqttsim.Config{}, false, t.Span)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"cmp"
@@ -18,8 +18,8 @@ import (
 //go:embed configs
 var configFiles embed.FS
 
-// errNoPeer means that an optional peer is not on PATH.
-var errNoPeer = errors.New("not on PATH")
+// errNoPeer means that an optional peer is not on PATH, or that the options leave it out.
+var errNoPeer = errors.New("no peer")
 
 // peerStart is how long a peer is given to connect and subscribe.
 const peerStart = 3 * time.Second
@@ -29,7 +29,8 @@ type stack struct {
 	addr      string
 	processes []*servers.Process
 	setup     setup
-	// relayed is set for a stack with no uplink, and counts what its subscriber has got.
+	isAgent   bool
+	// relayed is set for a stack with a local subscriber, and counts what that has got.
 	relayed func() uint64
 }
 
@@ -44,13 +45,15 @@ type setup struct {
 	// Keys is more config for the agent.
 	Keys   string
 	SQLite bool
-
-	Vhost servers.Vhost
+	// Undisturbed keeps requests from the agent, as serving the first would add to its memory.
+	Undisturbed bool
 }
 
 func (t *trial) complete(s setup) setup {
-	s.Uplink, s.DataDir, s.Vhost = cmp.Or(s.Uplink, t.vhost.URL()), cmp.Or(s.DataDir, t.scratch.Path("data")), t.vhost
-	s.Listen, s.TLSListen, s.HTTPAddr = cmp.Or(s.Listen, servers.FreeAddr()), servers.FreeAddr(), servers.FreeAddr()
+	s.Uplink = cmp.Or(s.Uplink, t.vhost.URL())
+	s.DataDir = cmp.Or(s.DataDir, t.scratch.Path("data"))
+	s.Listen = cmp.Or(s.Listen, servers.FreeAddr())
+	s.TLSListen, s.HTTPAddr = servers.FreeAddr(), servers.FreeAddr()
 	return s
 }
 
@@ -70,6 +73,8 @@ func (t *trial) launch(config string, s setup, program string, args ...string) (
 func (t *trial) start(program string, args ...string) (*servers.Process, error) {
 	command := exec.Command(program, args...)
 	command.Dir = t.scratch.Dir
+	// Each program runs with its own default, whatever the shell has set for the compiler.
+	command.Env = append(command.Environ(), "GOGC=")
 	process, err := servers.StartProcess(command, t.scratch.Path(filepath.Base(program)+".log"))
 	if err == nil {
 		t.atEnd(func() error { process.Kill(); return nil })
@@ -78,7 +83,7 @@ func (t *trial) start(program string, args ...string) (*servers.Process, error) 
 }
 
 func (t *trial) agentProgram() string {
-	path, _ := filepath.Abs(filepath.Join(t.programs, "weighbridge"))
+	path, _ := filepath.Abs(filepath.Join(t.Programs, "weighbridge"))
 	return path
 }
 
@@ -88,7 +93,7 @@ func (t *trial) agent(s setup) (*stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	started := &stack{addr: s.Listen, processes: []*servers.Process{process}, setup: s}
+	started := &stack{addr: s.Listen, processes: []*servers.Process{process}, setup: s, isAgent: true}
 	if s.TLS != nil {
 		started.addr = s.TLSListen
 	}
@@ -115,23 +120,55 @@ func (t *trial) behindMosquitto(s setup, start func(setup) (*servers.Process, er
 	return &stack{addr: cmp.Or(broker.TLSAddr, broker.Addr), processes: []*servers.Process{broker.Process(), subscriber}, setup: s}, t.sleep(peerStart)
 }
 
-// mosquittoAlone relays to one subscriber, whose own cost is left out.
+// subscribe starts a subscriber to all topics, which prints one byte for each message.
+func (t *trial) subscribe(addr string) (*servers.Process, error) {
+	return t.start("mosquitto_sub", "-L", "mqtt://"+addr+"/#", "-q", "1", "-N", "-F", "%r")
+}
+
+// relayTo has the stack count what the subscriber gets. The subscriber's own cost is left out.
+func (s *stack) relayTo(subscriber *servers.Process) {
+	s.processes = s.processes[:1]
+	s.relayed = func() uint64 { return uint64(len(subscriber.Log())) }
+}
+
 func (t *trial) mosquittoAlone(s setup) (*stack, error) {
-	started, err := t.behindMosquitto(s, func(s setup) (*servers.Process, error) {
-		return t.start("mosquitto_sub", "-L", "mqtt://"+s.Broker+"/#", "-q", "1", "-N", "-F", "%r")
-	})
-	if err == nil {
-		// The subscriber prints one byte a message.
-		subscriber := started.processes[1]
-		started.processes, started.relayed = started.processes[:1], func() uint64 { return uint64(len(subscriber.Log())) }
+	if err := t.findPeer("mosquitto_sub"); err != nil {
+		return nil, err
 	}
-	return started, err
+	broker, err := t.behindMosquitto(s, func(s setup) (*servers.Process, error) { return t.subscribe(s.Broker) })
+	if err == nil {
+		broker.relayTo(broker.processes[1])
+	}
+	return broker, err
+}
+
+func (t *trial) relayingAgent(s setup) (*stack, error) {
+	agent, err := t.agent(s)
+	if err != nil {
+		return nil, err
+	}
+	subscriber, err := t.subscribe(agent.addr)
+	if err != nil {
+		return nil, err
+	}
+	agent.relayTo(subscriber)
+	return agent, t.sleep(peerStart)
+}
+
+func (t *trial) findPeer(program string) error {
+	if t.Alone {
+		return errNoPeer
+	}
+	if _, err := exec.LookPath(program); err != nil {
+		t.note("not compared: " + program + " is not on PATH")
+		return errNoPeer
+	}
+	return nil
 }
 
 func (t *trial) peer(program, config string, s setup) (*stack, error) {
-	if _, err := exec.LookPath(program); err != nil {
-		t.note("not compared: " + program + " is " + errNoPeer.Error())
-		return nil, errNoPeer
+	if err := t.findPeer(program); err != nil {
+		return nil, err
 	}
 	return t.behindMosquitto(s, func(s setup) (*servers.Process, error) { return t.launch(config, s, program, "--config") })
 }
@@ -141,7 +178,11 @@ func (t *trial) telegraf(s setup) (*stack, error) { return t.peer("telegraf", "t
 func (t *trial) bento(s setup) (*stack, error) { return t.peer("bento", "bento.yaml", s) }
 
 func (t *trial) subscribingAgent(s setup) (*stack, error) {
-	return t.behindMosquitto(s, func(s setup) (*servers.Process, error) {
+	both, err := t.behindMosquitto(s, func(s setup) (*servers.Process, error) {
 		return t.launch("weighbridge.yaml", s, t.agentProgram(), "run", "--config")
 	})
+	if err == nil {
+		both.isAgent = true
+	}
+	return both, err
 }

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"fmt"
@@ -47,24 +47,36 @@ func (t *trial) forwarded(who string, start starter, s setup) (result cost, err 
 			}
 			return forwardCount, t.until("all messages", func() bool { return out.consumed.Load() >= forwardCount })
 		}
-		broker := stack{processes: []*servers.Process{t.rabbit.Process()}}
+		var broker stack
+		if t.rabbit != nil {
+			broker.processes = []*servers.Process{t.rabbit.Process()}
+		}
 		atBroker, err = broker.meter(func() (_ uint64, err error) {
-			result, err = target.meter(work)
+			result, err = t.meter(target, work)
 			return forwardCount, err
 		})
 		return err
 	})
-	if err == nil {
-		if t.figure(who+": rate", result.perSecond, "messages/s", goal{}); len(result.each) > 0 {
-			t.figure(who+": CPU", result.micros, perMessage, goal{})
-		}
+	if err != nil {
+		return cost{}, err
+	}
+	t.figure(who+": rate", result.perSecond, "messages/s", goal{})
+	if len(result.each) > 0 {
+		t.figure(who+": CPU", result.micros, perMessage, goal{})
+	}
+	if len(atBroker.each) > 0 {
 		t.figure(fmt.Sprintf("%s: RabbitMQ, at %.0f%% of a core", who, atBroker.corePercent), atBroker.micros, perMessage, goal{})
 	}
-	return result, err
+	return result, nil
 }
 
 // rabbitPlugin has no process at the edge, and so no buffer there.
-func (t *trial) rabbitPlugin(setup) (*stack, error) { return &stack{addr: t.vhost.MQTTAddr}, nil }
+func (t *trial) rabbitPlugin(setup) (*stack, error) {
+	if t.Alone || t.vhost.MQTTAddr == "" {
+		return nil, errNoPeer
+	}
+	return &stack{addr: t.vhost.MQTTAddr}, nil
+}
 
 func forward(t *trial) error {
 	ours, err := t.forwarded("Weighbridge", (*trial).agent, setup{})
@@ -76,7 +88,8 @@ func forward(t *trial) error {
 		return err
 	}
 	t.figure("A bare amqp091-go publisher, with no MQTT and no buffer", ceiling, "messages/s", goal{})
-	if _, err := t.forwarded("RabbitMQ's MQTT plugin", (*trial).rabbitPlugin, setup{}); err != nil {
+	t.figure("Our rate", 100*ours.perSecond/ceiling, "% of bare", atLeast(96))
+	if _, err := t.forwarded("RabbitMQ's MQTT plugin", (*trial).rabbitPlugin, setup{}); optional(err) != nil {
 		return err
 	}
 	inMemory, err := t.forwarded("Mosquitto + Bento in memory", (*trial).bento, setup{})

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"fmt"
@@ -9,34 +9,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 )
-
-const perSample = "µs/sample"
-
-func (t *trial) printCost(who string, c cost, memory goal) {
-	t.figure(fmt.Sprintf("%s: CPU at %.0f samples/s", who, c.perSecond), c.micros, perSample, goal{})
-	t.figure(who+": peak memory", c.megabytes, "MB", memory)
-}
-
-func reduce(t *trial) error {
-	ours, err := t.reduced((*trial).agent, setup{}, mainLoad)
-	if err != nil {
-		return err
-	}
-	t.printCost("Weighbridge", ours, atMost(32))
-	relay, err := t.reduced((*trial).mosquittoAlone, setup{}, mainLoad)
-	if err != nil {
-		return err
-	}
-	t.printCost("Mosquitto alone", relay, goal{})
-	t.figure("Mosquitto alone takes", relay.micros/ours.micros, "x our CPU", atLeast(2))
-	peer, err := t.reduced((*trial).telegraf, setup{}, mainLoad)
-	if err != nil {
-		return optional(err)
-	}
-	t.printCost("Mosquitto + Telegraf", peer, goal{})
-	t.figure("Mosquitto + Telegraf take", peer.micros/ours.micros, "x our CPU", atLeast(5))
-	return nil
-}
 
 func variants(t *trial) error {
 	certificates, err := servers.NewCertificates(t.scratch.Dir)
@@ -64,7 +36,8 @@ func variants(t *trial) error {
 		if err != nil {
 			return err
 		}
-		if t.printCost(variant.name, ours, goal{}); variant.shape == mqttsim.Vendor {
+		t.printCost(variant.name, ours, goal{})
+		if variant.shape == mqttsim.Vendor {
 			t.figure(variant.name+" takes", ours.micros/plain.micros, "x default", atMost(1.5))
 		}
 		if peer, err := t.reduced((*trial).telegraf, setup{TLS: variant.tls}, load); err == nil {
@@ -76,26 +49,8 @@ func variants(t *trial) error {
 	return nil
 }
 
-func manyDevices(t *trial) error {
-	usual, err := t.reduced((*trial).agent, setup{}, mainLoad)
-	if err != nil {
-		return err
-	}
-	for _, load := range []mqttsim.Config{{Scales: 2000, Rate: 100}, {Scales: 600, Rate: 100}, {Scales: 2000, Rate: 1}} {
-		ours, err := t.reduced((*trial).agent, setup{}, load)
-		if err != nil {
-			return err
-		}
-		who := fmt.Sprintf("%d devices at %.0f Hz", load.Scales, load.Rate)
-		if t.printCost(who, ours, atMost(64)); load.Rate == mainLoad.Rate {
-			t.figure(who+": CPU a sample", ours.micros/usual.micros, "x at 200", atMost(1))
-		}
-	}
-	return nil
-}
-
 func fewInFlight(t *trial) error {
-	for _, load := range []mqttsim.Config{{Scales: 1, InFlight: 1}, {Scales: 20, InFlight: 1}, {Scales: 20, InFlight: 8}, {Scales: 200, InFlight: 10}} {
+	for _, load := range []mqttsim.Config{{Scales: 1, InFlight: 1}, {Scales: 20, InFlight: 8}, {Scales: 200, InFlight: 10}} {
 		err := t.nested(func(t *trial) error {
 			agent, err := t.agent(setup{})
 			if err != nil {
@@ -116,7 +71,7 @@ func fewInFlight(t *trial) error {
 }
 
 func (t *trial) printPace(who string, result cost, plant *mqttsim.Plant) {
-	t.figure(fmt.Sprintf("%s: each sends (%.1f %s)", who, result.micros, perSample), result.perSecond/float64(len(plant.IDs())), "Hz", atLeast(99))
+	t.figure(fmt.Sprintf("%s: each sends (%.1f %s, %.0f commits/s)", who, result.micros, perSample, result.commitsPerSecond), result.perSecond/float64(len(plant.IDs())), "Hz", atLeast(99))
 	t.figure(who+": the slowest ends behind by", plant.Progress().Behind.Seconds()*1000, "ms", goal{})
 }
 

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"errors"
@@ -33,6 +33,8 @@ type cost struct {
 	perSecond float64
 	// corePercent is the share of one core.
 	corePercent float64
+	// commitsPerSecond is 0 where they were not counted.
+	commitsPerSecond float64
 }
 
 // meter measures the stack's processes during work, which returns the number of messages handled.

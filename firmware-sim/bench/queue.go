@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"errors"
@@ -106,7 +106,8 @@ func (a *ages) take() ([]time.Duration, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	taken := a.list
-	if a.list = nil; len(taken) == 0 {
+	a.list = nil
+	if len(taken) == 0 {
 		return nil, errors.New("no message arrived")
 	}
 	return taken, nil

@@ -1,21 +1,18 @@
-package main
+package bench
 
 import (
-	"encoding/json"
-	"io"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 )
 
 // fullBuffer sets an outage in which the buffer has room beside one in which it must shed.
 func fullBuffer(t *trial) error {
-	roomy, err := t.inOutage("", func(*status.Report) bool { return true })
+	roomy, err := t.inOutage("", func(counters) bool { return true })
 	if err != nil {
 		return err
 	}
-	full, err := t.inOutage("buffer: {max_size: 4MiB}", func(report *status.Report) bool { return report.Buffer.Shed > 0 })
+	full, err := t.inOutage("buffer: {max_size: 4MiB}", func(report counters) bool { return report.Buffer.Shed > 0 })
 	if err != nil {
 		return err
 	}
@@ -25,7 +22,7 @@ func fullBuffer(t *trial) error {
 }
 
 // inOutage measures the main load, with ten live values a second, from when the agent's report is ready.
-func (t *trial) inOutage(keys string, ready func(*status.Report) bool) (result cost, err error) {
+func (t *trial) inOutage(keys string, ready func(counters) bool) (result cost, err error) {
 	err = t.nested(func(t *trial) error {
 		agent, err := t.agent(setup{Uplink: t.vhost.Via(servers.FreeAddr()).URL(), Keys: "reduce: {live_interval: 100ms}\n" + keys})
 		if err != nil {
@@ -36,9 +33,8 @@ func (t *trial) inOutage(keys string, ready func(*status.Report) bool) (result c
 			return err
 		}
 		err = t.until("the buffer to fill", func() bool {
-			var report status.Report
-			read := func(body io.Reader) error { return json.NewDecoder(body).Decode(&report) }
-			return t.sleep(time.Second) == nil && get(t.ctx, "http://"+agent.setup.HTTPAddr+"/api/status", read) == nil && ready(&report)
+			now, err := agent.counters(t.ctx)
+			return t.sleep(time.Second) == nil && err == nil && ready(now)
 		})
 		if err == nil {
 			result, err = t.measure(agent, plant)

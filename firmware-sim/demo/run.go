@@ -1,4 +1,6 @@
-package main
+// Package demo runs a simulated plant through the agent and a private RabbitMQ, all on loopback,
+// and prints what arrives over AMQP.
+package demo
 
 import (
 	"context"
@@ -20,14 +22,17 @@ import (
 
 var gateway = message.Gateway{Site: "demo", Name: "gw1"}
 
-type options struct {
-	duration time.Duration
-	programs string
+// Options say how the demo runs.
+type Options struct {
+	// Duration is how long the plant runs. Zero is until the context ends.
+	Duration time.Duration
+	// Programs is the folder that holds the built programs.
+	Programs string
 }
 
 // window is short enough for aggregates to arrive while the demo runs.
-func (o options) window() time.Duration {
-	if o.duration > 0 && o.duration < 15*time.Second {
+func (o Options) window() time.Duration {
+	if o.Duration > 0 && o.Duration < 15*time.Second {
 		return 2 * time.Second
 	}
 	return 10 * time.Second
@@ -35,7 +40,7 @@ func (o options) window() time.Duration {
 
 // demo is what the parts of one run share.
 type demo struct {
-	options
+	Options
 	out     io.Writer
 	scratch *servers.Scratch
 	rabbit  *servers.Rabbit
@@ -45,14 +50,14 @@ func (d *demo) amqp() link.Config {
 	return link.Config{URLs: []settings.URL{settings.URL(d.rabbit.URL())}}
 }
 
-// run returns nil after Ctrl-C, whenever that comes.
-func run(ctx context.Context, options options, out io.Writer) (err error) {
+// Run returns nil after Ctrl-C, whenever that comes.
+func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 	defer func() {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			err = nil
 		}
 	}()
-	d := &demo{options: options, out: out}
+	d := &demo{Options: options, out: out}
 	if d.scratch, err = servers.NewScratch("demo"); err != nil {
 		return err
 	}
@@ -112,9 +117,9 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 	fmt.Fprintf(d.out, bannerFormat, httpAddr, d.rabbit.AdminAddr, servers.AdminUser, servers.AdminPassword,
 		d.rabbit.URL(), mqttAddr, d.scratch.Path("weighbridge.yaml"), d.window())
 
-	if d.duration > 0 {
+	if d.Duration > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, d.duration)
+		ctx, cancel = context.WithTimeout(ctx, d.Duration)
 		defer cancel()
 	}
 	group, playing := errgroup.WithContext(ctx)
@@ -139,7 +144,7 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 }
 
 func (d *demo) command(program string, args ...string) *exec.Cmd {
-	return exec.Command(d.programs+string(filepath.Separator)+program, args...)
+	return exec.Command(d.Programs+string(filepath.Separator)+program, args...)
 }
 
 func (d *demo) start(program string, args ...string) (*servers.Process, error) {

@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -23,11 +23,11 @@ func watched(t *trial) error {
 	var rises []float64
 	var peak float64
 	for range rounds {
-		alone, err := t.reduced((*trial).agent, setup{}, mainLoad)
+		alone, err := t.reduced((*trial).agent, setup{Undisturbed: true}, mainLoad)
 		if err != nil {
 			return err
 		}
-		viewed, err := t.reduced((*trial).viewedAgent, setup{}, mainLoad)
+		viewed, err := t.reduced((*trial).viewedAgent, setup{Undisturbed: true}, mainLoad)
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func (t *trial) viewedAgent(s setup) (*stack, error) {
 					return nil
 				case <-time.After(wait):
 				}
-				if err := get(ctx, "http://"+agent.setup.HTTPAddr+path(), read); err != nil && ctx.Err() == nil {
+				if err := get(ctx, http.DefaultClient, "http://"+agent.setup.HTTPAddr+path(), read); err != nil && ctx.Err() == nil {
 					return err
 				}
 			}
@@ -72,22 +72,6 @@ func (t *trial) viewedAgent(s setup) (*stack, error) {
 		func(body io.Reader) error { return errors.Join(json.NewDecoder(body).Decode(&trace), discard(body)) })
 	t.atEnd(func() error { stop(); return viewers.Wait() })
 	return agent, nil
-}
-
-func get(ctx context.Context, url string, read func(io.Reader) error) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", url, response.Status)
-	}
-	return read(response.Body)
 }
 
 func statusOfALargeGateway(t *trial) error {

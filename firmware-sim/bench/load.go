@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -12,9 +12,6 @@ import (
 )
 
 const warmUp = 4 * time.Second
-
-// mainLoad is the plant that most scenarios use.
-var mainLoad = mqttsim.Config{Scales: 200, Rate: 100, InFlight: 32}
 
 // play runs a plant against the stack until its duration is over or the trial ends.
 func (t *trial) play(target *stack, config mqttsim.Config) (*mqttsim.Plant, error) {
@@ -33,15 +30,21 @@ func (t *trial) play(target *stack, config mqttsim.Config) (*mqttsim.Plant, erro
 	return plant, nil
 }
 
+// settle plays a plant until all its devices have been connected for a while.
+func (t *trial) settle(target *stack, config mqttsim.Config) (*mqttsim.Plant, error) {
+	plant, err := t.play(target, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.until("the devices to connect", func() bool { return plant.Progress().Connected == config.Scales+config.Sensors }); err != nil {
+		return nil, err
+	}
+	return plant, t.sleep(warmUp)
+}
+
 // steady plays a plant, lets it settle, and measures the stack for the bench's span.
 func (t *trial) steady(target *stack, config mqttsim.Config) (cost, *mqttsim.Plant, error) {
-	plant, err := t.play(target, config)
-	if err == nil {
-		err = t.until("the devices to connect", func() bool { return plant.Progress().Connected == config.Scales+config.Sensors })
-	}
-	if err == nil {
-		err = t.sleep(warmUp)
-	}
+	plant, err := t.settle(target, config)
 	if err != nil {
 		return cost{}, nil, err
 	}
@@ -52,9 +55,9 @@ func (t *trial) steady(target *stack, config mqttsim.Config) (cost, *mqttsim.Pla
 // measure counts the samples taken in the bench's span. Acknowledgements come in bursts, so
 // counting those would blur a short span; a device that is held up stops taking samples anyway.
 func (t *trial) measure(target *stack, plant *mqttsim.Plant) (cost, error) {
-	return target.meter(func() (uint64, error) {
+	return t.meter(target, func() (uint64, error) {
 		before := plant.Progress().Sent
-		err := t.sleep(t.span)
+		err := t.sleep(t.Span)
 		return plant.Progress().Sent - before, err
 	})
 }
@@ -82,7 +85,7 @@ func (t *trial) reduced(start starter, s setup, config mqttsim.Config) (result c
 			return err
 		}
 		// A stack that falls behind has not done the work that it is credited with.
-		got, due := out.consumed.Load(), uint64(config.Scales)*uint64(t.span.Seconds())
+		got, due := out.consumed.Load(), uint64(config.Scales+config.Sensors)*uint64(t.Span.Seconds())
 		if target.relayed != nil {
 			got, due = target.relayed(), plant.Progress().Acked
 		}
@@ -94,7 +97,7 @@ func (t *trial) reduced(start starter, s setup, config mqttsim.Config) (result c
 	return result, err
 }
 
-// optional lets a scenario go on without a peer that is not installed.
+// optional lets a scenario go on without a peer that is not installed, or not wanted.
 func optional(err error) error {
 	if errors.Is(err, errNoPeer) {
 		return nil

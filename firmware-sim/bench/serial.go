@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"fmt"
@@ -36,7 +36,8 @@ func (t *trial) serialPlant() (*serialPlant, error) {
 		if err != nil {
 			return nil, err
 		}
-		if t.atEnd(line.Unplug); i == 0 {
+		t.atEnd(line.Unplug)
+		if i == 0 {
 			plant.first = scale
 		}
 		plant.lines = append(plant.lines, line)
@@ -82,9 +83,9 @@ func serialScales(t *trial) error {
 	if err := t.sleep(warmUp); err != nil {
 		return err
 	}
-	result, err := agent.meter(func() (uint64, error) {
+	result, err := t.meter(agent, func() (uint64, error) {
 		before := plant.frames()
-		err := t.sleep(t.span)
+		err := t.sleep(t.Span)
 		return plant.frames() - before, err
 	})
 	if err != nil {

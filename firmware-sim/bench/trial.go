@@ -1,4 +1,4 @@
-package main
+package bench
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 type trial struct {
 	*bench
 	ctx      context.Context
+	scenario string
 	scratch  *servers.Scratch
 	vhost    servers.Vhost
 	cleanups []func() error
@@ -24,7 +25,7 @@ func (t *trial) atEnd(cleanup func() error) { t.cleanups = append(t.cleanups, cl
 
 // nested runs a fresh trial, so that one stack is gone before the next is measured.
 func (t *trial) nested(run func(*trial) error) (err error) {
-	inner := &trial{bench: t.bench, ctx: t.ctx}
+	inner := &trial{bench: t.bench, ctx: t.ctx, scenario: t.scenario}
 	defer func() {
 		for _, cleanup := range slices.Backward(inner.cleanups) {
 			err = errors.Join(err, cleanup())
@@ -34,7 +35,7 @@ func (t *trial) nested(run func(*trial) error) (err error) {
 		return err
 	}
 	inner.atEnd(inner.scratch.Close)
-	if inner.vhost, err = t.rabbit.CreateVhost(t.ctx, rand.Text()); err != nil {
+	if inner.vhost, err = t.broker.CreateVhost(t.ctx, rand.Text()); err != nil {
 		return err
 	}
 	inner.atEnd(func() error { return inner.vhost.Delete(context.WithoutCancel(t.ctx)) })
@@ -69,6 +70,20 @@ type goal struct {
 func atMost(bound float64) goal  { return goal{bound, true} }
 func atLeast(bound float64) goal { return goal{bound: bound} }
 
+func (g goal) verdict(value float64) string {
+	relation, met := "at least", value >= g.bound
+	if g.atMost {
+		relation, met = "at most", value <= g.bound
+	}
+	switch {
+	case g == goal{}:
+		return ""
+	case met:
+		return fmt.Sprintf(" %s %.4g: met", relation, g.bound)
+	}
+	return fmt.Sprintf(" %s %.4g: MISSED", relation, g.bound)
+}
+
 // figure prints one result.
 func (t *trial) figure(what string, value float64, unit string, want goal) {
 	places := 2
@@ -77,21 +92,10 @@ func (t *trial) figure(what string, value float64, unit string, want goal) {
 	} else if value >= 10 {
 		places = 1
 	}
-	fmt.Fprintf(t.out, "  %-58s %9.*f %-10s", what, places, value, unit)
-	if want != (goal{}) {
-		relation, verdict := "at least", "met"
-		if want.atMost {
-			relation = "at most"
-		}
-		if value != want.bound && value > want.bound == want.atMost {
-			verdict = "MISSED"
-		}
-		fmt.Fprintf(t.out, " %s %.4g: %s", relation, want.bound, verdict)
-	}
-	fmt.Fprintln(t.out)
+	fmt.Fprintf(t.Out, "  %-58s %9.*f %-10s%s\n", what, places, value, unit, want.verdict(value))
 }
 
-func (t *trial) note(text string) { fmt.Fprintln(t.out, " ", text) }
+func (t *trial) note(text string) { fmt.Fprintln(t.Out, " ", text) }
 
 // percentile gives, in milliseconds, the delay that this share of the delays does not exceed.
 func percentile(delays []time.Duration, share float64) float64 {

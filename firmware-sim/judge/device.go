@@ -56,6 +56,25 @@ func (v *verdict) checkWindows(id string, windows []truth.Window, messages []Mes
 	}
 }
 
+// checkTotals is for a device whose samples may count in any window. None may be missing, and only
+// its unprovable resends may count twice.
+func (v *verdict) checkTotals(id string, device truth.Device, messages []Message) {
+	var got, sent, acked truth.Tally
+	for _, tally := range v.totals(id, messages) {
+		got.Merge(tally)
+	}
+	for _, window := range device.Windows {
+		for channel := range window.Sent {
+			sent.Merge(window.Sent[channel])
+			acked.Merge(window.Acked[channel])
+		}
+	}
+	hasRepeats := got.Count > acked.Count && got.Count <= sent.Count+device.MayRepeat && device.MayRepeat > 0
+	if !hasRepeats && !between(got, acked, sent) && !v.damage.reported() {
+		v.failf("%s in all: arrived %v; acknowledged %v; sent %d, and %d resends without proof", id, got, acked, sent.Count, device.MayRepeat)
+	}
+}
+
 // isMean allows for a mean that is rounded to six significant digits.
 func isMean(mean float64, stats message.ChannelStats) bool {
 	size := max(stats.Min.Abs().Float(), stats.Max.Abs().Float())

@@ -62,7 +62,10 @@ func Check(plant truth.Plant, messages []Message, options Options) error {
 			v.checkForwarded(id, device, byTopic[device.Topic])
 			continue
 		}
-		if !device.Serial {
+		switch {
+		case device.OnlyTotals:
+			v.checkTotals(id, device, bySubject[id])
+		case !device.Serial:
 			v.checkWindows(id, device.Windows, bySubject[id])
 		}
 		if device.Weighing != nil && !options.IgnoreWeighings {

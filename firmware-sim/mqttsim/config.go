@@ -36,8 +36,9 @@ type Config struct {
 
 	// Rate is samples a second for each device: by default 100, and at most 1,000. A device that is
 	// held up keeps its samples, and catches up.
-	Rate  float64
-	Shape Shape
+	Rate     float64
+	Shape    Shape
+	Firmware Firmware
 	// Encode, if set, appends a sample's payload to out in place of the shape's. Devices call it concurrently.
 	Encode func(out []byte, reading Reading) []byte
 	// Topic is where samples go, by default the shape's own.
@@ -87,6 +88,9 @@ func (c Config) withDefaults() Config {
 	c.InFlight, c.Rate = cmp.Or(c.InFlight, 32), cmp.Or(c.Rate, 100)
 	c.KeepAlive, c.Window = cmp.Or(c.KeepAlive, 30*time.Second), cmp.Or(c.Window, time.Minute)
 	c.Topic = cmp.Or(c.Topic, c.Shape.topic())
+	if c.Firmware.ConstantID || c.Firmware.Sleeps {
+		c.InFlight = 1
+	}
 	if c.Model == nil {
 		c.Model = physics.Platform
 	}
@@ -98,6 +102,9 @@ func (c Config) validate() error {
 		oneOf("version", c.Version, V311, V5, Mixed),
 		oneOf("qos", c.QoS, QoS0, QoS1, QoS2),
 		oneOf("shape", c.Shape, Plain, Wide, Vendor, Forward),
+		oneOf("clock", c.Firmware.Clock, "", Coarse, Stopped, Unset, Uptime, NoClock),
+		oneOf("seq", c.Firmware.Seq, "", Wraps, Restarts, NoSeq),
+		demand(c.Firmware.isSound() || (c.Shape == Plain && c.Scales == 0), "firmware: only sensors of the plain shape can have its habits"),
 		demand(c.Addr != "", "addr: the broker's host:port is missing"),
 		demand(c.Scales >= 0 && c.Sensors >= 0 && c.Scales+c.Sensors > 0, "scales, sensors: the plant needs at least one device"),
 		demand(c.Rate > 0 && c.Rate <= maxRate, "rate: must be above 0 and at most 1000"),

@@ -22,6 +22,9 @@ const (
 // errFinished ends a connection that has nothing left to send.
 var errFinished = errors.New("finished")
 
+// errAsleep ends the connection of a device that connects anew for each sample.
+var errAsleep = errors.New("asleep")
+
 // run connects, and reconnects, until the device is done or ctx ends.
 func (d *device) run(ctx context.Context) {
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
@@ -111,7 +114,12 @@ func (c connection) send(ctx context.Context, window int) error {
 	defer timer.Stop()
 	var buffer []byte
 	nextPing := time.Now().Add(c.config.KeepAlive / 2)
+	ackedBefore := c.snapshot().Acked
 	for {
+		if c.wantsSleep(ackedBefore) && !c.done() {
+			_ = c.logOut(ctx) // It connects again whatever came of that.
+			return errAsleep
+		}
 		now := time.Now()
 		if now.After(nextPing) {
 			nextPing = now.Add(c.config.KeepAlive / 2)

@@ -53,6 +53,8 @@ type device struct {
 	progress    Progress
 	sent, acked ledger
 	commandLog  []truth.Command
+	// unprovable counts the resends that the agent may rightly take for new samples.
+	unprovable uint64
 	// ackedUntil is the time of the newest acknowledged sample, and untouchedUntil that of the
 	// first command that changed the scale's readings.
 	ackedUntil, untouchedUntil time.Duration
@@ -121,6 +123,16 @@ func (d *device) done() bool {
 	return d.playedOutLocked() && len(d.flights) == 0
 }
 
+// wantsSleep reports whether a device that sleeps has had an acknowledgement since it had that many.
+func (d *device) wantsSleep(ackedBefore uint64) bool {
+	if !d.config.Firmware.Sleeps {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.flights) == 0 && d.progress.Acked > ackedBefore
+}
+
 // next appends the packet that is due at now. If there is none, it says how long nothing will be,
 // unless the device is roused. Window is the number of messages that may be unacknowledged.
 func (d *device) next(out []byte, now time.Time, window int) (packet []byte, idle time.Duration, err error) {
@@ -140,6 +152,9 @@ func (d *device) next(out []byte, now time.Time, window int) (packet []byte, idl
 	}
 	if f.dup {
 		d.progress.Resent++
+		if f.qos == 1 && (d.progress.Acked < 2 || !d.config.Firmware.provesResends()) {
+			d.unprovable++
+		}
 	}
 	out, err = d.dialect.appendPublish(out, &f.publish)
 	f.dup = true
@@ -168,10 +183,16 @@ func (d *device) launchLocked(now time.Time) (idle time.Duration) {
 	f := d.addFlightLocked(d.topic, d.config.QoS.level())
 	f.isSample, f.sample.elapsed, f.sample.time, f.sample.seq = true, elapsed, d.start.Add(elapsed), d.progress.Sent
 	d.measure(&f.sample)
+	if d.config.Firmware.Steady {
+		f.sample.values[0] = message.Decimal{Coef: 215, Exp: -1}
+	}
 	d.sent.add(&f.sample)
-	if encode := d.config.Encode; encode != nil {
-		f.payload = encode(f.payload, d.reading(&f.sample))
-	} else {
+	switch {
+	case d.config.Encode != nil:
+		f.payload = d.config.Encode(f.payload, d.reading(&f.sample))
+	case !d.config.Firmware.isSound():
+		f.payload = d.config.Firmware.appendPayload(f.payload, d.channels[0], &f.sample)
+	default:
 		f.payload = d.appendPayload(f.payload, d.config.Shape, &f.sample)
 	}
 	return 0
@@ -188,6 +209,9 @@ func (d *device) addFlightLocked(topic string, qos byte) *flight {
 	f.isSample, f.released = false, false
 	if qos > 0 {
 		d.lastID = d.lastID%(subscribeID-1) + 1
+		if d.config.Firmware.ConstantID || d.config.Firmware.Sleeps {
+			d.lastID = 1
+		}
 		f.id = d.lastID
 	}
 	d.flights = append(d.flights, f)

@@ -46,6 +46,9 @@ func (d *device) truth() truth.Device {
 		Sent: d.progress.Sent, Acked: d.progress.Acked, Topic: d.topic,
 		Forwarded: d.config.Shape == Forward, Commands: slices.Clone(d.commandLog),
 	}
+	if !d.config.Firmware.isSound() {
+		device.OnlyTotals, device.MayRepeat = true, d.unprovable
+	}
 	for _, start := range slices.Sorted(maps.Keys(d.sent.windows)) {
 		device.Windows = append(device.Windows, truth.Window{
 			Start: start, Sent: d.sent.byName(start, d.channels), Acked: d.acked.byName(start, d.channels),

@@ -31,7 +31,7 @@ const (
 
 const taredPrefix = "tared-"
 
-// residents are the MQTT devices that stay for a whole round: 200 samples a second.
+// residents are the MQTT devices that stay for a whole round: about 250 samples a second.
 var residents = []mqttsim.Config{
 	{Prefix: "qos1-", Scales: 2, Rate: 25},
 	{Prefix: "qos2-", Scales: 2, Rate: 25, QoS: mqttsim.QoS2},
@@ -40,6 +40,14 @@ var residents = []mqttsim.Config{
 	{Prefix: "single-", Sensors: 2, Rate: 5, InFlight: 1},
 	{Prefix: "log1-", Sensors: 2, Rate: 5, Shape: mqttsim.Forward},
 	{Prefix: "log2-", Sensors: 2, Rate: 5, Shape: mqttsim.Forward, QoS: mqttsim.QoS2},
+	{Prefix: "coarse-", Sensors: 1, Rate: 10, Firmware: mqttsim.Firmware{Clock: mqttsim.Coarse, Seq: mqttsim.NoSeq, Steady: true}},
+	{Prefix: "stopped-", Sensors: 1, Rate: 5, Firmware: mqttsim.Firmware{Clock: mqttsim.Stopped, Seq: mqttsim.Wraps, Steady: true}},
+	{Prefix: "uptime-", Sensors: 1, Rate: 10, Firmware: mqttsim.Firmware{Clock: mqttsim.Uptime, Seq: mqttsim.Restarts, Steady: true}},
+	{Prefix: "untimed-", Sensors: 1, Rate: 5, Firmware: mqttsim.Firmware{Clock: mqttsim.NoClock, Seq: mqttsim.NoSeq}},
+	{Prefix: "unset2-", Sensors: 1, Rate: 5, QoS: mqttsim.QoS2, Firmware: mqttsim.Firmware{Clock: mqttsim.Unset, Seq: mqttsim.NoSeq, Steady: true}},
+	{Prefix: "sameid-", Sensors: 1, Rate: 5, Firmware: mqttsim.Firmware{ConstantID: true, Seq: mqttsim.NoSeq, Steady: true}},
+	{Prefix: "bare-", Sensors: 1, Rate: 5, Firmware: mqttsim.Firmware{ConstantID: true, Clock: mqttsim.NoClock, Seq: mqttsim.NoSeq, Steady: true}},
+	{Prefix: "sleeper-", Sensors: 1, Rate: 2, Firmware: mqttsim.Firmware{Sleeps: true, Clock: mqttsim.Unset, Seq: mqttsim.Restarts, Steady: true}},
 }
 
 // devices is a round's plant.

@@ -32,9 +32,9 @@ type flaw struct {
 
 var flaws = []flaw{
 	{
-		name: "acknowledges-early", file: "edge/pipeline/sink.go",
-		sound:  "return s.pipeline.Durable()",
-		flawed: "return s.pipeline.Durable() + 1",
+		name: "acknowledges-early", file: "edge/pipeline/pipeline.go",
+		sound:  "return input.Ticket(p.durable.Load())",
+		flawed: "return input.Ticket(p.durable.Load()) + 1",
 	},
 	{
 		name: "deletes-before-the-confirm", file: "bridge/uplink/send.go",

@@ -21,6 +21,10 @@ type Device struct {
 	Forwarded bool `json:"forwarded,omitempty"`
 	// Serial says that nothing acknowledges its samples, so it has no Windows, and loads may pass unseen.
 	Serial bool `json:"serial,omitempty"`
+	// OnlyTotals says that its samples may count in other Windows than their own, as its clock is poor.
+	OnlyTotals bool `json:"onlytotals,omitempty"`
+	// MayRepeat counts its resends that nothing proves to be such.
+	MayRepeat uint64 `json:"mayrepeat,omitempty"`
 	// Topic is where the samples were published.
 	Topic    string    `json:"topic,omitempty"`
 	Windows  []Window  `json:"windows"`

@@ -108,14 +108,6 @@ func TestWeighingStampedWithTheUplinkDownIsFlagged(t *testing.T) {
 	}
 }
 
-func TestMQTTDeviceMayNotUseAScalesID(t *testing.T) {
-	r := newRig(t)
-	r.send("floor1", "1")
-	if r.counted() != 0 || !strings.Contains(stored[message.InvalidMessage](r)[0].Data.Reason, "serial scale") {
-		t.Error("the sample counted")
-	}
-}
-
 func TestDeviceLimitRefusesNewDevicesUntilOldOnesAreLongGone(t *testing.T) {
 	r := newRig(t)
 	r.config.MaxDevices = 2

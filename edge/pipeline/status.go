@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 
 // stuckCommit is how long a commit may take before that is reported as a problem.
 const stuckCommit = 5 * time.Second
+
+// problemsOfOneCode is how many devices are named for one kind of problem.
+const problemsOfOneCode = 5
 
 // copiedFolderShown is for how long a copied folder is a problem.
 const copiedFolderShown = 24 * time.Hour
@@ -49,7 +53,7 @@ type Status struct {
 	Problems []message.Problem `json:"problems"`
 }
 
-// Status is cheap, whatever the number of devices.
+// Status takes some tens of nanoseconds for each device.
 func (p *Pipeline) Status() (status Status) {
 	p.update(func() {
 		now := p.parts.schedule.now
@@ -84,10 +88,37 @@ func (p *Pipeline) problemsLocked(now message.Instant, diskWait time.Duration) (
 			NextStep: "Set the clock, and turn on time synchronisation with: timedatectl set-ntp true",
 		})
 	}
+	problems = append(problems, p.parts.devices.problems()...)
 	if p.copied && now.Mono < copiedFolderShown {
 		problems = append(problems, copiedFolder)
 	}
 	return problems
+}
+
+// problems lists what the reducers find wrong, by device. Of each code it names only the first few.
+func (d *devices) problems() (listed []message.Problem) {
+	type found struct {
+		device string
+		message.Problem
+	}
+	byCode := map[string][]found{}
+	for _, each := range d.byID {
+		for _, problem := range each.reducer.Problems(d.schedule.now) {
+			byCode[problem.Code] = append(byCode[problem.Code], found{each.id, problem})
+		}
+	}
+	for _, code := range slices.Sorted(maps.Keys(byCode)) {
+		all := byCode[code]
+		slices.SortStableFunc(all, func(a, b found) int { return cmp.Compare(a.device, b.device) })
+		for _, each := range all[:min(len(all), problemsOfOneCode)] {
+			each.Text = "Device " + each.device + ": " + each.Text
+			listed = append(listed, each.Problem)
+		}
+		if len(all) > problemsOfOneCode {
+			listed[len(listed)-1].Text += fmt.Sprintf(" There are %d more of this kind.", len(all)-problemsOfOneCode)
+		}
+	}
+	return listed
 }
 
 // DeviceStatus is a snapshot of one device. Its counters count from the start of the process.
@@ -97,9 +128,10 @@ type DeviceStatus struct {
 	// Scale is set for a device that the gateway reads itself.
 	Scale bool `json:"scale"`
 	// Rate is its usual number of samples a second.
-	Rate    float64 `json:"rate"`
-	Samples uint64  `json:"samples"`
-	Invalid uint64  `json:"invalid"`
+	Rate     float64           `json:"rate"`
+	Samples  uint64            `json:"samples"`
+	Invalid  uint64            `json:"invalid"`
+	Problems []message.Problem `json:"problems,omitempty"`
 	// LastInvalid is why its last unreadable message was so, and InvalidAt when that came.
 	LastInvalid string       `json:"lastinvalid,omitempty"`
 	InvalidAt   message.Time `json:"invalidat,omitempty"`
@@ -131,6 +163,7 @@ func (d *device) status(now message.Instant) DeviceStatus {
 		Rate:        d.reducer.Rate(),
 		Samples:     d.samples,
 		Invalid:     d.invalid,
+		Problems:    d.reducer.Problems(now),
 		LastInvalid: d.lastInvalid,
 		InvalidAt:   d.invalidAt,
 	}

@@ -34,6 +34,9 @@ type device struct {
 	// lastInvalid is why its last unreadable message was so, and invalidAt when that came.
 	lastInvalid string
 	invalidAt   message.Time
+	// gone is why it was last disconnected, at goneAt.
+	gone   string
+	goneAt message.Time
 
 	changed, changedLazily, watched bool
 }

@@ -27,6 +27,9 @@ type reporter struct {
 // emit takes a reducer's fact. With the buffer full, it drops what was never acknowledged and
 // cannot wait: live values first, and a polled device's events once the reserve is gone too.
 func (r *reporter) emit(from *device, fact message.Fact) {
+	if gone, isGone := fact.Data.(message.DeviceDisconnected); isGone {
+		from.gone, from.goneAt = gone.Reason, r.schedule.now.Wall
+	}
 	isLive := fact.Data.Type() == message.TypeLiveValue
 	if isLive && !r.outbox.hasRoom(buffer.ClassSamples) {
 		r.drop(from)

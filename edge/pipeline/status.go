@@ -132,6 +132,9 @@ type DeviceStatus struct {
 	Samples  uint64            `json:"samples"`
 	Invalid  uint64            `json:"invalid"`
 	Problems []message.Problem `json:"problems,omitempty"`
+	// Gone is why it was last disconnected, at GoneAt.
+	Gone   string       `json:"gone,omitempty"`
+	GoneAt message.Time `json:"goneat,omitempty"`
 	// LastInvalid is why its last unreadable message was so, and InvalidAt when that came.
 	LastInvalid string       `json:"lastinvalid,omitempty"`
 	InvalidAt   message.Time `json:"invalidat,omitempty"`
@@ -164,6 +167,8 @@ func (d *device) status(now message.Instant) DeviceStatus {
 		Samples:     d.samples,
 		Invalid:     d.invalid,
 		Problems:    d.reducer.Problems(now),
+		Gone:        d.gone,
+		GoneAt:      d.goneAt,
 		LastInvalid: d.lastInvalid,
 		InvalidAt:   d.invalidAt,
 	}

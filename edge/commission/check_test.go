@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
 	"github.com/weighbridge-io/weighbridge/edge/commission"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
@@ -107,5 +108,30 @@ scales: [{id: gone, port: /dev/serial/by-id/none, protocol: sbi}, {id: far, port
 	}
 	if !slices.Equal(failures(t, report), want) {
 		t.Errorf("got %+v", report.Findings)
+	}
+}
+
+func TestARouteThatNoMessageCanReachGetsAWarning(t *testing.T) {
+	hash, err := access.HashPassword("secret")
+	servertest.Must(t, err)
+	withUser := fmt.Sprintf("listen: '127.0.0.1:1883', users: [{name: a, password_hash: %q}]", hash)
+	for keys, want := range map[string]string{
+		"mqtt: {listen: '127.0.0.1:1883'}":                                      "",
+		"mqtt: {" + withUser + "}":                                              "mqtt.rights",
+		"mqtt: {" + withUser + ", rights: [{users: [a], publish: ['tele/#']}]}": "",
+		"mqtt: {subscribe: {url: 'mqtt://127.0.0.1:1'}}":                        "mqtt.subscribe.topics",
+		"mqtt: {subscribe: {url: 'mqtt://127.0.0.1:1', topics: ['tele/a/#']}}":  "",
+		"scales: [{id: a, port: /dev/ttyS7, protocol: sbi}]":                    "mqtt.listen",
+	} {
+		report := check(t, unusedURL, keys+"\nroutes: [{topic: 'tele/{device}/SENSOR'}]", commission.Options{})
+		var advice string
+		for _, finding := range report.Findings {
+			if finding.Code == "route_unreachable" && finding.Result == commission.Warning {
+				advice += finding.NextStep
+			}
+		}
+		if !report.OK || !strings.Contains(advice, want) || (want == "") != (advice == "") {
+			t.Errorf("%s\ngot %+v", keys, report.Findings)
+		}
 	}
 }

@@ -12,34 +12,20 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/subscriber"
 	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
-	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // tryAll tries everything at once, so that it takes only as long as the slowest part.
 func tryAll(ctx context.Context, cfg *config.Config) []Finding {
-	var uplink, broker []Finding
+	var uplink []Finding
 	var remote sync.WaitGroup
 	remote.Go(func() { uplink = summarise(link.Diagnose(ctx, cfg.AMQP, cfg.Name(), cfg.ForwardExchanges()...)) })
-	if subscription := cfg.MQTT.Subscribe; subscription != nil {
-		remote.Go(func() {
-			broker = []Finding{outcome("mqtt.subscribe", subscription.URL.String()+" accepts the login and the topics",
-				subscriber.Try(ctx, *subscription, cfg.Name()))}
-		})
-	}
-	local := tryLocal(ctx, cfg)
+	inputs := tryInputs(ctx, cfg)
 	remote.Wait()
-	return slices.Concat(local, broker, uplink)
-}
-
-func outcome(subject, success string, problem *message.Problem) Finding {
-	if problem != nil {
-		return failed(subject, *problem)
-	}
-	return passed(subject, success)
+	return slices.Concat(inputs, uplink)
 }
 
 // summarise gives a finding for each stage that worked on a node, and one for each distinct problem.
@@ -58,7 +44,8 @@ func summarise(steps []link.Step) (findings []Finding) {
 		byPlace[at] = append(byPlace[at], step)
 	}
 	for _, at := range order {
-		subject, tried, before := "amqp "+string(at.stage), byPlace[at], len(findings)
+		subject := "amqp " + string(at.stage)
+		tried, before := byPlace[at], len(findings)
 		for _, step := range tried {
 			if step.Problem != nil && !slices.Contains(findings[before:], failed(subject, *step.Problem)) {
 				findings = append(findings, failed(subject, *step.Problem))
@@ -77,21 +64,31 @@ func summarise(steps []link.Step) (findings []Finding) {
 	return findings
 }
 
-// tryLocal opens scales' ports only if it knows that no agent has them: a device server may drop
-// its client for a new one, and a scale would take our requests for the agent's.
-func tryLocal(ctx context.Context, cfg *config.Config) []Finding {
+// tryInputs tries nothing unless it knows whether an agent runs, which it could disturb.
+func tryInputs(ctx context.Context, cfg *config.Config) []Finding {
 	agent, err := control.Report[status.Report](ctx, control.Client{DataDir: string(cfg.DataDir)}, status.Query{})
 	switch {
 	case errors.Is(err, control.ErrNoAgent):
-		return append(tryAddresses(ctx, cfg, nil), tryScales(ctx, cfg.ScaleLinks())...)
+		return slices.Concat(tryAddresses(ctx, cfg, nil), findingsOf(source.Try(ctx, cfg, nil)))
 	case err != nil:
 		return []Finding{failed("agent", message.Problem{
-			Code: "agent_unknown", Text: "the addresses and scales were not tried, as an agent may be using them", NextStep: err.Error(),
+			Code: "agent_unknown", Text: "the addresses and sources were not tried, as an agent may be using them", NextStep: err.Error(),
 		})}
 	}
-	findings := append([]Finding{passed("agent", "version "+agent.Version+" is running")}, tryAddresses(ctx, cfg, &agent)...)
-	for _, scale := range cfg.ScaleLinks() {
-		findings = append(findings, scaleInAgent(&scale, agent.Links))
+	running := []Finding{passed("agent", "version "+agent.Version+" is running")}
+	return slices.Concat(running, tryAddresses(ctx, cfg, &agent), findingsOf(source.Try(ctx, cfg, &agent.Status)))
+}
+
+func findingsOf(trials []source.Trial) []Finding {
+	findings := make([]Finding, len(trials))
+	for i, trial := range trials {
+		findings[i] = passed(trial.Subject, trial.Success)
+		if trial.Problem != nil {
+			findings[i] = failed(trial.Subject, *trial.Problem)
+		}
+		if trial.Untried {
+			findings[i].Result = Warning
+		}
 	}
 	return findings
 }
@@ -128,39 +125,4 @@ func explainListen(address string, err error) message.Problem {
 		problem.NextStep = "Choose a port from 1024 up."
 	}
 	return problem
-}
-
-// tryScales takes the units that share a port in turn.
-func tryScales(ctx context.Context, links []scales.Config) []Finding {
-	byPort := map[string][]int{}
-	for i := range links {
-		byPort[links[i].Port] = append(byPort[links[i].Port], i)
-	}
-	findings := make([]Finding, len(links))
-	var ports sync.WaitGroup
-	for _, shared := range byPort {
-		ports.Go(func() {
-			for _, i := range shared {
-				reading, problem := scales.Try(ctx, links[i])
-				findings[i] = outcome("scale "+links[i].ID, reading, problem)
-			}
-		})
-	}
-	ports.Wait()
-	return findings
-}
-
-func scaleInAgent(scale *scales.Config, running []scales.Status) Finding {
-	subject := "scale " + scale.ID
-	at := slices.IndexFunc(running, func(s scales.Status) bool { return s.ID == scale.ID && s.Port == scale.Port })
-	switch {
-	case at < 0:
-		return Finding{Warning, subject, "scale_not_loaded", "not tried: the running agent does not have it on " + scale.Port + " yet",
-			"Run `weighbridge reload`, then check again."}
-	case len(running[at].Problems) > 0:
-		return failed(subject, running[at].Problems[0])
-	case !running[at].Connected:
-		return Finding{Warning, subject, "scale_connecting", "the running agent is still connecting to it", "Check again in ten seconds."}
-	}
-	return passed(subject, fmt.Sprintf("the running agent has read %d frames from it", running[at].Frames))
 }

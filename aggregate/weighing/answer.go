@@ -1,0 +1,204 @@
+package weighing
+
+import (
+	"math"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+// The reasons for WEIGHING_MISSED.
+const (
+	ReasonNeverStable  = "never stable"
+	ReasonOverload     = "overload"
+	ReasonFault        = "fault"
+	ReasonTakenForZero = "taken for zero"
+)
+
+// The doubts that a weighing can carry.
+const (
+	DoubtZero       = "zero"
+	DoubtNotEmptied = "not emptied"
+	DoubtWasHigher  = "was higher"
+	DoubtRestless   = "restless"
+	DoubtBrief      = "brief"
+	DoubtLong       = "long"
+	DoubtGradual    = "gradual"
+)
+
+const (
+	adviceTakenForZero = "the load was on before the scale was seen empty, or came too slowly to tell from drift: weigh it again"
+	adviceOverload     = "the load is over the scale's capacity: weigh it in parts, or on a larger scale"
+	adviceFault        = "the scale reported a fault, or sent what cannot be read: check it, and weigh the load again"
+	adviceUnflagged    = "the scale never called the load stable: let it rest, widen the scale's motion band, or set weighing.ignore_flag: true"
+	adviceShort        = "the load left too soon: let it rest, send more readings a second, or shorten weighing.settle"
+	adviceMovedOn      = "only a part of the load came to rest: stop with all of it on the scale"
+	adviceRestless     = "the load never came to rest: widen weighing.band, or set weighing.rule: average"
+	adviceUneven       = "the load had no level stretch: leave a gap between items, or keep each on the scale for longer"
+)
+
+// answer is a load's weight. Without one, advice says what to change.
+type answer struct {
+	net    *message.Decimal
+	doubts []string
+	advice string
+}
+
+func (a *answer) doubt(word string, applies bool) {
+	if applies {
+		a.doubts = append(a.doubts, word)
+	}
+}
+
+// isSlight reports whether l may be a knock, drift or noise, going by its best run.
+func (w *weigher) isSlight(l *load, best *run, s *Settings) bool {
+	height := l.peak.value - w.zero.base()
+	switch {
+	case l.overloaded > 0:
+		return false
+	case !s.MinLoad.IsZero():
+		return !best.isRest && l.peak.value <= w.threshold(s)+restDivisions*w.division
+	case height <= w.least, !l.hasJumped:
+		return true
+	case !best.isRest && !w.noise.isMeasured && len(w.noise.distances) < 3 && !l.hasMoved && !w.input.hasRepeated:
+		return true
+	case s.Rule == Conveyor:
+		return false
+	}
+	return height <= 2*w.least && (!best.isRest || best.length < long)
+}
+
+// conclude reports a load's outcome, once.
+func (w *weigher) conclude(l *load, c *Call) {
+	if l.isReported || (l.isJoined && c.Settings.Rule == First) || w.isSlight(l, &l.best, c.Settings) {
+		return
+	}
+	l.isReported = true
+	outcome := Outcome{Time: l.seen, Began: l.began, Settled: w.input.stamp}
+	var a answer
+	missed := message.WeighingMissed{Reason: ReasonNeverStable, Peak: new(l.peak.shown), Unit: w.unit}
+	switch {
+	case l.overloaded > 0:
+		missed.Reason, missed.Peak = ReasonOverload, nil
+		a.advice = adviceOverload
+	case l.isFaulty:
+		missed.Reason, a.advice = ReasonFault, adviceFault
+	case c.Settings.isDynamic():
+		a = w.answerFromTrace(l, c.Settings)
+	default:
+		a = w.answerFromRests(l, c.Settings)
+	}
+	if a.net == nil {
+		missed.Advice = a.advice
+		outcome.Data = missed
+		w.health.countMiss(a.advice)
+		c.report(outcome)
+		return
+	}
+	a.doubt(DoubtNotEmptied, l.isOnTop)
+	a.doubt(DoubtZero, w.zero.level > 2*loadDivisions*w.division)
+	if l.best.count > 0 && !c.Settings.isDynamic() {
+		outcome.Settled, outcome.Rested = l.best.settled, l.best.length
+	}
+	outcome.Data = w.measured(l, a)
+	w.health.countWeighing()
+	c.report(outcome)
+}
+
+func (w *weigher) measured(l *load, a answer) message.WeightMeasured {
+	measured := message.WeightMeasured{Net: *a.net, Unit: w.unit, Doubts: a.doubts}
+	if l.hasRested {
+		measured.FirstStable, measured.LastStable = new(l.first), new(l.last)
+	}
+	if l.hasTare {
+		measured.Gross, measured.Tare = new(a.net.Add(l.tare)), new(l.tare)
+	}
+	if len(l.labels) > 0 {
+		measured.Labels = make(map[string]string, len(l.labels))
+	}
+	for _, label := range l.labels {
+		measured.Labels[label.Name] = label.Value
+	}
+	return measured
+}
+
+// weighRestless keeps the level of the stretch since the last rest, if it is the longest with one.
+func (l *load) weighRestless(base float64) {
+	if len(l.trace.cells) >= 4 && l.moving > l.restlessFor {
+		level, spread := l.trace.usual()
+		if spread <= nearShare*(level-base) {
+			l.restless, l.restlessFor = level, l.moving
+		}
+	}
+	l.trace = trace{cells: l.trace.cells[:0]}
+}
+
+func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
+	base, best := w.zero.base(), &l.best
+	l.weighRestless(base)
+	isRestless := l.restlessFor >= s.SettleTime() && s.Band.IsZero() && s.Settle == 0
+	if best.isRest {
+		// An animal may stand still with one foot on, and never with all four.
+		isRestless = isRestless && l.restless-base > (1+nearShare)*(l.top-base) && l.restlessFor > 3*best.length
+	}
+	isPart := l.above >= long || (!best.isRest && best.mean-base < (1-apartShare)*(l.peak.value-base) && l.length >= 2*long)
+	switch {
+	case isRestless:
+		a.net = w.rounded(l.restless)
+		a.doubt(DoubtRestless, true)
+	case best.count > 0 && isPart:
+		a.advice = adviceMovedOn
+	case best.count > 0:
+		a.net = new(best.weight)
+		a.doubt(DoubtBrief, !best.isRest)
+		if s.Rule != First {
+			a.doubt(DoubtWasHigher, l.higher >= long || (s.Rule != Last && l.top-best.mean > max(loadDivisions*w.division, slightShare*l.top)))
+			a.doubt(DoubtRestless, best.isRest && !best.isFlagged && best.length < min(long, l.length/10))
+		}
+	case l.length < 2*s.SettleTime() || l.length < 3*w.input.interval:
+		a.advice = adviceShort
+	case l.hasMoved:
+		a.advice = adviceUnflagged
+	default:
+		a.advice = adviceRestless
+	}
+	return a
+}
+
+func (w *weigher) answerFromTrace(l *load, s *Settings) (a answer) {
+	if len(l.trace.cells) < 3 || l.length < s.SettleTime() {
+		return answer{advice: adviceShort}
+	}
+	var level, spread, tilt float64
+	if s.Rule == Conveyor {
+		level, spread, tilt = l.trace.pass(w.band(s))
+		a.doubt(DoubtLong, w.lastPass > 0 && l.length > w.lastPass*3/2)
+		w.lastPass = l.length
+	} else {
+		level, spread = l.trace.usual()
+		a.doubt(DoubtBrief, l.length < long || len(l.trace.cells) < 5)
+	}
+	// What the empty belt or platform shows is no part of the load, unless a tare made it negative.
+	if math.Abs(w.zero.level) > w.division/2 && w.zero.level > -nearShare*level {
+		level -= w.zero.level
+	}
+	if spread > apartShare*level || tilt > max(2*nearShare*level, 2*w.band(s)) {
+		return answer{advice: adviceUneven}
+	}
+	a.net, a.advice = w.rounded(level), adviceUneven
+	a.doubt(DoubtRestless, spread > slightShare*level)
+	return a
+}
+
+// rounded gives a computed weight to the scale's last place, and to seven digits at most. It is
+// nil for a value that overflowed.
+func (w *weigher) rounded(value float64) *message.Decimal {
+	exact, err := message.DecimalFromFloat(value, 32)
+	if err != nil {
+		return nil
+	}
+	place := w.display.grid.Exp
+	if place > -7 {
+		exact = exact.Add(message.Decimal{Exp: place})
+	}
+	return new(exact.Round(place))
+}

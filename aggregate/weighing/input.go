@@ -1,0 +1,147 @@
+package weighing
+
+import (
+	"math"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+// reading is one weight that the scale showed.
+type reading struct {
+	shown message.Decimal
+	value float64
+	flag  message.Stability
+}
+
+// input is the glitch filter. It holds each reading back until the next one bears it out.
+type input struct {
+	before, last reading
+	time, stamp  message.Time
+	labels       []message.Label
+	// hasLast is set once there is a reading, and isHeld until that has been judged.
+	hasLast, isHeld bool
+	// gap is the time between the last two readings, and interval the shorter of the last two gaps.
+	gap, interval time.Duration
+	// counted is how much of the last reading's stay was counted before the next one came.
+	counted time.Duration
+	// steady is how long the value had been the same when the last reading came.
+	steady   time.Duration
+	isRising bool
+	// A sender on change never repeats itself, is silent at 0, and does not jitter.
+	isOnChange, hasRepeated bool
+	turns                   uint8
+}
+
+// patience is the silence after which a reading is judged without the next one.
+func (in *input) patience() time.Duration { return max(long, 3*in.interval) }
+
+// addReading takes in the reading that came elapsed after the last one.
+func (w *weigher) addReading(next reading, labels []message.Label, elapsed time.Duration, c *Call) {
+	in, settle := &w.input, c.Settings.SettleTime()
+	if !in.hasLast {
+		in.last, in.hasLast = next, true
+		w.display.learn(&next, 0, false)
+	} else {
+		w.followSender(&next, elapsed, settle)
+	}
+	w.noise.sincePick += elapsed
+	if !in.isOnChange && (w.noise.picked == 0 || w.noise.sincePick >= min(settle, defaultSettle)/5) {
+		w.noise.learn(next.value, w.heightForNoise(next.value, c.Settings), w.display.step)
+	}
+	w.measure(c.Settings)
+	w.release(w.filtered(&next, elapsed, settle), elapsed, c)
+
+	in.before, in.last = in.last, next
+	in.time, in.stamp = c.Time, c.Stamp
+	in.labels = append(in.labels[:0], labels...)
+	in.gap, in.interval = elapsed, min(elapsed, in.gap)
+	in.isHeld, in.counted = true, 0
+	if next.flag == message.Stable && in.interval >= settle {
+		w.release(&in.last, settle, c) // a slow scale's flag already stands for the settle time
+	} else if in.isOnChange && next.value == 0 {
+		w.release(&in.last, 0, c) // it will say no more
+	}
+}
+
+func (w *weigher) heightForNoise(value float64, s *Settings) float64 {
+	if s.Rule == Silo {
+		return 0
+	}
+	return value - w.zero.base()
+}
+
+// followSender learns the step from a new reading, and whether the scale sends only on change.
+func (w *weigher) followSender(next *reading, elapsed, settle time.Duration) {
+	in, change := &w.input, next.value-w.input.last.value
+	if change == 0 && next.shown.Exp == in.last.shown.Exp {
+		in.steady += elapsed
+		if next.flag == in.last.flag {
+			in.hasRepeated, in.isOnChange = true, false
+		}
+		return
+	}
+	if in.last.value == 0 && elapsed >= long && !in.hasRepeated {
+		in.isOnChange, in.turns = true, 0
+		w.noise = noise{}
+	}
+	lasted, turn := in.steady+elapsed, 0.0
+	if in.isRising != (change > 0) {
+		in.turns++
+		in.isOnChange = in.isOnChange && in.turns < 8
+		if lasted < long {
+			turn = math.Abs(change)
+		}
+	}
+	isUnbacked := in.steady == 0 && !in.isOnChange && in.last.flag != message.Stable
+	wasPassing := lasted < settle || in.last.value < 0 || isUnbacked
+	w.display.learn(next, turn, wasPassing && in.last.value != 0)
+	in.steady, in.isRising = 0, change > 0
+	if elapsed >= settle {
+		w.health.countChange()
+	}
+}
+
+// filtered is the median of the held reading and its neighbours, unless it lasted long enough to
+// be believed. A lone reading of a slow scale may be a whole load, which must not pass in silence.
+func (w *weigher) filtered(next *reading, lasted, settle time.Duration) *reading {
+	in := &w.input
+	isVouched := in.last.flag == message.Stable && lasted >= settle
+	isLoneLoad := lasted >= long && !w.isLoaded && in.last.value > in.before.value
+	if isVouched || isLoneLoad || in.isOnChange || lasted >= in.patience() {
+		return &in.last
+	}
+	low, high := &in.before, next
+	if low.value > high.value {
+		low, high = high, low
+	}
+	switch {
+	case in.last.value < low.value:
+		return low
+	case in.last.value > high.value:
+		return high
+	}
+	return &in.last
+}
+
+// release judges the held reading as r, if that is still to do, and counts its stay so far.
+func (w *weigher) release(r *reading, lasted time.Duration, c *Call) {
+	in := &w.input
+	if in.time == 0 {
+		w.date(c)
+	}
+	if in.isHeld {
+		in.isHeld = false
+		w.show(r, c)
+	}
+	if lasted > in.counted {
+		w.stay(lasted-in.counted, c)
+		in.counted = lasted
+	}
+}
+
+// interrupt ends the present run, as when the scale shows no number.
+func (w *weigher) interrupt(lasted time.Duration, c *Call) {
+	w.release(&w.input.last, lasted, c)
+	w.endRun(c.Settings)
+}

@@ -1,0 +1,162 @@
+package weighing
+
+import (
+	"math"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+// run is a row of readings that agree. It is a rest once it has lasted.
+type run struct {
+	mean float64
+	// weight is the reading nearest to the mean, and value the same as a float.
+	weight message.Decimal
+	value  float64
+	length time.Duration
+	// count is 0 for no run. genuine counts the readings that the glitch filter did not bring in.
+	count, genuine    uint32
+	isFlagged, isRest bool
+	// settled is when it became a rest.
+	settled message.Time
+}
+
+// followRun adds r to the run, or starts another.
+func (w *weigher) followRun(r *reading, s *Settings) {
+	in, run, band := &w.input, &w.run, w.band(s)
+	if in.last.flag == message.Moving || math.Abs(r.value-run.mean) > band {
+		w.endRun(s)
+	}
+	if in.last.flag == message.Moving {
+		return
+	}
+	run.count = min(run.count+1, 1<<20)
+	run.isFlagged = in.last.flag == message.Stable
+	run.mean += (r.value - run.mean) / float64(run.count)
+	isNearest := math.Abs(r.value-run.mean) <= math.Abs(run.value-run.mean)*margin
+	isLatest := s.Rule == Last && in.steady >= long // topped up by a step or two
+	if run.count == 1 || isNearest || isLatest {
+		run.weight, run.value = r.shown, r.value
+	}
+	if math.Abs(in.last.value-run.mean) <= band {
+		run.genuine = min(run.genuine+1, run.count)
+	}
+}
+
+// isTrusted reports whether the last reading is known to hold until the next one comes.
+func (w *weigher) isTrusted() bool { return w.run.isFlagged || w.input.isOnChange }
+
+// judgeRun acts on the run if it is a rest.
+func (w *weigher) judgeRun(c *Call) {
+	run := &w.run
+	isNew := !run.isRest
+	if isNew {
+		needed := uint32(3)
+		if w.noise.level > w.display.step {
+			needed = 5
+		}
+		if run.count == 0 || run.length < c.Settings.SettleTime() || (run.genuine < needed && !w.isTrusted()) {
+			return
+		}
+		run.isRest, run.settled = true, w.input.stamp
+		w.health.countRest(!w.isLoaded && math.Abs(run.mean-w.lastRest) > 2*loadDivisions*w.division)
+	}
+	switch {
+	case c.Settings.Rule == Silo:
+		w.restSilo(c)
+	case w.isLoaded:
+		w.restLoaded(isNew, c)
+	default:
+		w.restEmpty(c)
+	}
+	w.lastRest = run.mean
+}
+
+// endRun offers the run to the load.
+func (w *weigher) endRun(s *Settings) {
+	run, l := &w.run, &w.load
+	switch {
+	case !w.isLoaded || run.count == 0:
+	case run.isRest:
+		l.choose(run, run.mean-w.zero.base(), w.division, s.Rule)
+	case !l.best.isRest && (l.best.count == 0 || run.mean > l.best.mean):
+		// For want of a rest, a moment that the scale's flag vouched for will do, or two slow readings.
+		isVouched := run.isFlagged && l.hasMoved && s.Settle == 0
+		if isVouched || (run.genuine >= 2 && w.input.interval >= s.SettleTime()) {
+			l.best = *run
+			l.best.settled = w.input.stamp
+		}
+	}
+	*run = noRun
+}
+
+var noRun run
+
+// choose keeps the better of the load's best rest and next.
+func (l *load) choose(next *run, height, division float64, rule Rule) {
+	best := &l.best
+	if !best.isRest || rule == Last {
+		*best = *next
+		return
+	}
+	higher, lower := next, best
+	if higher.mean < lower.mean {
+		higher, lower = lower, higher
+	}
+	// A swing's crest, or a truck that brakes or pulls away, can pass for a rest just above the real one.
+	apart := higher.mean - lower.mean
+	isCrest := apart <= loadDivisions*division || (apart <= nearShare*height && higher.length < 2*long)
+	switch {
+	case apart <= restDivisions*division && !higher.isFlagged:
+		total := best.length + next.length
+		if next.length > best.length {
+			*best = *next
+		}
+		best.length = total
+	case isCrest && !higher.isFlagged && lower.length >= 3*higher.length:
+		*best = *lower
+	default:
+		*best = *higher
+	}
+}
+
+// silo is the weight of a vessel that is never empty.
+type silo struct {
+	reported, latest message.Decimal
+	isKnown          bool
+}
+
+// restSilo reports a change from the rest before, or one that has crept up since the last report.
+func (w *weigher) restSilo(c *Call) {
+	s, run, settle := &w.silo, &w.run, c.Settings.SettleTime()
+	// Nothing later corrects a silo's event, so a rest that is only our guess must last longer.
+	isSure := w.isTrusted() || w.input.steady >= settle || run.length >= 3*settle
+	if !isSure || w.adjustment.isUnderWay || (s.isKnown && run.weight == s.latest) {
+		return
+	}
+	if !s.isKnown {
+		*s = silo{reported: run.weight, latest: run.weight, isKnown: true}
+	}
+	least := w.leastChange(c.Settings)
+	change := message.WeightChanged{Before: s.latest, After: run.weight, Unit: w.unit}
+	if math.Abs(run.value-s.latest.Float()) <= least {
+		change.Before, change.Doubts = s.reported, []string{DoubtGradual}
+	}
+	change.Difference, s.latest = change.After.Sub(change.Before), run.weight
+	if change.Difference.Abs().Float() > least {
+		s.reported = run.weight
+		w.health.countWeighing()
+		c.report(Outcome{Data: change, Time: w.input.time, Began: run.settled, Settled: run.settled})
+	}
+}
+
+// leastChange is the smallest change of a silo that is reported. A bare load cell also drifts.
+func (w *weigher) leastChange(s *Settings) float64 {
+	switch {
+	case !s.MinLoad.IsZero():
+		return w.least
+	case w.noise.level > 2*w.step(s):
+		return max(2*w.least, slightShare*math.Abs(w.lastRest))
+	}
+	return 2 * w.least
+}

@@ -1,0 +1,299 @@
+// Package weighing finds the loads in a scale's readings, and their weights. It does no I/O, and
+// time is passed in. docs/weighing.md gives its rules in words.
+package weighing
+
+import (
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+// Outcome is one event, without its order or check.
+type Outcome struct {
+	Data message.Data
+	// Time is the event's. Began is when its load came on and Settled when its weight was reached,
+	// both by the gateway's clock.
+	Time, Began, Settled message.Time
+	// Rested is the length of the rest that gave the weight, if one did.
+	Rested time.Duration
+	Late   bool
+}
+
+// Call is what every method needs.
+type Call struct {
+	Settings *Settings
+	// Time is the sample's, or else the gateway's. Stamp is the same moment by the gateway's clock.
+	Time, Stamp message.Time
+	Emit        func(Outcome)
+	isLate      bool
+}
+
+func (c *Call) report(outcome Outcome) {
+	outcome.Late = c.isLate
+	c.Emit(outcome)
+}
+
+func (c *Call) reportNow(data message.Data) {
+	c.report(Outcome{Data: data, Time: c.Time, Began: c.Stamp, Settled: c.Stamp})
+}
+
+// Scale weighs the loads of one device. The zero value is a scale that was never heard.
+type Scale struct {
+	present weigher
+	// past finds the loads among late samples, while there are any.
+	past *weigher
+}
+
+// Channel is the sample's weight, or nil. Beside a gross or a tare, a net will do for it.
+func Channel(s *message.Sample) *message.Channel {
+	weight := s.Find(message.ChannelWeight)
+	if weight == nil && (s.Find(message.ChannelGross) != nil || s.Find(message.ChannelTare) != nil) {
+		return s.Find("net")
+	}
+	return weight
+}
+
+// Add takes in any sample of the device, elapsed after the one before it on the same timeline.
+func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c Call) {
+	w, rule, channel := &s.present, c.Settings.Rule, Channel(sample)
+	hasWeight := sample.Condition != "" || (channel != nil && !channel.Missing)
+	c.isLate = late
+	if late && rule != Each && rule != Print {
+		// A silo's change across a gap was already reported as a whole.
+		if rule == Silo || (s.past == nil && !hasWeight) {
+			return
+		}
+		if s.past == nil {
+			s.past = new(w.sibling())
+		}
+		w = s.past
+	}
+	w.elapsed = min(w.elapsed+elapsed, 24*time.Hour)
+	if hasWeight {
+		w.add(sample, channel, late && w == &s.present, &c)
+		w.elapsed = 0
+		return
+	}
+	if channel == nil && sample.Find(message.ChannelGross) != nil && sample.Find(message.ChannelTare) != nil {
+		w.health.lacksWeight = true
+	}
+	if sample.Stability == message.Moving && !c.Settings.IgnoreFlag {
+		w.interrupt(w.elapsed, &c) // some scales show no number while they move
+		w.load.hasMoved = true
+	}
+	if w.input.isHeld && !w.isLoaded && len(w.input.labels) < maxLabels {
+		w.input.labels = append(w.input.labels, sample.Labels...)
+	}
+	if w.isLoaded && (!w.load.hasRested || w.run.count > 0) {
+		w.load.note(sample.Labels)
+	}
+}
+
+func (w *weigher) add(sample *message.Sample, channel *message.Channel, ignoresTare bool, c *Call) {
+	s := c.Settings
+	if w.isOverloaded {
+		w.load.overloaded += w.elapsed
+		w.isOverloaded = false
+	}
+	w.followAdjustment(c)
+	next := reading{flag: sample.Stability}
+	if sample.Condition == "" {
+		next.shown, next.value = channel.Value, channel.Value.Float()
+		if channel.Unit != w.unit && channel.Unit != "" {
+			w.changeUnit(channel.Unit, c)
+		}
+		if len(sample.Channels) > 1 && !ignoresTare {
+			w.followTare(sample, &next, c)
+		}
+	}
+	if s.IgnoreFlag || s.isDynamic() {
+		next.flag = message.StabilityUnknown
+	}
+	switch {
+	case s.Rule == None:
+	case s.Rule == Each || s.Rule == Print:
+		w.addResult(sample, &next, c)
+	case sample.Condition != "":
+		w.addCondition(sample.Condition, c)
+	default:
+		w.addReading(next, sample.Labels, w.elapsed, c)
+	}
+}
+
+// changeUnit starts afresh. A load that has a weight is reported in the old unit, and one that has
+// none yet is weighed in the new one.
+func (w *weigher) changeUnit(unit string, c *Call) {
+	if w.unit != "" {
+		w.interrupt(w.elapsed, c)
+		isOpen := w.isLoaded && !w.load.hasRested
+		if w.isLoaded && !isOpen {
+			w.endLoad(false, c)
+		}
+		hasZero := isOpen || (!w.isLoaded && w.input.last.value <= w.threshold(c.Settings))
+		*w = weigher{zero: zero{isKnown: hasZero, isResidue: true}, hasPrinted: w.hasPrinted, adjustment: w.adjustment}
+	}
+	w.unit = unit
+}
+
+// addResult takes a sample for a weighing that the scale has done itself.
+func (w *weigher) addResult(sample *message.Sample, r *reading, c *Call) {
+	s, in := c.Settings, &w.input
+	w.hasPrinted = w.hasPrinted || sample.Printed
+	if !sample.Printed && (w.hasPrinted || s.Rule == Print) {
+		return
+	}
+	isSame := in.hasLast && r.shown == in.last.shown && sample.Condition == "" && in.last.flag != message.Moving
+	sinceLast := c.Time.Sub(in.time).Abs()
+	in.last, in.hasLast = *r, true
+	in.time = c.Time
+	missed := message.WeighingMissed{Reason: string(sample.Condition), Unit: w.unit, Advice: adviceFault}
+	switch {
+	case sample.Condition == message.Overload:
+		missed.Advice = adviceOverload
+		c.reportNow(missed)
+	case sample.Condition != "":
+		c.reportNow(missed)
+	case r.value == 0, !s.MinLoad.IsZero() && r.shown.Cmp(s.MinLoad) <= 0, isSame && sinceLast < s.Settle:
+	case r.flag == message.Moving:
+		missed.Reason, missed.Advice = ReasonNeverStable, adviceUnflagged
+		missed.Peak = new(r.shown)
+		w.health.countMiss(missed.Advice)
+		c.reportNow(missed)
+	default:
+		result := load{labels: sample.Labels, tare: w.tare.value, hasTare: w.tare.isKnown, first: r.shown, last: r.shown, hasRested: true}
+		c.reportNow(w.measured(&result, answer{net: new(r.shown)}))
+		w.health.countResult(isSame && sinceLast <= long)
+	}
+}
+
+func (w *weigher) addCondition(condition message.Condition, c *Call) {
+	w.interrupt(w.elapsed, c)
+	w.input.time, w.input.stamp = c.Time, c.Stamp
+	switch {
+	case c.Settings.Rule == Silo:
+	case condition == message.Overload:
+		if !w.isLoaded {
+			w.beginLoad()
+		}
+		w.isOverloaded, w.zero.isKnown = true, true
+		w.load.overloaded, w.load.seen = max(w.load.overloaded, 1), c.Time
+	case condition == message.Underload && w.isLoaded:
+		w.endLoad(false, c)
+	case condition == message.Fault && w.isLoaded:
+		w.load.isFaulty = true
+	}
+}
+
+// Loaded reports whether a load is on.
+func (s *Scale) Loaded() bool { return s.present.isLoaded }
+
+// Pending gives the moment at which the present load settled, if it has and is not yet reported.
+func (s *Scale) Pending() (settled message.Time, ok bool) {
+	best := s.present.bestSoFar(Highest)
+	return best.settled, best.isRest && !s.present.load.isReported
+}
+
+// bestSoFar is the rest that would be chosen if the load ended now.
+func (w *weigher) bestSoFar(rule Rule) run {
+	if !w.isLoaded {
+		return noRun
+	}
+	l := load{best: w.load.best}
+	if w.run.isRest {
+		l.choose(&w.run, w.run.mean-w.zero.base(), w.division, rule)
+	}
+	return l.best
+}
+
+// Due gives the silence after the last sample at which Tick has work.
+func (s *Scale) Due() (silence time.Duration, ok bool) {
+	w := &s.present
+	isUnproven := w.run.count > 0 && w.isTrusted() && w.input.counted < w.input.patience() && !w.run.isRest
+	return w.input.patience(), w.input.isHeld || isUnproven
+}
+
+// Tick judges the reading that the glitch filter holds back.
+func (s *Scale) Tick(c Call) {
+	w := &s.present
+	w.measure(c.Settings)
+	w.release(&w.input.last, w.input.patience(), &c)
+}
+
+// Flush reports a load that will not be seen to end, and forgets the scale.
+func (s *Scale) Flush(c Call) {
+	s.EndPast(c)
+	w := &s.present
+	w.interrupt(0, &c)
+	w.releaseSuspect(&c)
+	if w.isLoaded {
+		w.conclude(&w.load, &c)
+	}
+	*s = Scale{}
+}
+
+// sibling is a weigher for another timeline of the same scale.
+func (w *weigher) sibling() weigher {
+	return weigher{
+		unit: w.unit, display: w.display, silo: w.silo, isAtSeam: true, lastRest: w.zero.level, health: w.health,
+		noise: noise{level: w.noise.level, isMeasured: w.noise.isMeasured},
+		zero:  zero{level: w.zero.level, isKnown: w.zero.isKnown, isResidue: true},
+	}
+}
+
+// PresentArrived says that the samples so far were a replay, which goes on as the past.
+func (s *Scale) PresentArrived() {
+	s.past = new(s.present)
+	s.present = s.past.sibling()
+}
+
+// PastBecamePresent says that the late samples came from a clock that was set back.
+func (s *Scale) PastBecamePresent(c Call) {
+	if s.past != nil {
+		s.past.continueFrom(&s.present, &c)
+		s.past.adjustment = s.present.adjustment
+		s.present, s.past = *s.past, nil
+	}
+}
+
+// PastCaughtUp says that the late samples have run into the present, which has seen the same loads.
+func (s *Scale) PastCaughtUp() {
+	s.past, s.present.joined = nil, nil
+	s.present.load.isJoined = false
+}
+
+// EndPast ends a run of late samples. A load that it left open goes on into the present.
+func (s *Scale) EndPast(c Call) {
+	if s.past != nil {
+		c.isLate = true
+		s.present.continueFrom(s.past, &c)
+		s.past = nil
+	}
+}
+
+// continueFrom joins this timeline to the end of an earlier one. Of a load across the seam, the
+// part that has the rule's answer is reported.
+func (w *weigher) continueFrom(earlier *weigher, c *Call) {
+	earlier.interrupt(0, c)
+	before, after := &earlier.load, w.joined
+	if w.isLoaded && w.load.isJoined {
+		after = &w.load
+	}
+	isOpen := earlier.isLoaded && !before.isJoined
+	w.joined = nil
+	if after == nil {
+		if isOpen {
+			earlier.conclude(before, c)
+		}
+		return
+	}
+	isBetter := !after.hasRested || c.Settings.Rule == First || (c.Settings.Rule != Last && before.top > after.top)
+	if isOpen && before.hasRested && isBetter {
+		before.note(after.labels)
+		before.seen = after.seen
+		*after = *before
+	}
+	after.isJoined = false
+	if after != &w.load {
+		w.conclude(after, c)
+	}
+}

@@ -1,0 +1,336 @@
+package weighing
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+// weigher finds the loads in one timeline. Each reading passes the glitch filter to show, and the
+// time until the next one goes to stay.
+type weigher struct {
+	unit    string
+	display display
+	noise   noise
+	// division and least, the height at which a load begins, follow from those and the settings.
+	division, least float64
+
+	// elapsed is the time since the last sample with a weight or a condition.
+	elapsed  time.Duration
+	input    input
+	run      run
+	lastRest float64
+	zero     zero
+	load     load
+	isLoaded bool
+	silo     silo
+	// lastPass is how long the last item was on the belt.
+	lastPass time.Duration
+
+	isOverloaded, hasPrinted bool
+	tare                     shownTare
+	adjustment               adjustment
+	health                   health
+	// isAtSeam is set until the first reading of a timeline that was split off another. A load that
+	// is on by then may have begun in the other one, and waits in joined once it has ended.
+	isAtSeam bool
+	joined   *load
+}
+
+// zero is what the scale shows when it is empty.
+type zero struct {
+	level   float64
+	isKnown bool
+	// isResidue is set if the level is what a load left behind, so that its going is no news.
+	isResidue bool
+	// ringing is the height that a reading must pass just after a load, and quiet is how long the
+	// scale has been empty since.
+	ringing float64
+	quiet   time.Duration
+}
+
+// base is where loads are measured from. Below 0 a tared container is off, and its return is no load.
+func (z *zero) base() float64 { return max(z.level, 0) }
+
+// threshold is the reading above which a load begins.
+func (w *weigher) threshold(s *Settings) float64 {
+	if !s.MinLoad.IsZero() && w.zero.level < w.least {
+		return w.least
+	}
+	return w.zero.base() + w.least
+}
+
+func (w *weigher) show(r *reading, c *Call) {
+	if w.adjustment.staleFor > 0 && math.Abs(r.value-w.adjustment.before) <= restDivisions*w.division {
+		return
+	}
+	w.adjustment.staleFor = 0
+	w.health.wasEmpty = w.health.wasEmpty || r.value <= max(2*loadDivisions*w.display.step, nearShare*w.display.largest)
+	if w.isLoaded && c.Settings.Rule != Silo {
+		w.followEnd(r, c)
+	}
+	w.followRun(r, c.Settings)
+	if !w.isLoaded && c.Settings.Rule != Silo {
+		w.followEmpty(r, c)
+	}
+	w.judgeRun(c)
+	if w.isLoaded {
+		w.followLoad(r, c.Settings)
+	}
+}
+
+func (w *weigher) stay(length time.Duration, c *Call) {
+	z, l, value := &w.zero, &w.load, w.input.last.value
+	if w.run.count > 0 {
+		w.run.length += length
+	}
+	if w.isLoaded {
+		l.stay(value, z.base(), length)
+	} else if z.ringing > 0 && value <= w.threshold(c.Settings) {
+		z.quiet += length
+		if z.quiet >= long {
+			z.ringing = 0
+		}
+	}
+	if !w.isLoaded && w.run.isRest {
+		creep := w.division * length.Seconds() / 10
+		z.level += max(-creep, min(creep, w.run.mean-z.level, value-z.level+w.division))
+	}
+	if w.isTrusted() {
+		w.judgeRun(c)
+	}
+}
+
+func (w *weigher) followEmpty(r *reading, c *Call) {
+	z := &w.zero
+	if !z.isKnown {
+		z.level, z.isKnown = r.value, true
+		w.lastRest = r.value
+	}
+	switch {
+	case r.value > w.threshold(c.Settings) && r.value > z.base()+z.ringing:
+		w.beginLoad()
+	case z.level > 2*w.least && r.value < nearShare*z.level:
+		w.lowerZero(0, c)
+	}
+	w.isAtSeam = false
+}
+
+// restEmpty moves the zero down to any lower rest, and up to the rest straight after a load.
+func (w *weigher) restEmpty(c *Call) {
+	z, level := &w.zero, w.run.mean
+	switch {
+	case z.level-level > min(w.least, loadDivisions*w.division):
+		w.lowerZero(level, c)
+	case z.ringing > 0 && level-z.level > restDivisions*w.division:
+		z.level, z.isResidue = level, true
+	}
+	z.ringing = 0
+}
+
+func (w *weigher) lowerZero(level float64, c *Call) {
+	z := &w.zero
+	if z.level-max(level, 0) > 2*w.least && !z.isResidue && !w.adjustment.isUnderWay {
+		missed := message.WeighingMissed{Reason: ReasonTakenForZero, Unit: w.unit, Advice: adviceTakenForZero}
+		missed.Peak = w.rounded(z.level)
+		c.report(Outcome{Data: missed, Time: w.input.time, Began: w.input.stamp, Settled: w.input.stamp})
+	}
+	z.level, z.isResidue = level, true
+}
+
+func (w *weigher) beginLoad() {
+	w.load = load{
+		began: w.input.stamp, seen: w.input.time, peak: w.input.before, isJoined: w.isAtSeam,
+		labels: w.load.labels[:0], trace: trace{cells: w.load.trace.cells[:0]},
+	}
+	w.isLoaded = true
+}
+
+// followEnd ends the load if r shows that it has gone.
+func (w *weigher) followEnd(r *reading, c *Call) {
+	l, base := &w.load, w.zero.base()
+	height, peak, top := r.value-base, l.peak.value-base, l.top-base
+	if math.Abs(r.value-w.lastRest) > w.least && !l.hasJumped {
+		if l.hasRested && height > 2*top && c.Settings.MinLoad.IsZero() {
+			// What crept up before this load was the zero.
+			w.endRun(c.Settings)
+			w.zero, w.isLoaded = zero{level: w.lastRest, isKnown: true}, false
+			return
+		}
+		l.hasJumped = true
+	}
+	// An impact or a push may be twenty times the load, so the peak alone does not say what is little.
+	gone := nearShare * peak
+	if l.hasRested {
+		gone = min(gone, top/2)
+	} else if l.length < long && !c.Settings.isDynamic() {
+		gone = 0
+	}
+	empty := w.threshold(c.Settings) - base
+	if c.Settings.MinLoad.IsZero() && peak > empty {
+		empty /= 2
+	}
+	if height <= max(gone, empty) {
+		w.endLoad(math.Abs(r.value) <= loadDivisions*w.division && w.run.isRest, c)
+	}
+}
+
+func (w *weigher) followLoad(r *reading, s *Settings) {
+	l, in := &w.load, &w.input
+	if r.value > l.peak.value {
+		l.peak = *r
+	}
+	if !l.hasRested || r.value >= (l.top+w.zero.base())/2 {
+		l.seen = in.time
+	}
+	l.hasJumped = l.hasJumped || math.Abs(r.value-w.lastRest) > w.least
+	l.hasMoved = l.hasMoved || in.last.flag == message.Moving
+	if s.isDynamic() {
+		l.trace.add(in.last.value, longTrace)
+	} else if !w.run.isRest && in.last.flag == message.StabilityUnknown {
+		l.trace.add(in.last.value, shortTrace)
+	}
+	if w.run.isRest || !l.hasRested {
+		l.note(in.labels)
+		l.tare, l.hasTare = w.tare.value, w.tare.isKnown
+	}
+}
+
+func (w *weigher) restLoaded(isNew bool, c *Call) {
+	l, run, s, base := &w.load, &w.run, c.Settings, w.zero.base()
+	if isNew && !s.isDynamic() {
+		l.weighRestless(base)
+		if l.hasRested && l.low-base < (1-apartShare)*(min(l.beforeDip(s.Rule), run.mean)-base) {
+			l.above = 0
+			w.conclude(l, c)
+			w.beginLoad()
+			l.hasJumped, l.isOnTop = true, true
+			l.began = run.settled.Add(-run.length)
+		}
+	}
+	if !l.hasRested {
+		l.first = run.weight
+		if l.overloaded < s.SettleTime() {
+			l.overloaded = 0 // only the impact of putting it down
+		}
+	}
+	if !l.hasRested || run.mean >= l.top || s.Rule == Last {
+		l.top = max(l.top, run.mean)
+		l.low, l.smoothed = run.mean, run.mean
+	}
+	l.isFaulty = l.isFaulty && run.mean < l.top-w.band(s) && s.Rule != Last
+	l.hasRested, l.last = true, run.weight
+	l.moving = 0
+	if run.mean-base > nearShare*(l.peak.value-base) {
+		l.above = 0
+	}
+	switch {
+	case s.Rule == First && !l.isReported && l.hasJumped && !w.adjustment.isUnderWay && !w.isSlight(l, run, s):
+		l.best, l.above = *run, 0
+		l.seen = w.input.time
+		l.note(w.input.labels)
+		w.conclude(l, c)
+	case s.Rule != Last && run.length >= 3*long && run.mean-base < apartShare*(l.top-base) && l.hasJumped:
+		rest := run.mean // a tote or spillage stays behind
+		w.endLoad(false, c)
+		w.zero = zero{level: rest, isKnown: true, isResidue: true}
+	}
+}
+
+// endLoad reports the load. isSudden tells that it fell from rest to 0 in one reading, as in a tare.
+func (w *weigher) endLoad(isSudden bool, c *Call) {
+	w.endRun(c.Settings)
+	l := &w.load
+	switch {
+	case l.isJoined:
+		w.joined = l.clone()
+	case w.adjustment.isUnderWay:
+		w.releaseSuspect(c)
+		w.adjustment.suspect, w.adjustment.wasSudden = l.clone(), isSudden
+	default:
+		w.conclude(l, c)
+	}
+	w.isLoaded = false
+	w.zero.ringing, w.zero.quiet = 2*nearShare*(l.peak.value-w.zero.base()), 0
+}
+
+// maxLabels bounds the labels of a load, unless one sample has more.
+const maxLabels = 64
+
+// load is what is known of one load so far.
+type load struct {
+	// began is by the gateway's clock. seen is when it was last seen to be on, by the scale's.
+	began, seen message.Time
+	length      time.Duration
+	peak        reading
+	trace       trace
+
+	// best is the rule's choice among the runs that have ended. top is the highest rest's level.
+	best        run
+	top         float64
+	first, last message.Decimal
+	hasRested   bool
+	// low is the lowest smoothed reading since the top rest.
+	low, smoothed float64
+	// moving is the time since the last rest, and above how much of it was spent far above the top.
+	// higher is all the time spent noticeably above the top.
+	moving, above, higher time.Duration
+	// restless is the longest level stretch without a rest.
+	restless    float64
+	restlessFor time.Duration
+	overloaded  time.Duration
+	labels      []message.Label
+	tare        message.Decimal
+	hasTare     bool
+	hasMoved    bool // the scale's flag showed motion
+	hasJumped   bool // it did more than creep from one rest to the next
+	isOnTop     bool // it came before the last load had gone
+	isJoined    bool // it was on when its timeline began
+	isFaulty    bool // the scale failed, and has not shown the load at rest since
+	isReported  bool
+}
+
+func (l *load) stay(value, base float64, length time.Duration) {
+	l.length += length
+	l.moving += length
+	if !l.hasRested {
+		return
+	}
+	// A dip must last to count: a platform rebounds when a hand lets go.
+	l.smoothed += (value - l.smoothed) * min(float64(length)/float64(defaultSettle), 1)
+	l.low = min(l.low, l.smoothed)
+	if value-base > (1+nearShare)*(l.top-base) {
+		l.higher += length
+	}
+	if value-base > (1+apartShare)*(l.top-base) {
+		l.above += length
+	}
+}
+
+// beforeDip is the rest from which a dip is measured. Under Last, taking some out is part of a load.
+func (l *load) beforeDip(rule Rule) float64 {
+	if rule == Last {
+		return l.last.Float()
+	}
+	return l.top
+}
+
+func (l *load) clone() *load {
+	twin := *l
+	twin.labels, twin.trace.cells = slices.Clone(l.labels), slices.Clone(l.trace.cells)
+	return &twin
+}
+
+// note keeps the newest value of each label.
+func (l *load) note(labels []message.Label) {
+	for _, label := range labels {
+		at := slices.IndexFunc(l.labels, func(known message.Label) bool { return known.Name == label.Name })
+		if at < 0 && len(l.labels) < max(maxLabels, len(labels)) {
+			l.labels = append(l.labels, label)
+		} else if at >= 0 && label.Value != "" {
+			l.labels[at] = label
+		}
+	}
+}

@@ -78,6 +78,9 @@ func TestEveryProtocolFromPtyToRabbitMQAndCommandsBack(t *testing.T) {
 	g.build = instrumented
 	var plugged []*serialScale
 	for _, protocol := range scales.Protocols {
+		if protocol.Quiet {
+			continue
+		}
 		name := protocol.Name
 		plugged = append(plugged, g.plug(name, protocols[name].variant, protocols[name].keys))
 	}

@@ -21,6 +21,7 @@ var abilities = map[string]string{
 	"st-gs": "TZmo", "st-gs/cas22": "TZmo", "st-gs/dini": "TZCPmo", "st-gs/and-indicator": "TZCmo",
 	"toledo-8217": "TZCPmo", "nci": "TZmo", "custom": "TZCPmo",
 	"xk3190": "", "xk3190/reversed": "", "xk3190/forward": "", "xk3190/a12e": "o", "xk3190/command": "",
+	"xk3190/a12": "", "xk3190/a9": "",
 	"modbus/laumas": "TZCmos", "modbus/laumas-tcp": "TZCmos", "modbus/dini-dgt": "TZPRmo", "modbus/dini-dgt-tcp": "TZPRmo",
 }
 
@@ -35,6 +36,9 @@ func TestEveryProtocolIsSimulated(t *testing.T) {
 func TestBehaviour(t *testing.T) {
 	t.Parallel()
 	for _, dialect := range serialsim.Dialects() {
+		if dialect == "reader" {
+			continue
+		}
 		for _, transport := range []string{"pty", "tcp"} {
 			t.Run(dialect+" on "+transport, func(t *testing.T) {
 				t.Parallel()

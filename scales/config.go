@@ -13,6 +13,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/custom"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/port"
+	"github.com/weighbridge-io/weighbridge/scales/reader"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -20,6 +21,7 @@ const (
 	defaultPollInterval = 100 * time.Millisecond
 	shortestPoll        = 5 * time.Millisecond
 	longestPoll         = time.Hour
+	longestGap          = 5 * time.Second
 	leastSilence        = 5 * time.Second
 )
 
@@ -40,7 +42,9 @@ type Config struct {
 	// PollInterval is the time between requests for a weight. Setting it also polls a scale that
 	// would otherwise be asked to stream.
 	PollInterval time.Duration `yaml:"poll_interval"`
-	// Unit is for frames that name none.
+	// WriteGap is the least time between two requests, for a device that chokes on quicker ones.
+	WriteGap time.Duration `yaml:"write_gap"`
+	// Unit is for frames that name none. One that names another is a problem.
 	Unit       string `yaml:"unit"`
 	Address    string `yaml:"address"`
 	FixedZeros string `yaml:"fixed_zeros"`
@@ -48,6 +52,7 @@ type Config struct {
 	Commands Commands       `yaml:"commands"`
 	Modbus   *modbus.Config `yaml:"modbus"`
 	Custom   *custom.Config `yaml:"custom"`
+	Reader   reader.Config  `yaml:"reader"`
 
 	// Quiet is for a scale that only speaks when its print key is pressed. It is not polled, and
 	// its silence is normal.
@@ -86,6 +91,8 @@ func (c *Config) Validate() error {
 		return errors.New("stop_bits: must be 1 or 2")
 	case c.PollInterval != 0 && (c.PollInterval < shortestPoll || c.PollInterval > longestPoll):
 		return errors.New("poll_interval: must be from 5ms to 1h")
+	case c.WriteGap < 0 || c.WriteGap > longestGap:
+		return errors.New("write_gap: must be from 0s to 5s")
 	case !goodUnit:
 		return errors.New("unit: must be up to six letters, such as kg")
 	case c.Commands.PresetTare != "" && !strings.Contains(string(c.Commands.PresetTare), "{value}"):
@@ -103,7 +110,8 @@ func (c *Config) checkPort() error {
 		return nil
 	}
 	host, service, err := net.SplitHostPort(address)
-	if number, _ := strconv.Atoi(service); err != nil || host == "" || strings.Contains(host, "@") || number < 1 || number > 65535 {
+	number, _ := strconv.Atoi(service)
+	if err != nil || host == "" || strings.Contains(host, "@") || number < 1 || number > 65535 {
 		return errors.New("port: must be like tcp://192.0.2.10:4001")
 	}
 	return nil
@@ -118,6 +126,8 @@ func (c *Config) checkProtocol() error {
 		return errors.New("custom: is only for protocol: custom")
 	case c.Modbus != nil && d != &modbus.Protocol:
 		return errors.New("modbus: is only for protocol: modbus")
+	case c.Reader != reader.Config{} && d != &reader.Protocol:
+		return errors.New("reader: is only for protocol: reader")
 	case d == &modbus.Protocol:
 		return c.checkModbus(d)
 	}
@@ -160,7 +170,7 @@ func (c *Config) settings() port.Settings {
 	d, _ := c.described()
 	usual := cmp.Or(d.Line, port.EightNone)
 	// Given one of the pair, the protocol's default for the other is no guide.
-	if c.Parity == port.None || c.DataBits == 8 && usual.DataBits != 8 {
+	if c.Parity == port.None || (c.DataBits == 8 && usual.DataBits != 8) {
 		usual.DataBits, usual.Parity = 8, port.None
 	}
 	return port.Settings{
@@ -182,7 +192,15 @@ func (c *Config) exchangeTime() time.Duration {
 	return c.settings().Carry(d.ExchangeSize)
 }
 
-func (c *Config) pollInterval() time.Duration { return cmp.Or(c.PollInterval, defaultPollInterval) }
+func (c *Config) pollInterval() time.Duration {
+	return max(cmp.Or(c.PollInterval, defaultPollInterval), c.WriteGap)
+}
+
+// isQuiet reports whether the device is left to speak by itself, and may be silent for ever.
+func (c *Config) isQuiet() bool {
+	d, _ := c.described()
+	return d.Quiet || (c.Quiet && d != &modbus.Protocol)
+}
 
 // lineName is the same for two spellings of one port.
 func (c *Config) lineName() string {
@@ -253,7 +271,8 @@ func checkLoad(configs []Config, group []int) error {
 			continue
 		}
 		round += config.exchangeTime()
-		if load += float64(config.exchangeTime()) / float64(config.PollInterval); load > 1 {
+		load += float64(config.exchangeTime()) / float64(config.PollInterval)
+		if load > 1 {
 			return fmt.Errorf("scales[%d].poll_interval: %s cannot carry it: one round of polls takes at least %s; poll less often, or raise baud",
 				i, config.settings(), round.Round(time.Millisecond))
 		}

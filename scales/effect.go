@@ -37,8 +37,9 @@ func (e *effect) shownBy(frame *wire.Frame) bool {
 		return atRest && frame.Value.IsZero() && !turnedNet
 	case message.CommandTare:
 		// A gross zero is a load taken off, unless there was none to begin with.
-		return frame.Kind == wire.Weight && turnedNet ||
-			atRest && frame.Value.IsZero() && (frame.Mode != wire.Gross || hadWeight && e.before.Value.IsZero())
+		wasEmpty := hadWeight && e.before.Value.IsZero()
+		zeroed := atRest && frame.Value.IsZero() && (frame.Mode != wire.Gross || wasEmpty)
+		return zeroed || (frame.Kind == wire.Weight && turnedNet)
 	case message.CommandClearTare:
 		if frame.Mode != "" {
 			return frame.Mode == wire.Gross

@@ -20,7 +20,7 @@ const stopPatience = 1500 * time.Millisecond
 // for long or keep the slices that it is given.
 type Handler interface {
 	// Sample has the channel weight, which is Missing if the scale shows none, and gross and tare
-	// where known. Its Time is not set.
+	// where known. A reader's has one label instead. Its Time is not set.
 	Sample(id string, s *message.Sample)
 	// Connected comes before the first Sample, and again if the serial number changes.
 	Connected(id, serial, model string)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 	"github.com/weighbridge-io/weighbridge/scales"
+	"github.com/weighbridge-io/weighbridge/scales/custom"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -37,6 +38,7 @@ var frameCases = map[string][][2]string{
 		{"       61.07\r\n", "61.07 moving"},
 		{"61.07 g  \r\n", "invalid"},
 		{"       Error\r\n", "error"},
+		{"=Overload=\r\n   =Underload=  \r\n", "overload|underload"},
 	},
 	"toledo-continuous/no-checksum": {
 		{"\x02,1 004410000150\r", "44.10 kg net stable tare 1.50"},
@@ -70,6 +72,7 @@ var frameCases = map[string][][2]string{
 	},
 	"and": {
 		{"ST,-0004.120 kg\r", "-4.120 kg stable"},
+		{"ST,+120.00001  g\r\n", "120.00001 g stable"},
 		{"QT,+00000250 PC\r\n", "250 PC stable"},
 		{"US,+00077,31  g\r\n", "77.31 g moving"},
 		{"OL,-9999999E+19\r\nOL,+999999.9  g\r\n", "underload|overload"},
@@ -113,6 +116,7 @@ var frameCases = map[string][][2]string{
 		{"\x02-   48.5LNZ\r", "-48.5 lb net stable"},
 		{"\x02   31240kgGM\r\n", "31240 kg gross moving"},
 		{"\x02  OVERFLLGO\r\n\x02-    900KGO\r\n", "overload|underload"},
+		{"\x02    48.5LGH\r\n", "busy"},
 		{"   48.5LN \r\n", "invalid"},
 	},
 	"toledo-8217": {
@@ -134,10 +138,19 @@ var frameCases = map[string][][2]string{
 		{"\x02-012346" + "2" + "1E\x03", "invalid"},
 		{"WN-01.250kg20\r\n", "-1.250 kg net"},
 		{"=05.2100-", "error"},
+		{"51.0700=", "error"},
+		{"wn012.500kg\r\nww012.500kg\r\nwn-001.500lb\r\nwt001.000kg\r\n", "12.500 kg net|12.500 kg gross|-1.500 lb net|ack tare 1.000"},
+		{"ww012.500k\r\nww012.50000\r\nw012.500kg\r\n", "invalid|invalid|invalid"},
 	},
 	"xk3190/command":  {{"\x02BC+000150" + "1" + "1F\x03", "ack tare 15.0"}},
 	"xk3190/reversed": {{"100-=05.2100-=5.21=05.21000", "invalid|-12.50|invalid|12.50"}},
-	"xk3190/forward":  {{"=-0012.50", "-12.50"}},
+	"xk3190/a9":       {{"51.0700=51.070-=", "70.15|-70.15"}, {"=05.2100-=05.2100=", "-12.50|invalid"}},
+	"reader": {
+		{"0004512345\r\n", "read"},
+		{"NoRead\r?\r\n  \r\n\x02A\x03", "ack|ack|ack|read"},
+		{"12\x0034\r12\x0734\r", "invalid|invalid"},
+	},
+	"xk3190/forward": {{"=-0012.50", "-12.50"}},
 	"custom": {
 		{"W=-4.20 kg;T=1.00;M\n", "-4.20 kg moving tare 1.00"},
 		{"OVER\r\nOK\r\nNO\r\n", "overload|ack|error"},
@@ -173,7 +186,9 @@ func TestFrames(t *testing.T) {
 		for _, each := range cases {
 			data, want := each[0], each[1]
 			spoilt := map[string]string{"as sent": data, "behind noise": "\x00\x7f\x80" + data}
-			if !strings.ContainsFunc(data, func(char rune) bool { return char > 0x7F }) {
+			if dialect == "reader" {
+				spoilt["behind noise"] = "\x00\x7f" + data
+			} else if !strings.ContainsFunc(data, func(char rune) bool { return char > 0x7F }) {
 				withParity := []byte(data)
 				for i, char := range withParity {
 					withParity[i] |= byte(bits.OnesCount8(char)) << 7
@@ -202,7 +217,7 @@ func TestNoPartOfAFrameIsAnotherNumber(t *testing.T) {
 	for dialect, cases := range frameCases {
 		config := configFor(dialect, "")
 		// Its tails can pass, so a session drops the first line and watches the width.
-		if dialect == "ohaus" {
+		if dialect == "ohaus" || dialect == "xk3190/reversed" {
 			continue
 		}
 		data := cases[0][0]
@@ -230,7 +245,7 @@ func TestAnEndlessLineIsDropped(t *testing.T) {
 
 func TestWeightsAreDecodedWithoutAllocating(t *testing.T) {
 	for dialect, cases := range frameCases {
-		if dialect == "custom" || dialect == "xk3190/command" {
+		if dialect == "custom" || dialect == "reader" || dialect == "xk3190/command" {
 			continue
 		}
 		config := configFor(dialect, "")
@@ -288,4 +303,65 @@ func FuzzDecoders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, number uint8) {
 		checkSplitting(t, dialects[int(number)%len(dialects)], data, rand.New(rand.NewPCG(uint64(number), 0)))
 	})
+}
+
+func TestAParityErrorNeverChangesAReading(t *testing.T) {
+	for dialect, cases := range frameCases {
+		config := configFor(dialect, "")
+		for _, each := range cases {
+			good := decodeIn(t, config, []byte(each[0]), func() int { return 1 })
+			if len(good) != 1 || good[0].Kind != wire.Weight {
+				continue
+			}
+			for at := range len(each[0]) {
+				damaged := each[0][:at] + "\x00" + each[0][at+1:]
+				for _, frame := range decodeIn(t, config, []byte(each[0]+damaged+damaged+each[0]), func() int { return 1 }) {
+					if frame.Kind.Live() && frame.String() != good[0].String() {
+						t.Errorf("%s: %q reads as %s", dialect, damaged, frame)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestNULsAheadOfEachLineArePadding(t *testing.T) {
+	for dialect, cases := range frameCases {
+		config, frame := configFor(dialect, ""), cases[0][0]
+		// These have no line ends for padding to follow.
+		if strings.Contains(frame, "=") && dialect != "custom" {
+			continue
+		}
+		if got, want := readings(t, config, strings.Repeat("\x00"+frame, 5)), readings(t, config, strings.Repeat(frame, 5)); got != want {
+			t.Errorf("%s: got %q, want %q", dialect, got, want)
+		}
+	}
+	plain := scales.Config{Protocol: "custom", Custom: &custom.Config{Pattern: `(?P<weight>-?[0-9.]+)`}}
+	for _, each := range []struct {
+		config     scales.Config
+		data, want string
+	}{
+		{configFor("ohaus", ""), "\x00  1.640 kg    N\r\n", "invalid"},
+		{configFor("ohaus", ""), "\x00   0.360 kg    G\r\n\x00\x00  1.640 kg    N\r\n", "0.360 kg gross stable|invalid"},
+		{plain, "-1.5\r\x001.5\r-1.5\r", "-1.5|invalid|-1.5"},
+		{plain, "7\r" + strings.Repeat("\x001.5\r", 5), "7|invalid|invalid|invalid|1.5|1.5"},
+	} {
+		if got := readings(t, each.config, each.data); got != each.want {
+			t.Errorf("%q reads as %q, want %q", each.data, got, each.want)
+		}
+	}
+}
+
+func TestAPatternMayHoldControlBytes(t *testing.T) {
+	for pattern, data := range map[string]string{
+		`\x02(?P<weight>[0-9.]+)\x03`:  "\x0212.5\x03\r\n",
+		`<STX>(?P<weight>[0-9.]+)\r?`:  "\x00\x0212.5\r\n",
+		`[\x01\x02](?P<weight>[^,]+),`: "\x0112.5,\r\n",
+		`(?P<weight>[0-9.]+)\x00kg`:    "12.5\x00kg\r\n",
+		`(?P<weight>[0-9.]+)`:          "\x0212.5\r\n",
+	} {
+		if got := readings(t, scales.Config{Protocol: "custom", Custom: &custom.Config{Pattern: pattern}}, data); got != "12.5" {
+			t.Errorf("%s reads %q as %q", pattern, data, got)
+		}
+	}
 }

@@ -80,6 +80,9 @@ func (l *line) serve(ctx context.Context) error {
 		return err
 	}
 	defer open.Close()
+	for _, s := range l.scales {
+		s.opened(open.Mismatch())
+	}
 	l.open.Store(open)
 	defer l.open.Store(nil)
 	defer context.AfterFunc(ctx, open.Interrupt)()

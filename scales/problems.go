@@ -3,6 +3,7 @@ package scales
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"time"
@@ -13,7 +14,12 @@ import (
 
 var (
 	errSilent     = errors.New("the scale is silent")
-	errUnreadable = errors.New("the scale sends no readable weight")
+	errUnreadable = errors.New("bytes come, but no weight")
+)
+
+const (
+	codeNeedsSetting = "scale_needs_setting"
+	codeUnitConflict = "scale_unit_conflict"
 )
 
 // explain says why a scale cannot be read, and what to do about it.
@@ -24,7 +30,8 @@ func explain(config *Config, err error) message.Problem {
 	case errors.Is(err, errSilent):
 		problem.Code, problem.NextStep = "scale_silent", "Check its power and cable (many need a null-modem one). "+probe+" to find its settings."
 	case errors.Is(err, errUnreadable):
-		problem.Code, problem.NextStep = "scale_unreadable", "The protocol, baud rate or parity is probably wrong. "+probe+"."
+		problem.Code, problem.NextStep = "scale_unreadable", "The protocol, baud rate or parity is probably wrong. "+probe+". "+
+			"If the first weight came, the scale may need time between requests: set write_gap: 1s."
 	case errors.Is(err, port.ErrInUse):
 		problem.Code, problem.NextStep = "scale_port_in_use", "Stop the other program, which may be a running agent or ModemManager."
 	case errors.Is(err, fs.ErrPermission):
@@ -40,7 +47,28 @@ func explain(config *Config, err error) message.Problem {
 }
 
 func missingSetting(text string) message.Problem {
-	return message.Problem{Code: "scale_needs_setting", Text: text, NextStep: "Add the setting to the scale's config. Until then it reports a fault."}
+	return message.Problem{Code: codeNeedsSetting, Text: text, NextStep: "Add the setting to the scale's config. Until then it reports a fault."}
+}
+
+func unitConflict(configured, shown string) message.Problem {
+	return message.Problem{
+		Code: codeUnitConflict, Text: fmt.Sprintf("the config says unit: %s, but the scale sends %s", configured, shown),
+		NextStep: "Switch the scale's unit, or change the setting. Until then its weights are passed on in " + shown + ".",
+	}
+}
+
+func unreadableLines(raw []byte) message.Problem {
+	return message.Problem{
+		Code: "scale_unreadable_lines", Text: fmt.Sprintf("the scale sends %.40q in place of a weight", raw),
+		NextStep: "Look at its display: it may be overloaded, or in a menu. Until a weight comes it reports a fault.",
+	}
+}
+
+func settingsIgnored(ignored *port.Mismatch) message.Problem {
+	return message.Problem{
+		Code: "scale_port_settings", Text: ignored.String(),
+		NextStep: "Set the scale and the config to what the port has, or use another port. A Raspberry Pi's mini UART (ttyS0) has no parity; ttyAMA0 has.",
+	}
 }
 
 // Try opens one scale's port and describes its first reading, or what stands in the way. It only
@@ -49,13 +77,19 @@ func Try(ctx context.Context, config Config) (reading string, problem *message.P
 	const patience = 8 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	first := &firstReading{quiet: config.Quiet && config.Modbus == nil, done: cancel}
+	first := &firstReading{quiet: config.isQuiet(), done: cancel}
 	l := newLine([]Config{config}, first, slog.New(slog.DiscardHandler))
-	err := l.serve(ctx)
+	err := port.CheckUnused(config.Port)
+	if err == nil {
+		err = l.serve(ctx)
+	}
 	switch problems := l.scales[0].snapshot().Problems; {
 	case len(problems) > 0:
 		return "", &problems[0]
 	case first.text != "":
+		if ignored := l.scales[0].ignoredSettings; ignored != nil {
+			return first.text + "; " + ignored.String(), nil
+		}
 		return first.text, nil
 	case ctx.Err() != nil:
 		err = errSilent
@@ -82,7 +116,7 @@ func (f *firstReading) Connected(_, serial, _ string) {
 		f.serial = ", serial number " + serial
 	}
 	if f.quiet {
-		f.text = "the port is open; the scale sends when its print key is pressed"
+		f.text = "the port is open; the device sends only when it prints or reads"
 		f.done()
 	}
 }

@@ -22,8 +22,11 @@ type prompter struct {
 	// sent is when the last request went, and answers how many live frames came since.
 	sent    time.Time
 	answers int
-	// outstanding is set from a request until its answer.
+	// outstanding is set from a request until its answer, which is given up at answerBy.
 	outstanding bool
+	answerBy    time.Time
+	// askedForStream is set once the scale may be streaming because of us.
+	askedForStream bool
 	// restart is set when another request may have ended the stream.
 	restart   bool
 	holdUntil time.Time
@@ -31,7 +34,11 @@ type prompter struct {
 	unasked int
 }
 
-const streamChoice = -1
+const (
+	streamChoice = -1
+	// afterNoise is how long a poll is still waited for once something else has come.
+	afterNoise = 200 * time.Millisecond
+)
 
 func newPrompter(protocol *wire.Protocol, config *Config, now time.Time) prompter {
 	p := prompter{
@@ -46,27 +53,31 @@ func newPrompter(protocol *wire.Protocol, config *Config, now time.Time) prompte
 }
 
 // awaiting reports whether a poll is in flight, so that nothing else may be sent.
-func (p *prompter) awaiting(now time.Time) bool {
-	return p.outstanding && now.Sub(p.sent) < replyPatience
-}
+func (p *prompter) awaiting(now time.Time) bool { return p.outstanding && now.Before(p.answerBy) }
 
-// heard takes note of a good frame, and reports whether it answers a request.
+// heard takes note of a frame, and reports whether it answers a request.
 func (p *prompter) heard(kind wire.Kind, now time.Time) (asked bool) {
 	asked = p.awaiting(now)
 	switch {
 	case kind.Live():
 		p.answers++
 		p.outstanding = false
+		p.unasked++
 		if asked {
 			p.unasked = 0
-		} else if p.unasked++; p.unasked > 1 && p.choice != streamChoice {
+		}
+		if p.unasked > 1 && p.choice != streamChoice {
 			p.holdUntil = now.Add(replyPatience)
 		}
-	case asked && kind == wire.Busy:
+	case !asked:
+	case kind == wire.Busy:
 		p.answers++
 		p.outstanding = false
-	case asked && kind == wire.Refused:
+	case kind == wire.Refused:
 		p.outstanding = false
+	case p.proven:
+		// This may be noise ahead of the answer, or an answer that cannot be read.
+		p.answerBy = earliest(p.answerBy, now.Add(afterNoise))
 	}
 	return asked
 }
@@ -89,21 +100,25 @@ func (p *prompter) next(now, lastSent, lastLive time.Time) (request string, agai
 	due := p.sent.Add(p.interval)
 	switch {
 	case p.outstanding:
-		due = p.sent.Add(replyPatience)
+		due = p.answerBy
 	case p.choice != streamChoice:
 	case p.restart:
 		due = now
 	case p.answers > 0:
 		due = lastLive.Add(replyPatience)
 	}
-	if due = latest(latest(due, p.holdUntil), lastSent.Add(p.protocol.Gap)); now.Before(due) {
+	due = latest(latest(due, p.holdUntil), lastSent.Add(p.protocol.Gap))
+	if now.Before(due) {
 		return "", due
 	}
 	if !p.sent.IsZero() && !p.proven {
 		p.judgeChoice()
 	}
-	p.sent, p.answers, p.outstanding, p.restart = now, 0, true, false
+	p.sent, p.answerBy = now, now.Add(replyPatience)
+	p.outstanding, p.restart = true, false
+	p.answers = 0
 	if p.choice == streamChoice {
+		p.askedForStream = true
 		return p.protocol.Stream, now.Add(replyPatience)
 	}
 	return p.protocol.Polls[p.choice%len(p.protocol.Polls)], now.Add(replyPatience)
@@ -111,11 +126,12 @@ func (p *prompter) next(now, lastSent, lastLive time.Time) (request string, agai
 
 // judgeChoice moves on from a request that did not do its job. One frame is no stream.
 func (p *prompter) judgeChoice() {
-	p.proven = p.answers > 1 || p.answers == 1 && p.choice != streamChoice
-	if p.proven || p.answers == 1 && p.restart {
+	p.proven = p.answers > 1 || (p.answers == 1 && p.choice != streamChoice)
+	if p.proven || (p.answers == 1 && p.restart) {
 		return
 	}
-	if p.choice++; p.choice >= len(p.protocol.Polls) {
+	p.choice++
+	if p.choice >= len(p.protocol.Polls) {
 		p.choice = 0
 		if p.mayStream {
 			p.choice = streamChoice

@@ -17,6 +17,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/nci"
 	"github.com/weighbridge-io/weighbridge/scales/ohaus"
 	"github.com/weighbridge-io/weighbridge/scales/radwag"
+	"github.com/weighbridge-io/weighbridge/scales/reader"
 	"github.com/weighbridge-io/weighbridge/scales/ricelake"
 	"github.com/weighbridge-io/weighbridge/scales/sbi"
 	"github.com/weighbridge-io/weighbridge/scales/sma"
@@ -45,6 +46,7 @@ var Protocols = []*wire.Protocol{
 	&xk3190.Protocol,
 	&modbus.Protocol,
 	&custom.Protocol,
+	&reader.Protocol,
 }
 
 // selfEvident names the quirks that need no setting. They are allowed as variants, and change nothing.
@@ -89,7 +91,12 @@ func (c *Config) NewProtocol() (*wire.Protocol, error) {
 		if err := c.Custom.Apply(protocol); err != nil {
 			return nil, fmt.Errorf("custom.%w", err)
 		}
+	case d == &reader.Protocol:
+		if err := c.Reader.Apply(protocol); err != nil {
+			return nil, fmt.Errorf("reader.%w", err)
+		}
 	}
+	protocol.Gap = max(protocol.Gap, c.WriteGap)
 	c.addCommands(protocol)
 	return protocol, nil
 }

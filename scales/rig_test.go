@@ -128,6 +128,8 @@ func configFor(dialect, port string) scales.Config {
 	config := scales.Config{ID: "s", Port: port}
 	config.Protocol, config.Variant, _ = strings.Cut(dialect, "/")
 	switch config.Protocol {
+	case "xk3190":
+		config.Variant = strings.NewReplacer("a12e", "a12e", "a12", "", "a9", "reversed").Replace(config.Variant)
 	case "modbus":
 		preset, isTCP := strings.CutSuffix(config.Variant, "-tcp")
 		config.Variant, config.Modbus = "", &modbus.Config{Preset: preset, Framing: "rtu"}

@@ -3,11 +3,13 @@ package scales
 import (
 	"cmp"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -20,10 +22,12 @@ type Status struct {
 	Serial    string `json:"serial,omitempty"`
 	Model     string `json:"model,omitempty"`
 	// Frames counts those that were read, and InvalidFrames those dropped as noise, cut or damaged.
-	Frames        uint64            `json:"frames"`
-	InvalidFrames uint64            `json:"invalidframes"`
-	Disconnects   uint64            `json:"disconnects"`
-	Problems      []message.Problem `json:"problems,omitempty"`
+	Frames        uint64 `json:"frames"`
+	InvalidFrames uint64 `json:"invalidframes"`
+	// LastInvalid says why the newest of those was dropped.
+	LastInvalid string            `json:"lastinvalid,omitempty"`
+	Disconnects uint64            `json:"disconnects"`
+	Problems    []message.Problem `json:"problems,omitempty"`
 }
 
 // scale is the part of a scale that outlives a connection: what the rest of the agent sees of it.
@@ -44,11 +48,15 @@ type scale struct {
 	sample message.Sample
 	// unit is the last one shown, as some scales leave it out while the load moves.
 	unit string
+	// configuredUnit is the one that the frames should name, or empty.
+	configuredUnit string
 	// toldTare is set once a sample has had a tare, after which an unknown one is sent as missing.
 	toldTare bool
 
 	mu     sync.Mutex
 	status Status
+	// ignoredSettings is what the open port has in place of the configured settings, or nil.
+	ignoredSettings *port.Mismatch
 }
 
 func newScale(config Config, l *line, handler Handler, log *slog.Logger) *scale {
@@ -57,7 +65,8 @@ func newScale(config Config, l *line, handler Handler, log *slog.Logger) *scale 
 		turn:   make(chan struct{}, 1),
 		status: Status{ID: config.ID, Port: config.Port, Protocol: config.Protocol},
 	}
-	s.unit, _ = wire.Unit([]byte(config.Unit))
+	s.configuredUnit, _ = wire.Unit([]byte(config.Unit))
+	s.unit = s.configuredUnit
 	return s
 }
 
@@ -66,6 +75,9 @@ func (s *scale) snapshot() Status {
 	defer s.mu.Unlock()
 	status := s.status
 	status.Frames, status.InvalidFrames = s.frames.Load(), s.invalidFrames.Load()
+	if s.ignoredSettings != nil && !s.ignoredSettings.Pseudo {
+		status.Problems = append([]message.Problem{settingsIgnored(s.ignoredSettings)}, status.Problems...)
+	}
 	return status
 }
 
@@ -73,6 +85,16 @@ func (s *scale) update(change func(*Status)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.status)
+}
+
+// opened takes note of how the port was set up.
+func (s *scale) opened(ignored *port.Mismatch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ignored != nil && s.ignoredSettings == nil {
+		s.log.Warn(ignored.String(), "port", s.config.Port)
+	}
+	s.ignoredSettings = ignored
 }
 
 // silenceLimit is how long a scale that usually speaks at that interval may say nothing.
@@ -91,7 +113,8 @@ func (s *scale) connect(serial, model string) {
 		s.log.Info("scale connected", "port", s.config.Port, "serial", serial, "model", model)
 	}
 	s.update(func(status *Status) {
-		status.Connected, status.Serial, status.Model, status.Problems = true, serial, model, nil
+		status.Connected, status.Problems = true, nil
+		status.Serial, status.Model = serial, model
 	})
 	s.handler.Connected(s.config.ID, serial, model)
 }
@@ -105,13 +128,26 @@ func (s *scale) disconnect(reason string) {
 
 func (s *scale) lost(err error) {
 	problem := explain(&s.config, err)
+	if s.ignoredSettings != nil {
+		problem.NextStep += " Note that " + s.ignoredSettings.String() + "."
+	}
 	s.report(problem)
 	s.disconnect(problem.Text)
 }
 
+func (s *scale) hasProblem(code string) bool {
+	return len(s.status.Problems) > 0 && s.status.Problems[0].Code == code
+}
+
+func (s *scale) clearProblem() {
+	if len(s.status.Problems) > 0 {
+		s.update(func(status *Status) { status.Problems = nil })
+	}
+}
+
 // report logs a problem once, however often it recurs.
 func (s *scale) report(problem message.Problem) {
-	if len(s.status.Problems) == 0 || s.status.Problems[0].Code != problem.Code {
+	if !s.hasProblem(problem.Code) {
 		s.log.Warn(problem.Text, "port", s.config.Port, "next_step", problem.NextStep)
 	}
 	s.update(func(status *Status) { status.Problems = []message.Problem{problem} })
@@ -121,6 +157,9 @@ func (s *scale) report(problem message.Problem) {
 func (s *scale) heard(raw []byte, frame *wire.Frame) {
 	if frame.Kind == wire.Invalid {
 		s.invalidFrames.Add(1)
+		if frame.Text != s.status.LastInvalid {
+			s.update(func(status *Status) { status.LastInvalid = frame.Text })
+		}
 	} else {
 		s.frames.Add(1)
 	}
@@ -137,21 +176,36 @@ func (s *scale) fillUnit(frame *wire.Frame) {
 	}
 }
 
+// checkSettings reports a frame that lacks a setting or contradicts one, until a weight does neither.
+func (s *scale) checkSettings(frame *wire.Frame) {
+	switch {
+	case frame.NeedsSetting:
+		if !s.hasProblem(codeNeedsSetting) {
+			s.report(missingSetting(frame.Text))
+		}
+	case frame.Kind != wire.Weight:
+	case s.configuredUnit == "" || strings.EqualFold(frame.Unit, s.configuredUnit):
+		s.clearProblem()
+	case !s.hasProblem(codeUnitConflict):
+		s.report(unitConflict(s.configuredUnit, frame.Unit))
+	}
+}
+
 // deliver hands a live frame on as a sample.
 func (s *scale) deliver(frame *wire.Frame) {
-	switch troubled := len(s.status.Problems) > 0; {
-	case frame.NeedsSetting && !troubled:
-		s.report(missingSetting(frame.Text))
-	case frame.Kind == wire.Weight && troubled:
-		s.update(func(status *Status) { status.Problems = nil })
+	if frame.Kind == wire.Read {
+		s.sample.Labels = append(s.sample.Labels[:0], message.Label{Name: s.config.Reader.LabelName(), Value: frame.Text})
+		s.handler.Sample(s.config.ID, &s.sample)
+		return
 	}
+	s.checkSettings(frame)
 	weight := message.Channel{Name: message.ChannelWeight, Unit: s.unit, Missing: true}
 	if frame.Kind == wire.Weight {
 		weight = message.Channel{Name: message.ChannelWeight, Unit: frame.Unit, Value: frame.Value}
 	}
 	channels := s.sample.Channels[:0]
 	channels = append(channels, weight)
-	if tare, known := tareOf(frame); known || s.toldTare && frame.Kind == wire.Weight {
+	if tare, known := tareOf(frame); known || (s.toldTare && frame.Kind == wire.Weight) {
 		s.toldTare = true
 		channels = append(channels,
 			message.Channel{Name: message.ChannelGross, Unit: frame.Unit, Value: frame.Value.Add(tare), Missing: !known},

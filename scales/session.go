@@ -16,8 +16,8 @@ const (
 	// firstListen lets a scale that streams by itself be heard before it is asked anything, and
 	// lets a device server get rid of replies meant for an earlier connection.
 	firstListen = 300 * time.Millisecond
-	// checkPatience is how long a frame waits for a check byte that the scale may not send.
-	checkPatience = 200 * time.Millisecond
+	// endingPause ends a frame that may lack a check byte or a terminator.
+	endingPause = 200 * time.Millisecond
 	// fastStream is the interval between frames below which a port is read on the shared beat.
 	fastStream = 30 * time.Millisecond
 	// swapGap is a pause long enough for the cable to have been moved to another scale.
@@ -32,6 +32,8 @@ type session struct {
 	protocol *wire.Protocol
 	decoder  *wire.Decoder
 	buffer   [1024]byte
+	// quiet is set if the device is left to speak by itself.
+	quiet bool
 
 	// now is when the last read returned.
 	now, opened time.Time
@@ -40,20 +42,22 @@ type session struct {
 	lastByte, lastLive, lastSent time.Time
 	usual                        time.Duration
 	usualKnown                   bool
-	// commandEnded is when the last command stopped holding back our requests for weights.
-	commandEnded time.Time
+	// exchangeEnded is when the last command or query stopped holding back our requests for weights.
+	exchangeEnded time.Time
 
-	prompter prompter
-	tare     tareTracker
+	prompter   prompter
+	tare       tareTracker
+	widths     widthCheck
+	unreadable unreadableRun
 	// listener, if set, sees each good frame; a request is then waiting for its answer.
 	listener func(*wire.Frame)
 	// frame is the one being handled, and shown the last weight.
 	frame, shown wire.Frame
 
-	// width is that of the scale's weights, and newWidth one that has been seen only once.
-	width, newWidth int
-	sawWeight       bool
-	printing        bool
+	sawWeight bool
+	printing  bool
+	// mayBeStreaming is set until a quiet scale has shown that no stream of ours is left running.
+	mayBeStreaming bool
 
 	// identified is false while it is not known which scale is speaking.
 	identified    bool
@@ -61,40 +65,48 @@ type session struct {
 	// identifyAgain is when to repeat a question that got no answer, or zero.
 	identifyAgain time.Time
 	identifyTries int
-	// held keeps live frames while their scale or their tare is in doubt.
+	// held keeps live frames while their scale, their tare or their being prints is in doubt.
 	held []wire.Frame
 }
 
 func newSession(open *port.Port, sc *scale, protocol *wire.Protocol) *session {
 	now := time.Now()
 	s := &session{port: open, scale: sc, protocol: protocol, now: now, opened: now, usual: sc.config.pollInterval()}
+	s.quiet = sc.config.isQuiet()
+	s.mayBeStreaming = s.quiet && protocol.StopStream != ""
+	// The last connection may have written just now.
+	s.lastSent = now
 	s.decoder = wire.NewDecoder(protocol, s.take)
 	s.prompter = newPrompter(protocol, &sc.config, now)
 	return s
 }
 
 func (s *session) run(ctx context.Context) error {
-	if s.scale.config.Quiet {
+	if s.quiet {
 		s.identified = true
 		s.scale.connect("", "")
 	}
 	// What is still held when the port fails was really measured.
 	defer s.release()
-	for {
-		if err := s.step(ctx); err != nil {
-			return err
-		}
+	var err error
+	for err == nil {
+		err = s.step(ctx)
 	}
+	if ctx.Err() != nil {
+		s.leave(ctx)
+	}
+	return err
 }
 
 // step does the most urgent thing there is to do.
 func (s *session) step(ctx context.Context) error {
-	quiet := s.scale.config.Quiet
 	if !s.prompter.awaiting(s.now) {
 		switch {
+		case s.mayBeStreaming && len(s.held) > 0:
+			return s.checkForStream(ctx)
 		case !s.identified && len(s.held) > 0:
 			return s.identify(ctx)
-		case s.identified && !quiet && s.tare.due(s.protocol, s.now) && s.responsive():
+		case s.identified && !s.quiet && s.tare.due(s.protocol, s.now) && s.responsive():
 			return s.askTare(ctx)
 		case s.scale.pending.Load() != nil && s.readyForCommand():
 			return s.runCommand(ctx)
@@ -102,11 +114,11 @@ func (s *session) step(ctx context.Context) error {
 			return s.askIdentity(ctx)
 		}
 	}
-	if quiet {
+	if s.quiet {
 		return s.pump(ctx, s.now.Add(time.Second))
 	}
 	giveUp := latest(s.lastLive, s.opened).Add(s.scale.silenceLimit(s.usual))
-	giveUp = latest(giveUp, s.commandEnded.Add(2*replyPatience))
+	giveUp = latest(giveUp, s.exchangeEnded.Add(2*replyPatience+s.protocol.Gap))
 	if !s.now.Before(giveUp) {
 		if err := s.fellSilent(); err != nil {
 			return err
@@ -122,15 +134,17 @@ func (s *session) step(ctx context.Context) error {
 
 // fellSilent gives an error if the port should be opened afresh.
 func (s *session) fellSilent() error {
-	switch {
-	case s.sawWeight && !s.usualKnown && s.now.Sub(s.opened) < secondFramePatience:
-		s.scale.lost(errSilent)
-		s.identified = false
-		return nil
-	case s.now.Sub(s.lastByte) < 2*replyPatience:
-		return errUnreadable
+	cause := errSilent
+	// A frame that was cut when the scale fell silent does not count.
+	if s.lastByte.After(s.lastLive.Add(replyPatience)) {
+		cause = errUnreadable
 	}
-	return errSilent
+	if !s.sawWeight || s.usualKnown || s.now.Sub(s.opened) >= secondFramePatience {
+		return cause
+	}
+	s.scale.lost(cause)
+	s.identified = false
+	return nil
 }
 
 // responsive reports whether the scale spoke about as lately as it usually does.
@@ -138,7 +152,7 @@ func (s *session) responsive() bool { return s.now.Sub(s.lastLive) < replyPatien
 
 // readyForCommand keeps a command from being sent into a dead line, where its fate would be unknown.
 func (s *session) readyForCommand() bool {
-	return s.scale.config.Quiet || s.identified && s.responsive()
+	return s.quiet || (s.identified && s.responsive())
 }
 
 // prompt asks for weights if that is due, and says when to look again.
@@ -173,13 +187,13 @@ func (s *session) pump(ctx context.Context, until time.Time) error {
 	if s.streamsFast() {
 		count, err = s.port.ReadOnBeat(s.buffer[:])
 	} else {
-		if s.decoder.AwaitsCheck() {
-			until = earliest(until, s.lastByte.Add(checkPatience))
+		if s.decoder.AwaitsPause() {
+			until = earliest(until, s.lastByte.Add(endingPause))
 		}
 		count, err = s.port.Read(s.buffer[:], until)
 	}
 	s.now = time.Now()
-	if count == 0 && s.decoder.AwaitsCheck() && s.now.Sub(s.lastByte) >= checkPatience {
+	if count == 0 && s.decoder.AwaitsPause() && s.now.Sub(s.lastByte) >= endingPause {
 		s.decoder.Flush()
 	}
 	// A few reads more catch up after a stall, and a flood still leaves time for the rest.

@@ -33,7 +33,7 @@ func (s *session) runCommand(ctx context.Context) error {
 	}
 	result, err := s.carryOut(ctx, r)
 	r.result <- result
-	s.commandEnded = s.now
+	s.exchangeEnded = s.now
 	// A scale that was busy with a command has not been silent.
 	if result.Status != message.StatusUnknown {
 		s.lastLive = latest(s.lastLive, s.lastByte)
@@ -60,7 +60,7 @@ func (s *session) carryOut(ctx context.Context, r *request) (message.CommandResu
 	if r.stale() {
 		return message.Expired("the scale was not ready in time"), nil
 	}
-	if r.kind == message.CommandReadWeight {
+	if r.kind == message.CommandReadWeight && !s.protocol.Quiet {
 		return s.readWeight(ctx, r)
 	}
 	action, err := s.action(r)
@@ -112,7 +112,7 @@ type attempt struct {
 
 func (s *session) send(ctx context.Context, r *request, a *attempt) error {
 	for _, key := range a.action.Keys {
-		if err := s.sendPart(r, a, key); err != nil {
+		if err := s.sendPart(ctx, r, a, key); err != nil {
 			return err
 		}
 		if _, err := s.await(ctx, refusalWindow, func(frame *wire.Frame) bool {
@@ -124,10 +124,13 @@ func (s *session) send(ctx context.Context, r *request, a *attempt) error {
 			return err
 		}
 	}
-	return s.sendPart(r, a, a.action.Send)
+	return s.sendPart(ctx, r, a, a.action.Send)
 }
 
-func (s *session) sendPart(r *request, a *attempt, text string) error {
+func (s *session) sendPart(ctx context.Context, r *request, a *attempt, text string) error {
+	if err := s.keepGap(ctx); err != nil {
+		return err
+	}
 	// Some scales answer by repeating the command, so it is dropped only on a line known to echo.
 	if a.action.Proof != wire.ByEither || a.action.Reply == "" || s.decoder.Echoed() {
 		s.decoder.IgnoreEcho(text)
@@ -149,13 +152,14 @@ func (s *session) watch(ctx context.Context, r *request, a *attempt) error {
 		if s.protocol.TareQuery.Send != "" && seen.Kind == wire.Weight {
 			seen.HasTare = false
 		}
-		if a.judge(&seen); a.result.Status == message.StatusDone && !s.scale.config.Quiet {
+		a.judge(&seen)
+		if a.result.Status == message.StatusDone && !s.quiet {
 			s.tare.doubt(s.protocol)
 		}
 	}
 	defer func() { s.listener = nil }()
 	sent := s.lastSent
-	deadline := sent.Add(commandPatience)
+	deadline := sent.Add(commandPatience + s.protocol.Gap)
 	a.patient = a.effect.shownBy(&a.effect.before)
 	for a.result.Status == "" && s.now.Before(deadline) {
 		// Closing the port is the only way to take back bytes that would arrive after the expiry.
@@ -186,7 +190,7 @@ func (s *session) watch(ctx context.Context, r *request, a *attempt) error {
 
 // mayPoll reports whether the scale has had its time to answer the command itself.
 func (a *attempt) mayPoll(sinceSent time.Duration) bool {
-	answers := a.action.Proof == wire.ByStatus || a.action.Proof == wire.ByEither && a.action.Reply != ""
+	answers := a.action.Proof == wire.ByStatus || (a.action.Proof == wire.ByEither && a.action.Reply != "")
 	switch {
 	case a.action.Proof == wire.ByReply:
 		return false
@@ -213,7 +217,9 @@ func (a *attempt) judge(frame *wire.Frame) {
 	case a.result.Status != "":
 	case frame.Kind == wire.Refused, frame.Kind == wire.Busy:
 		// Once polls are out again, "unknown" and "busy" may be meant for them.
-		if named || frame.Reply == "" && (!a.polled || frame.Kind == wire.Refused && !frame.Unknown) {
+		onlyForCommands := frame.Kind == wire.Refused && !frame.Unknown
+		unnamed := frame.Reply == "" && (!a.polled || onlyForCommands)
+		if named || unnamed {
 			a.result, a.unknownToScale = refusedBy(frame), frame.Unknown
 		} else if frame.Mode != "" && a.effect.shownBy(frame) {
 			a.result = done(a.effect.reading(frame))
@@ -235,7 +241,7 @@ func (a *attempt) judge(frame *wire.Frame) {
 // conclude learns the new tare, before any weight that has it is passed on.
 func (s *session) conclude(ctx context.Context, a *attempt) (message.CommandResult, error) {
 	s.tare.presumed = a.effect.tareAfter()
-	if s.scale.config.Quiet || !s.tare.canAsk(s.protocol) || s.prompter.awaiting(s.now) {
+	if s.quiet || !s.tare.canAsk(s.protocol) || s.prompter.awaiting(s.now) {
 		return a.result, nil
 	}
 	err := s.askTare(ctx)
@@ -268,7 +274,8 @@ func (s *session) readWeight(ctx context.Context, r *request) (message.CommandRe
 				break
 			}
 		}
-		if err = s.pump(ctx, next); answer.Kind != wire.Invalid && answer.Kind != wire.NoWeight {
+		err = s.pump(ctx, next)
+		if answer.Kind != wire.Invalid && answer.Kind != wire.NoWeight {
 			if s.tare.inDoubt {
 				answer.HasTare = false
 			}

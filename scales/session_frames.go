@@ -10,15 +10,16 @@ import (
 func (s *session) take(raw []byte, decoded wire.Frame) {
 	s.frame = decoded
 	frame := &s.frame
-	if frame.Kind == wire.Weight && !s.whole(frame) {
-		*frame = wire.Frame{}
+	if (frame.Kind == wire.Weight || frame.Kind == wire.Read) && !s.whole(frame) {
+		*frame = wire.Damaged("may be cut: the first line, or one of another width")
 		s.prompter.heard(wire.Weight, s.now)
 	}
 	s.scale.heard(raw, frame)
+	asked := s.prompter.heard(frame.Kind, s.now)
+	s.watchForUnreadable(raw, frame)
 	if frame.Kind == wire.Invalid {
 		return
 	}
-	asked := s.prompter.heard(frame.Kind, s.now)
 	if frame.Kind.Live() {
 		s.takeLive(frame, asked)
 	} else {
@@ -34,15 +35,25 @@ func (s *session) take(raw []byte, decoded wire.Frame) {
 func (s *session) whole(frame *wire.Frame) bool {
 	first := !s.sawWeight
 	s.sawWeight = true
-	switch {
-	case first && s.protocol.Headless && (!s.scale.config.Quiet || s.now.Sub(s.opened) < firstListen):
+	mayBeTail := !s.quiet || s.now.Sub(s.opened) < firstListen
+	if first && s.protocol.Headless && mayBeTail {
 		return false
-	case s.width == 0, s.scale.config.Quiet, frame.Width == s.width, frame.Width == s.newWidth:
-		s.width, s.newWidth = frame.Width, -1
-		return true
 	}
-	s.newWidth = frame.Width
-	return false
+	return s.quiet || s.widths.fits(frame.Width)
+}
+
+// watchForUnreadable reports a fault while a scale sends something else in place of its weights. That
+// may be an overload in words that we do not know, so the weight before it must not stand.
+func (s *session) watchForUnreadable(raw []byte, frame *wire.Frame) {
+	switch {
+	case frame.Kind.Live():
+		s.unreadable.reset()
+	case s.quiet, !s.identified:
+	case frame.Kind != wire.Invalid && s.listener != nil:
+	case s.unreadable.add(raw, s.now) && s.now.Sub(s.lastLive) > 2*s.usual:
+		s.scale.report(unreadableLines(raw))
+		s.passOn(&wire.Frame{Kind: wire.Fault})
+	}
 }
 
 func (s *session) takeReply(frame *wire.Frame) {
@@ -55,10 +66,11 @@ func (s *session) takeReply(frame *wire.Frame) {
 }
 
 func (s *session) takeLive(frame *wire.Frame, asked bool) {
-	quiet := s.scale.config.Quiet
 	if !s.lastLive.IsZero() {
 		gap := s.now.Sub(s.lastLive)
-		if gap > swapGap+2*s.usual && !quiet && s.listener == nil {
+		// A scale that we kept busy has not paused.
+		pause := s.now.Sub(latest(s.lastLive, s.exchangeEnded))
+		if pause > swapGap+2*s.usual && !s.quiet && s.listener == nil {
 			s.identified = false
 		}
 		s.printing = s.printing && gap < replyPatience
@@ -75,24 +87,39 @@ func (s *session) takeLive(frame *wire.Frame, asked bool) {
 			frame.Unit = ""
 		}
 		s.scale.fillUnit(frame)
-		if !quiet {
+		if !s.quiet {
 			s.tare.observe(&s.shown, frame)
 		}
 		s.tare.apply(s.protocol, frame)
 		s.shown = *frame
 	}
+	if !s.quiet {
+		s.passOn(frame)
+		return
+	}
+	// A weight that comes during a command is most likely its answer.
+	mayBeAnswer := asked || s.listener != nil
 	switch {
-	case quiet:
-		// A weight that comes during a command is most likely its answer.
-		if s.isPrint(frame) && (frame.Printed || !asked && s.listener == nil) {
-			s.scale.deliver(frame)
-		}
-	case s.identified && !s.tare.inDoubt:
+	case !s.isPrint(frame):
+	case frame.Printed, frame.Kind == wire.Read:
 		s.scale.deliver(frame)
+	case mayBeAnswer:
+	case s.mayBeStreaming:
+		s.held = append(s.held, *frame)
 	default:
-		if s.held = append(s.held, *frame); len(s.held) == maxHeld {
-			s.release()
-		}
+		s.scale.deliver(frame)
+	}
+}
+
+// passOn delivers a live frame, or holds it while its scale or its tare is in doubt.
+func (s *session) passOn(frame *wire.Frame) {
+	if s.identified && !s.tare.inDoubt {
+		s.scale.deliver(frame)
+		return
+	}
+	s.held = append(s.held, *frame)
+	if len(s.held) == maxHeld {
+		s.release()
 	}
 }
 

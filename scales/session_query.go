@@ -28,22 +28,26 @@ func (s *session) ask(ctx context.Context, query wire.Query, patience time.Durat
 	s.prompter.interrupted()
 	_, err = s.await(ctx, patience+s.scale.config.exchangeTime(), func(frame *wire.Frame) bool {
 		refused := (frame.Kind == wire.Refused || frame.Kind == wire.Busy) && (frame.Reply == "" || frame.Reply == query.Reply)
-		if refused || frame.Kind == wire.Ack && frame.Reply == query.Reply && !frame.Started && frame.HasTare == (query == s.protocol.TareQuery) {
+		answered := frame.Kind == wire.Ack && frame.Reply == query.Reply && !frame.Started
+		if refused || (answered && frame.HasTare == (query == s.protocol.TareQuery)) {
 			answer = *frame
 		}
 		return answer.Kind != wire.Invalid
 	})
+	s.exchangeEnded = s.now
 	return answer, err
 }
 
 // identify asks who is speaking, and what tare it has, before its first weight is passed on.
 func (s *session) identify(ctx context.Context) error {
-	s.serial, s.model, s.identifyTries = "", "", 0
+	s.serial, s.model = "", ""
+	s.identifyTries = 0
 	if err := s.askIdentity(ctx); err != nil {
 		return err
 	}
 	s.identified, s.tare = true, tareTracker{}
-	if s.tare.doubt(s.protocol); !s.tare.inDoubt {
+	s.tare.doubt(s.protocol)
+	if !s.tare.inDoubt {
 		s.release()
 	}
 	return nil
@@ -57,7 +61,8 @@ func (s *session) askIdentity(ctx context.Context) error {
 			return err
 		}
 		if answer.Kind != wire.Ack {
-			if s.identifyTries++; s.serial == "" && answer.Kind != wire.Refused && s.identifyTries < queryTries {
+			s.identifyTries++
+			if s.serial == "" && answer.Kind != wire.Refused && s.identifyTries < queryTries {
 				s.identifyAgain = s.now.Add(provenPatience)
 			}
 			break

@@ -35,7 +35,7 @@ func (t *tareTracker) canAsk(protocol *wire.Protocol) bool {
 func (t *tareTracker) doubt(protocol *wire.Protocol) { t.inDoubt = t.inDoubt || t.canAsk(protocol) }
 
 func (t *tareTracker) due(protocol *wire.Protocol, now time.Time) bool {
-	return t.inDoubt || t.canAsk(protocol) && now.Sub(t.asked) > tareRefresh
+	return t.inDoubt || (t.canAsk(protocol) && now.Sub(t.asked) > tareRefresh)
 }
 
 // observe looks for the marks of a key: a jump to zero, a jump by just the tare, or a jump from
@@ -66,7 +66,8 @@ func (t *tareTracker) answered(answer *wire.Frame, now time.Time) {
 	t.inDoubt, t.asked = false, now
 	switch {
 	case answer.HasTare:
-		t.known, t.value, t.unit, t.unanswered = true, answer.Tare, answer.Unit, 0
+		t.value, t.unit = answer.Tare, answer.Unit
+		t.known, t.unanswered = true, 0
 	case answer.Kind == wire.Busy:
 	case t.known:
 		// It has answered before, so this reply was lost: keep the tare, and soon ask again.

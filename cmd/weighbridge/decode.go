@@ -24,6 +24,7 @@ type decodedFrame struct {
 	Stable *bool   `json:"stable"`
 	Mode   *string `json:"mode"`
 	Tare   *string `json:"tare,omitempty"`
+	Code   string  `json:"code,omitempty"`
 }
 
 func newDecodeCommand() *cobra.Command {
@@ -33,11 +34,12 @@ func newDecodeCommand() *cobra.Command {
 		Use:   "decode --protocol PROTOCOL",
 		Short: "Decode bytes captured from a scale",
 		Long: "Read bytes from standard input, and print a JSON line for each frame. Its kind is weight, overload,\n" +
-			"underload, busy, error, ack or invalid.",
+			"underload, busy, error, ack, read or invalid.",
 		Example: "  weighbridge decode --protocol toledo-continuous --variant checksum < capture.bin\n" +
 			`  printf 'S S     12.340 kg\r\n' | weighbridge decode --protocol mt-sics`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			config.Reader.Pattern = pattern
 			if pattern != "" {
 				config.Custom = &custom.Config{Pattern: pattern}
 			}
@@ -49,7 +51,7 @@ func newDecodeCommand() *cobra.Command {
 	flags.StringVar(&config.Variant, "variant", "", "the protocol's variant")
 	flags.StringVar(&config.FixedZeros, "fixed-zeros", wire.ZerosIncluded,
 		"whether a Toledo frame's fixed zeros are included in its digits, or to be appended")
-	flags.StringVar(&pattern, "pattern", "", "the line pattern of a custom protocol")
+	flags.StringVar(&pattern, "pattern", "", "the line pattern of a custom protocol or a reader")
 	cobra.CheckErr(command.MarkFlagRequired("protocol"))
 	return command
 }
@@ -91,6 +93,9 @@ func describeFrame(frame wire.Frame) decodedFrame {
 	line := decodedFrame{Kind: frame.Kind.String()}
 	if frame.Kind == wire.Weight {
 		line.Value = new(frame.Value.String())
+	}
+	if frame.Kind == wire.Read {
+		line.Code = frame.Text
 	}
 	if frame.Stability != message.StabilityUnknown {
 		line.Stable = new(frame.Stability == message.Stable)

@@ -56,6 +56,12 @@ func printFindings(out io.Writer, name string, found []probe.Finding) {
 			fmt.Fprintf(out, "# It can also be read as %s, showing %s.\n", kind, finding.Frame)
 		}
 	}
+	if found[0].Unsure {
+		fmt.Fprintln(out, "# That is a guess: other makes send such lines too. Check the manual, or use protocol: custom.")
+	}
+	if found[0].Config.Custom != nil {
+		fmt.Fprintln(out, "# These are plain weight lines, which many makes send. They tell neither motion nor commands.")
+	}
 	config, settings := found[0].Config, found[0].Settings
 	_, isTCP := port.TCPAddress(name)
 	if !isTCP {
@@ -70,6 +76,12 @@ func printFindings(out io.Writer, name string, found []probe.Finding) {
 	}
 	if !isTCP {
 		fmt.Fprintf(out, "    baud: %d\n    data_bits: %d\n    parity: %s\n", settings.Baud, settings.DataBits, settings.Parity)
+	}
+	if config.Custom != nil {
+		fmt.Fprintf(out, "    custom:\n      pattern: '%s'\n", config.Custom.Pattern)
+	}
+	if config.Commands.Read != "" {
+		fmt.Fprintf(out, "    commands:\n      read: %q\n", config.Commands.Read)
 	}
 	if config.Modbus != nil {
 		fmt.Fprintf(out, "    modbus:\n      preset: %s\n      framing: %s\n", config.Modbus.Preset, config.Modbus.Framing)

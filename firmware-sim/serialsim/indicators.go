@@ -235,6 +235,16 @@ func xkReversedFrame(d display) string {
 	return string(frame)
 }
 
+func xkA9Frame(d display) string {
+	frame := []byte("=" + sign(d.net, "0") + zeroPadded(d.net, 6))
+	slices.Reverse(frame)
+	return string(frame)
+}
+
+func xkA12Frame(d display) string {
+	return fmt.Sprintf("w%s%s%s%2s\r\n", pick(d.tared(), "n", "w"), sign(d.net, "0"), zeroPadded(d.net, 6), d.unit)
+}
+
 func xkA12EFrame(d display) string {
 	weight := fmt.Sprintf("W%s%s%s%2s", pick(d.tared(), "N", "G"), sign(d.net, "0"), zeroPadded(d.net, 6), d.unit)
 	return withXOR(d.outOfRange("         OL", "         LO", weight)) + "\r\n"

@@ -183,7 +183,7 @@ func (l *Line) answerAll(input string) (rest string) {
 			return input
 		}
 		for _, s := range l.scales {
-			s.locked(func() { l.send(s.dialect.answer(s, request)) })
+			s.locked(func() { l.Send(s.answer(request)) })
 		}
 	}
 }
@@ -197,12 +197,13 @@ func (l *Line) stream(stop <-chan struct{}) {
 		case <-stop:
 			return
 		case <-ticker.C:
-			s.locked(func() { l.send(s.tick()) })
+			s.locked(func() { l.Send(s.tick()) })
 		}
 	}
 }
 
-func (l *Line) send(frame string) {
+// Send puts bytes on the line, such as a reader's code.
+func (l *Line) Send(frame string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if frame == "" || l.cable == nil || l.faults.Silent {

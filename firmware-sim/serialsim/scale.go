@@ -29,6 +29,10 @@ type Config struct {
 	UnitID byte
 	// PrintOnly keeps a scale that would stream silent until Print.
 	PrintOnly bool
+	// Gap is the time that the scale needs between requests. It answers a quicker one with empty lines.
+	Gap time.Duration
+	// Streaming starts the stream that the scale would otherwise have to be asked for.
+	Streaming bool
 	// OnExecuted is told of each command carried out, and the tare after it. It must not call the scale.
 	OnExecuted func(command message.Type, tare message.Decimal)
 }
@@ -49,15 +53,18 @@ type Scale struct {
 	dialect dialect
 	began   time.Time
 
-	mu         sync.Mutex
-	load       message.Decimal
-	moving     bool
-	condition  message.Condition
-	zero, tare message.Decimal
-	streaming  bool
-	printing   bool
-	deaf       bool
-	executed   map[message.Type]int
+	mu          sync.Mutex
+	load        message.Decimal
+	moving      bool
+	condition   message.Condition
+	zero, tare  message.Decimal
+	streaming   bool
+	printing    bool
+	deaf        bool
+	lastRequest time.Time
+	// text, if set, is sent in place of each weight.
+	text     string
+	executed map[message.Type]int
 	// typed holds Rice Lake's digit keys, about is the place in SMA's list of facts, and registers
 	// holds what a Modbus master wrote.
 	typed     string
@@ -75,10 +82,13 @@ func New(config Config) (*Scale, error) {
 	if config.Rate < 0 || config.Rate > 1000 {
 		return nil, errors.New("the rate must be from 0 to 1000 frames a second")
 	}
-	config.Rate, config.Serial, config.UnitID = cmp.Or(config.Rate, 20), cmp.Or(config.Serial, "4711001"), cmp.Or(config.UnitID, 1)
+	config.Rate = cmp.Or(config.Rate, 20)
+	config.Serial = cmp.Or(config.Serial, "4711001")
+	config.UnitID = cmp.Or(config.UnitID, 1)
 	return &Scale{
-		config: config, dialect: d, began: time.Now(), load: message.Decimal{Exp: -3}, streaming: d.streams && !config.PrintOnly,
-		executed: map[message.Type]int{}, registers: map[uint16]uint16{},
+		config: config, dialect: d, began: time.Now(), load: message.Decimal{Exp: -3},
+		streaming: config.Streaming || (d.streams && !config.PrintOnly),
+		executed:  map[message.Type]int{}, registers: map[uint16]uint16{},
 	}, nil
 }
 
@@ -93,12 +103,25 @@ func (s *Scale) locked(change func()) {
 
 // Set puts a load on a scale that has no Physics. Its digits are the display's.
 func (s *Scale) Set(load message.Decimal, stability message.Stability) {
-	s.locked(func() { s.load, s.moving, s.condition = load, stability == message.Moving, "" })
+	s.locked(func() {
+		s.load, s.moving = load, stability == message.Moving
+		s.condition, s.text = "", ""
+	})
 }
 
 // SetCondition makes the scale show an overload or underload, until the next Set.
 func (s *Scale) SetCondition(condition message.Condition) {
 	s.locked(func() { s.condition = condition })
+}
+
+// SetText makes the scale send these bytes in place of each weight, until the next Set.
+func (s *Scale) SetText(text string) { s.locked(func() { s.text = text }) }
+
+// Streaming reports whether the scale sends weights unasked.
+func (s *Scale) Streaming() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.streaming
 }
 
 // SetSerial stands for putting another scale on the cable.
@@ -137,16 +160,25 @@ func (s *Scale) show() display {
 	return shown
 }
 
-func (s *Scale) frame() string { return s.dialect.frame(s.show()) }
+func (s *Scale) frame() string { return cmp.Or(s.text, s.dialect.frame(s.show())) }
+
+func (s *Scale) answer(request string) string {
+	tooSoon := time.Since(s.lastRequest) < s.config.Gap
+	s.lastRequest = time.Now()
+	if tooSoon {
+		return strings.Repeat("\r\n", 50)
+	}
+	return s.dialect.answer(s, request)
+}
 
 // tick gives what the scale sends unasked.
 func (s *Scale) tick() string {
-	if !s.streaming && !s.printing || s.dialect.frame == nil {
+	if (!s.streaming && !s.printing) || s.dialect.frame == nil {
 		return ""
 	}
 	shown := s.show()
 	shown.printed, s.printing = s.printing, false
-	return s.dialect.frame(shown)
+	return cmp.Or(s.text, s.dialect.frame(shown))
 }
 
 // obey carries out a command and gives the reply for how it went. The value is for a preset tare.

@@ -14,12 +14,13 @@ import (
 // so commands are proved by the weight.
 var Protocol = wire.Protocol{
 	Name: "and", Line: port.Settings{Baud: 2400, DataBits: 7, Parity: port.Even, StopBits: 1}, ExchangeSize: 20,
-	Probes:   []wire.Probe{{Send: "SI\r\n"}},
-	Framing:  wire.Framing{End: "\r\n", Header: true},
-	Parse:    parse,
-	Stream:   "SIR\r\n",
-	Polls:    []string{"Q\r\n"},
-	Identify: []wire.Query{{Send: "?SN\r\n", Reply: "SN"}, {Send: "?TN\r\n", Reply: "TN"}},
+	Probes:     []wire.Probe{{Send: "SI\r\n"}},
+	Framing:    wire.Framing{End: "\r\n", Text: "\x06", Header: true},
+	Parse:      parse,
+	Stream:     "SIR\r\n",
+	StopStream: "C\r\n",
+	Polls:      []string{"Q\r\n"},
+	Identify:   []wire.Query{{Send: "?SN\r\n", Reply: "SN"}, {Send: "?TN\r\n", Reply: "TN"}},
 	Commands: map[message.Type]wire.Action{
 		message.CommandTare: {Send: "T\r\n"},
 		message.CommandZero: {Send: "Z\r\n"},
@@ -68,12 +69,16 @@ func parse(line []byte) wire.Frame {
 	return wire.Frame{}
 }
 
+// parseValue reads the usual layout, and the one that is a column wider for balances with eight digits.
 func parseValue(text []byte) wire.Frame {
-	const valueWidth, unitWidth = 9, 3
-	if len(text) != valueWidth+unitWidth || text[0] != '+' && text[0] != '-' {
+	const usualWidth, unitWidth = 9, 3
+	width := len(text) - unitWidth
+	if width < usualWidth || width > usualWidth+1 || (text[0] != '+' && text[0] != '-') {
 		return wire.Frame{}
 	}
-	return wire.Weighed(text[:valueWidth], text[valueWidth:])
+	frame := wire.Weighed(text[:width], text[width:])
+	frame.Width = width
+	return frame
 }
 
 func parseError(text []byte) wire.Frame {

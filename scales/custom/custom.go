@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
@@ -52,7 +53,11 @@ func (c *Config) Apply(protocol *wire.Protocol) error {
 	if c.Decimals < 0 || c.Decimals > maxDecimals {
 		return fmt.Errorf("decimals: must be from 0 to %d", maxDecimals)
 	}
-	line, err := compileLine(c.Pattern)
+	if strings.ContainsFunc(string(c.Terminator), func(char rune) bool { return char > unicode.MaxASCII }) {
+		return errors.New("terminator: must be 7-bit bytes")
+	}
+	protocol.Framing = wire.Framing{End: cmp.Or(string(c.Terminator), "\r\n")}
+	line, err := compileLine(&protocol.Framing, c.Pattern)
 	if err != nil {
 		return fmt.Errorf("pattern: %w", err)
 	}
@@ -67,19 +72,18 @@ func (c *Config) Apply(protocol *wire.Protocol) error {
 		if each.pattern == "" {
 			continue
 		}
-		pattern, err := regexp.Compile(each.pattern)
+		pattern, err := protocol.Framing.Pattern(each.pattern)
 		if err != nil {
 			return fmt.Errorf("%s: %w", each.key, err)
 		}
 		r.markers = append(r.markers, marker{pattern, each.kind})
 	}
-	protocol.Framing = wire.Framing{End: cmp.Or(string(c.Terminator), "\r\n")}
 	protocol.Parse = r.parse
 	return nil
 }
 
-func compileLine(pattern string) (*regexp.Regexp, error) {
-	bare, err := regexp.Compile(pattern)
+func compileLine(framing *wire.Framing, pattern string) (*regexp.Regexp, error) {
+	bare, err := framing.Pattern(pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +95,7 @@ func compileLine(pattern string) (*regexp.Regexp, error) {
 	if bare.SubexpIndex("weight") < 0 {
 		return nil, errors.New(`needs a group named weight, as in (?P<weight>[-+ 0-9.]+)`)
 	}
-	return regexp.Compile(`^\s*?(?:` + pattern + `)\s*$`)
+	return regexp.Compile(`^\s*?(?:` + bare.String() + `)\s*$`)
 }
 
 func (r *reader) parse(line []byte) wire.Frame {

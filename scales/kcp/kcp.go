@@ -32,15 +32,20 @@ var Protocol = wire.Protocol{
 
 func parsePrintLine(line []byte) wire.Frame {
 	const valueWidth, lineWidth = 12, 16
-	if string(wire.Trim(line)) == "Error" {
+	switch string(bytes.Trim(line, " =")) {
+	case "Error":
 		return wire.Frame{Kind: wire.Fault}
+	case "Overload":
+		return wire.Frame{Kind: wire.Overload}
+	case "Underload":
+		return wire.Frame{Kind: wire.Underload}
 	}
 	body := bytes.TrimPrefix(line, []byte{'M'})
 	end := wire.NumberEnd(body)
 	frame := wire.Weighed(body[:end], body[end:])
 	// Some models leave out the unit's columns while the load moves.
 	width := len(line) - len(body) + end
-	if width != valueWidth || len(line) > lineWidth || len(line) < lineWidth && frame.Unit != "" {
+	if width != valueWidth || len(line) > lineWidth || (len(line) < lineWidth && frame.Unit != "") {
 		return wire.Frame{}
 	}
 	return frame.With(wire.StableIf(frame.Unit != ""), "")

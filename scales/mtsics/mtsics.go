@@ -16,13 +16,14 @@ const settling = 30 * time.Second
 // Protocol is MT-SICS.
 var Protocol = wire.Protocol{
 	Name: "mt-sics", ExchangeSize: 23,
-	Probes:    []wire.Probe{{Send: "SI\r\n"}},
-	Framing:   wire.Framing{End: "\r\n", Header: true},
-	Parse:     parse,
-	Stream:    "SIR\r\n",
-	Polls:     []string{"SI\r\n"},
-	Identify:  []wire.Query{{Send: "I4\r\n", Reply: "I4"}, {Send: "I2\r\n", Reply: "I2"}},
-	TareQuery: wire.Query{Send: "TA\r\n", Reply: "TA"},
+	Probes:     []wire.Probe{{Send: "SI\r\n"}},
+	Framing:    wire.Framing{End: "\r\n", Header: true},
+	Parse:      parse,
+	Stream:     "SIR\r\n",
+	StopStream: "SI\r\n",
+	Polls:      []string{"SI\r\n"},
+	Identify:   []wire.Query{{Send: "I4\r\n", Reply: "I4"}, {Send: "I2\r\n", Reply: "I2"}},
+	TareQuery:  wire.Query{Send: "TA\r\n", Reply: "TA"},
 	Commands: map[message.Type]wire.Action{
 		message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
 		message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},

@@ -27,7 +27,7 @@ const (
 var Protocol = wire.Protocol{
 	Name: "nci", Line: port.SevenEven, ExchangeSize: 18,
 	Probes:  []wire.Probe{{Send: "W\r"}},
-	Framing: wire.Framing{End: "\x03"},
+	Framing: wire.Framing{End: "\x03", Text: "\n"},
 	Parse:   parse,
 	Polls:   []string{"W\r"},
 	Commands: map[message.Type]wire.Action{

@@ -9,6 +9,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
+// narrowest is the width of a sign and the fewest digits.
+const narrowest = 8
+
 // Protocol is the print line. Its variants differ in how they take a preset tare.
 var Protocol = wire.Protocol{
 	Name: "ohaus", ExchangeSize: 24,
@@ -16,8 +19,8 @@ var Protocol = wire.Protocol{
 	Probes:   []wire.Probe{{Send: "IP\r\n"}}, Loose: true,
 	Framing:  wire.Framing{End: "\r\n"},
 	Parse:    parse,
-	Headless: true,
-	Polls:    []string{"IP\r\n", "P\r\n"},
+	Headless: true, LeastWidth: narrowest,
+	Polls: []string{"IP\r\n", "P\r\n"},
 	Commands: map[message.Type]wire.Action{
 		message.CommandTare:      {Send: "T\r\n"},
 		message.CommandZero:      {Send: "Z\r\n"},
@@ -45,7 +48,6 @@ func preset(variant string, p wire.Preset) (wire.Action, error) {
 }
 
 func parse(line []byte) wire.Frame {
-	const narrowest = 8
 	switch string(wire.Trim(line)) {
 	case "ES":
 		return wire.UnknownCommand()
@@ -53,7 +55,7 @@ func parse(line []byte) wire.Frame {
 		return wire.Frame{Kind: wire.Ack, Started: true}
 	}
 	end := wire.NumberEnd(line)
-	if end == 0 || end < narrowest && line[0] != ' ' && line[0] != '-' {
+	if end == 0 || (end < narrowest && line[0] != ' ' && line[0] != '-') {
 		return wire.Frame{}
 	}
 	unit, rest := wire.Word(line[end:])

@@ -17,54 +17,6 @@ import (
 // ErrInUse means that another program holds the port.
 var ErrInUse = errors.New("the port is in use by another program")
 
-// Parity is none, even or odd. It is empty where not set.
-type Parity string
-
-// The parities.
-const (
-	None Parity = "none"
-	Even Parity = "even"
-	Odd  Parity = "odd"
-)
-
-// UnmarshalText takes a parity's name or first letter.
-func (p *Parity) UnmarshalText(text []byte) error {
-	for _, parity := range []Parity{None, Even, Odd} {
-		if strings.EqualFold(string(text), string(parity)) || strings.EqualFold(string(text), string(parity[:1])) {
-			*p = parity
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a parity: use none, even or odd", text)
-}
-
-// Settings are those of a serial line. A device server has its own, and ignores them.
-type Settings struct {
-	Baud, DataBits int
-	Parity         Parity
-	StopBits       int
-}
-
-// The usual factory settings.
-var (
-	EightNone = Settings{Baud: 9600, DataBits: 8, Parity: None, StopBits: 1}
-	SevenEven = Settings{Baud: 9600, DataBits: 7, Parity: Even, StopBits: 1}
-)
-
-// String is like "9600 8N1".
-func (s Settings) String() string {
-	return fmt.Sprintf("%d %d%s%d", s.Baud, s.DataBits, strings.ToUpper(string(s.Parity[:1])), s.StopBits)
-}
-
-// Carry is how long the line takes to carry that many bytes.
-func (s Settings) Carry(bytes int) time.Duration {
-	bits := 1 + s.DataBits + s.StopBits
-	if s.Parity != None {
-		bits++
-	}
-	return time.Duration(bytes*bits) * time.Second / time.Duration(s.Baud)
-}
-
 // TCPAddress gives the host and port of a "tcp://" name.
 func TCPAddress(name string) (address string, ok bool) {
 	const scheme = "tcp://"
@@ -81,7 +33,8 @@ func Open(ctx context.Context, name string, settings Settings) (*Port, error) {
 	}
 	fd, err := unix.Open(name, unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err == nil {
-		if err = claim(fd, name, settings); err != nil {
+		err = claim(fd, name, settings)
+		if err != nil {
 			err = errors.Join(err, unix.Close(fd))
 		}
 	}
@@ -91,13 +44,17 @@ func Open(ctx context.Context, name string, settings Settings) (*Port, error) {
 	case err != nil:
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
-	return &Port{fd: fd, terminal: true}, nil
+	return &Port{fd: fd, terminal: true, mismatch: readBack(fd, settings)}, nil
 }
 
 // claim locks the line and has the serial library set it up. The bytes then go through our own
 // descriptor, which keeps the settings alive: the library's Read panics on descriptors from 1024
 // up, and its Write cannot be interrupted.
 func claim(fd int, path string, settings Settings) error {
+	// The kernel lets root open a port that another program has marked as its own.
+	if exclusive, _ := unix.IoctlGetUint32(fd, unix.TIOCGEXCL); exclusive != 0 {
+		return unix.EBUSY
+	}
 	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return err
 	}
@@ -146,7 +103,8 @@ func dial(ctx context.Context, address string) (*Port, error) {
 	var dupErr error
 	err = raw.Control(func(fd uintptr) {
 		// With no lingering, a command still queued when we close or die is not delivered later.
-		if dupErr = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}); dupErr == nil {
+		dupErr = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+		if dupErr == nil {
 			port.fd, dupErr = duplicate(int(fd))
 		}
 	})

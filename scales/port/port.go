@@ -29,6 +29,7 @@ var (
 type Port struct {
 	fd       int
 	terminal bool
+	mismatch *Mismatch
 
 	mu sync.Mutex
 	// waiter is a duplicate of fd in the runtime's poller. It is nil during ReadOnBeat, since the
@@ -36,6 +37,9 @@ type Port struct {
 	waiter      *os.File
 	interrupted bool
 }
+
+// Mismatch is nil unless the port has other settings than it was given.
+func (p *Port) Mismatch() *Mismatch { return p.mismatch }
 
 // Read waits for bytes. It may give none, with no error, at the deadline or when interrupted.
 func (p *Port) Read(buffer []byte, deadline time.Time) (int, error) {

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
@@ -83,5 +86,43 @@ func TestAWriteToAStuckPortFails(t *testing.T) {
 	}
 	if !errors.Is(err, port.ErrStuck) || !opened.Backlogged() {
 		t.Errorf("got %v; backlogged is %v", err, opened.Backlogged())
+	}
+}
+
+func TestSettingsThatThePortDropsAreNamed(t *testing.T) {
+	// A pseudo-terminal drops parity as a mini UART does.
+	const want = "the port was set to 9600 7E1, but runs at 9600 8N1"
+	if ignored := open(t, simulated(t).Port()).Mismatch(); ignored == nil || ignored.String() != want {
+		t.Errorf("got %v", ignored)
+	}
+	opened, err := port.Open(t.Context(), simulated(t).Port(), port.Settings{Baud: 14400, DataBits: 8, Parity: port.None, StopBits: 2})
+	servertest.Must(t, err)
+	defer opened.Close()
+	if ignored := opened.Mismatch(); ignored != nil {
+		t.Errorf("got %v", ignored)
+	}
+}
+
+func TestAnotherProgramsPortIsLeftAsItIs(t *testing.T) {
+	line := simulated(t)
+	servertest.Must(t, port.CheckUnused(line.Port()))
+	theirs, err := os.OpenFile(line.Port(), os.O_RDWR|unix.O_NOCTTY, 0)
+	servertest.Must(t, err)
+	defer theirs.Close()
+	other := exec.Command("sleep", "600")
+	other.Stdin = theirs
+	servertest.Must(t, other.Start())
+	defer func() { _, _ = other.Process.Kill(), other.Wait() }()
+	if err := port.CheckUnused(line.Port()); !errors.Is(err, port.ErrInUse) || !strings.Contains(err.Error(), "sleep") {
+		t.Errorf("held without a lock: %v", err)
+	}
+
+	fd := int(theirs.Fd())
+	servertest.Must(t, unix.IoctlSetInt(fd, unix.TIOCEXCL, 0))
+	_, err = port.Open(t.Context(), line.Port(), port.Settings{Baud: 1200, DataBits: 8, Parity: port.None, StopBits: 1})
+	exclusive, _ := unix.IoctlGetUint32(fd, unix.TIOCGEXCL)
+	state, _ := unix.IoctlGetTermios(fd, unix.TCGETS2)
+	if !errors.Is(err, port.ErrInUse) || exclusive == 0 || state.Ospeed != 9600 {
+		t.Errorf("held with a lock: %v; the lock is %d and the rate %d", err, exclusive, state.Ospeed)
 	}
 }

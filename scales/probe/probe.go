@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/scales"
@@ -41,8 +42,14 @@ type prober struct {
 
 // Port listens first, at each rate, and only then asks. It gives the likeliest finding first.
 func Port(ctx context.Context, name string, options Options) ([]Finding, error) {
+	if err := port.CheckUnused(name); err != nil {
+		return nil, err
+	}
 	p := &prober{Options: options, name: name}
 	_, p.isTCP = port.TCPAddress(name)
+	if p.Progress == nil {
+		p.Progress = func(string) {}
+	}
 	if p.Listen <= 0 {
 		p.Listen = 2 * time.Second
 	}
@@ -107,14 +114,16 @@ func (p *prober) try(
 	if !p.isTCP {
 		doing += " at " + settings.String()
 	}
-	if p.Progress != nil {
-		p.Progress(doing)
-	}
+	p.Progress(doing)
 	open, err := port.Open(ctx, p.name, settings)
 	if err != nil {
 		return nil, err
 	}
 	defer open.Close()
+	if ignored := open.Mismatch(); ignored != nil && !ignored.Pseudo {
+		p.Progress("skipped: " + ignored.String())
+		return nil, nil
+	}
 	defer context.AfterFunc(ctx, open.Interrupt)()
 	return search(ctx, connection{open, settings})
 }
@@ -184,14 +193,26 @@ func (p *prober) askWith(ctx context.Context, c connection, protocol string, req
 		}
 		capture = append(capture, reply...)
 		if found := recognise(capture, c.settings, 2); found != nil {
-			if found[0].Config.Protocol == protocol {
-				found[0].Config.Variant = cmp.Or(request.Variant, found[0].Config.Variant)
-			}
-			return found, nil
+			return answering(found, protocol, request), nil
 		}
-		if len(reply) == 0 || try > 0 && recognise(capture, c.settings, 1) == nil {
+		if len(reply) == 0 || (try > 0 && recognise(capture, c.settings, 1) == nil) {
 			break
 		}
 	}
 	return nil, nil
+}
+
+// answering puts first the protocol whose own request was answered, and makes a plain line's config ask likewise.
+func answering(found []Finding, protocol string, request wire.Probe) []Finding {
+	for i := range found {
+		if found[i].Config.Custom != nil {
+			found[i].Config.Commands.Read = wire.Escaped(request.Send)
+		}
+	}
+	if own := slices.IndexFunc(found, func(f Finding) bool { return f.Config.Protocol == protocol }); own >= 0 {
+		found[0], found[own] = found[own], found[0]
+		found[0].Config.Variant = cmp.Or(request.Variant, found[0].Config.Variant)
+		found[0].Unsure = false
+	}
+	return found
 }

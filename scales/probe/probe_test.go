@@ -11,6 +11,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
+	"github.com/weighbridge-io/weighbridge/scales/port"
 )
 
 func TestMain(m *testing.M) {
@@ -45,7 +46,7 @@ func assertUntouched(t *testing.T, scale *serialsim.Scale) {
 func TestEveryProtocolIsFound(t *testing.T) {
 	t.Parallel()
 	for _, dialect := range serialsim.Dialects() {
-		if dialect == "custom" {
+		if dialect == "custom" || dialect == "reader" {
 			continue
 		}
 		t.Run(dialect, func(t *testing.T) {
@@ -100,6 +101,25 @@ func TestNothingThatIsSentCanChangeAScale(t *testing.T) {
 	for request := range strings.FieldsSeq(string(sent)) {
 		if request == "R" || request == "P" {
 			t.Errorf("sent the line %q", request)
+		}
+	}
+}
+
+func TestAPlainWeightLineIsGivenNoMake(t *testing.T) {
+	for line, want := range map[string]string{
+		"   12.340 kg\r\n":     "custom",
+		"+12.340kg\r\n":        "custom",
+		"   0.360 kg    G\r\n": "ohaus, unsure",
+		"+   1255.7 g  \r\n":   "sbi, unsure",
+		"ST,GS,+  2.500kg\r\n": "st-gs",
+	} {
+		found := recognise([]byte(strings.Repeat(line, 3)), port.EightNone, 2)[0]
+		got := found.Config.Protocol
+		if found.Unsure {
+			got += ", unsure"
+		}
+		if got != want {
+			t.Errorf("%q is taken for %s", line, got)
 		}
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/scales"
+	"github.com/weighbridge-io/weighbridge/scales/custom"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
@@ -19,12 +21,22 @@ type Finding struct {
 	Settings port.Settings
 	// Frame is the last reading.
 	Frame wire.Frame
+	// Unsure is set if the protocol was named from lines alone that many makes send.
+	Unsure bool
 }
 
-// candidates lists the ways to read a capture, with the loose formats last.
+// plainLine is a number and its unit. It lets through a mark of motion, but does not rely on one.
+var plainLine = scales.Config{Protocol: custom.Protocol.Name, Custom: &custom.Config{
+	Pattern: `(?P<weight>[-+]? *[0-9][0-9.,]*) *(?P<unit>[A-Za-z]{1,3}) *\??`,
+}}
+
+// candidates lists the ways to read a capture: the strict formats, a plain line, and the loose formats.
 func candidates() []scales.Config {
 	configs := map[bool][]scales.Config{}
 	for _, protocol := range scales.Protocols {
+		if protocol.Quiet {
+			continue // Any text passes for a reader's.
+		}
 		layouts := protocol.Layouts
 		if layouts == nil {
 			layouts = []string{""}
@@ -33,7 +45,7 @@ func candidates() []scales.Config {
 			configs[protocol.Loose] = append(configs[protocol.Loose], scales.Config{Protocol: protocol.Name, Variant: variant})
 		}
 	}
-	return append(configs[false], configs[true]...)
+	return slices.Concat(configs[false], []scales.Config{plainLine}, configs[true])
 }
 
 // recognise gives the candidates that read the most weights from a capture, if that is enough.
@@ -53,6 +65,11 @@ func recognise(capture []byte, settings port.Settings, enough int) (found []Find
 			enough = count
 		}
 		found = append(found, Finding{Config: config, Settings: withParity(settings, capture), Frame: last})
+	}
+	isPlain := slices.ContainsFunc(found, func(f Finding) bool { return f.Config.Custom != nil })
+	for i := range found {
+		protocol, _ := found[i].Config.NewProtocol()
+		found[i].Unsure = found[i].Config.Custom == nil && (isPlain || protocol.Loose)
 	}
 	return found
 }

@@ -19,13 +19,14 @@ const (
 // Protocol is CBCP.
 var Protocol = wire.Protocol{
 	Name: "radwag", ExchangeSize: 25,
-	Probes:    []wire.Probe{{Send: "SI\r\n"}},
-	Framing:   wire.Framing{End: "\r\n"},
-	Parse:     parse,
-	Stream:    "C1\r\n",
-	Polls:     []string{"SI\r\n"},
-	Identify:  []wire.Query{{Send: "NB\r\n", Reply: "NB"}, {Send: "BN\r\n", Reply: "BN"}},
-	TareQuery: wire.Query{Send: "OT\r\n", Reply: "OT"},
+	Probes:     []wire.Probe{{Send: "SI\r\n"}},
+	Framing:    wire.Framing{End: "\r\n"},
+	Parse:      parse,
+	Stream:     "C1\r\n",
+	StopStream: "C0\r\n",
+	Polls:      []string{"SI\r\n"},
+	Identify:   []wire.Query{{Send: "NB\r\n", Reply: "NB"}, {Send: "BN\r\n", Reply: "BN"}},
+	TareQuery:  wire.Query{Send: "OT\r\n", Reply: "OT"},
 	Commands: map[message.Type]wire.Action{
 		message.CommandTare:      {Send: "T\r\n", Reply: "T", Proof: wire.ByReply, Patience: settling},
 		message.CommandZero:      {Send: "Z\r\n", Reply: "Z", Proof: wire.ByReply, Patience: settling},

@@ -43,13 +43,13 @@ func parse(frame []byte) wire.Frame {
 		return wire.Frame{Kind: wire.Ack}
 	case string(frame) == "??":
 		return wire.Refusal("it does not know the command, or cannot carry it out now")
-	case len(frame) != width && len(frame) != width+1 || frame[0] != wire.STX:
+	case len(frame) < width, len(frame) > width+1, frame[0] != wire.STX:
 		return wire.Frame{}
 	}
 	value, mode, status := frame[1:valueEnd], frame[len(frame)-2], frame[len(frame)-1]
 	unit, ok := parseUnit(frame[valueEnd : len(frame)-2])
 	switch {
-	case !ok || mode != 'G' && mode != 'N':
+	case !ok, mode != 'G' && mode != 'N':
 		return wire.Frame{}
 	case bytes.Contains(value, []byte("]]")):
 		return wire.Frame{Kind: wire.Underload}
@@ -57,6 +57,8 @@ func parse(frame []byte) wire.Frame {
 		return wire.OutOfRange(value[0] == '-')
 	case status == 'I':
 		return wire.Frame{Kind: wire.Fault, Text: "the indicator marks the weight invalid"}
+	case status == 'H':
+		return wire.Frame{Kind: wire.NoWeight, Text: "the display is on hold"}
 	case status != ' ' && status != 'M' && status != 'Z':
 		return wire.Frame{}
 	}

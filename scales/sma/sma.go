@@ -14,11 +14,12 @@ var next = wire.Query{Send: "\nB\r"}
 // Protocol is SMA. A scale answers each command with a weight, which proves it.
 var Protocol = wire.Protocol{
 	Name: "sma", ExchangeSize: 23,
-	Probes:  []wire.Probe{{Send: "\nW\r"}},
-	Framing: wire.Framing{Start: "\n", End: "\r"},
-	Parse:   parse,
-	Stream:  "\nR\r",
-	Polls:   []string{"\nW\r"},
+	Probes:     []wire.Probe{{Send: "\nW\r"}},
+	Framing:    wire.Framing{Start: "\n", End: "\r"},
+	Parse:      parse,
+	Stream:     "\nR\r",
+	StopStream: "\nW\r",
+	Polls:      []string{"\nW\r"},
 	// The list goes on with maker, model, firmware and serial number.
 	Identify:  []wire.Query{{Send: "\nA\r"}, next, next, next, next},
 	TareQuery: wire.Query{Send: "\nM\r"},

@@ -88,8 +88,11 @@ func (r *reader) parse(frame []byte) wire.Frame {
 		body = frame[:len(frame)-1]
 		passed = verify(body, frame[len(body)])
 	}
-	if passed&r.allowed == 0 || !r.fits(len(body)) {
-		return wire.Frame{}
+	switch {
+	case !r.fits(len(body)):
+		return wire.Damaged("wrong length")
+	case passed&r.allowed == 0:
+		return wire.Damaged("wrong checksum")
 	}
 	decoded := r.decode(body)
 	if decoded.Kind != wire.Invalid {
@@ -120,7 +123,8 @@ func verify(body []byte, check byte) (passed checks) {
 	if sum == check {
 		passed |= checkKeli
 	}
-	if check&0x7F == wire.STX {
+	// With no check byte, the next frame follows, or the NUL that pads it.
+	if check&0x7F == wire.STX || check == 0 {
 		passed |= checkNone
 	}
 	return passed

@@ -56,7 +56,7 @@ func parse(frame []byte) wire.Frame {
 	switch {
 	case string(body) == "E":
 		return wire.Frame{Kind: wire.Ack, Started: true, Text: "echo mode"}
-	case len(body) == 2 && body[0] == '?':
+	case len(body) == 2 && body[0] == '?' && body[1] != 0:
 		return parseStatus(body[1])
 	}
 	digits, net := bytes.CutSuffix(body, []byte{'N'})

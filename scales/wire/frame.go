@@ -24,6 +24,8 @@ const (
 	Fault
 	// NoWeight stands in place of a weight that it cannot give just now.
 	NoWeight
+	// Read is a code from a barcode or RFID reader. It is in Text.
+	Read
 	// Ack is a good reply to a command or query.
 	Ack
 	// Busy refuses a command for now.
@@ -32,11 +34,11 @@ const (
 	Refused
 )
 
-// Live reports whether the frame tells the state of the load, rather than answering a command.
-func (k Kind) Live() bool { return k >= Weight && k <= NoWeight }
+// Live reports whether the frame tells the state of the load or a code, rather than answering a command.
+func (k Kind) Live() bool { return k >= Weight && k <= Read }
 
 func (k Kind) String() string {
-	return [...]string{"invalid", "weight", "overload", "underload", "error", "busy", "ack", "busy", "error"}[k]
+	return [...]string{"invalid", "weight", "overload", "underload", "error", "busy", "read", "ack", "busy", "error"}[k]
 }
 
 // Mode says whether a weight is gross or net. It is empty if the frame does not tell.
@@ -70,7 +72,7 @@ type Frame struct {
 
 	// Reply names the command that is answered, if the frame says so.
 	Reply string
-	// Text is the reason for a refusal or fault, or the text of a reply.
+	// Text is the reason for a refusal, a fault or an invalid frame, or the text of a reply or a read.
 	Text          string
 	Serial, Model string
 }
@@ -98,6 +100,9 @@ func (f Frame) String() string {
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
 }
+
+// Damaged is an invalid frame whose cause is known.
+func Damaged(cause string) Frame { return Frame{Text: cause} }
 
 // UnknownCommand is the refusal of a command that the scale does not have.
 func UnknownCommand() Frame {

@@ -15,7 +15,6 @@ import (
 const (
 	STX = 0x02
 	ETX = 0x03
-	ACK = 0x06
 )
 
 // Options are the user's settings that change how a protocol reads or writes.
@@ -60,13 +59,18 @@ type Protocol struct {
 	Parse func(frame []byte) Frame
 	// Headless is set if the tail of a frame can pass for a whole one.
 	Headless bool
+	// LeastWidth is the narrowest Frame.Width of a whole weight, for a Headless protocol that has one.
+	LeastWidth int
+	// Quiet is set for a device that speaks only when it has news, so that its silence is normal.
+	Quiet bool
 	// MarksPrint is set if the scale streams, and marks the frames during which its print key is down.
 	MarksPrint bool
 	// UnitUnreliable lets the configured unit replace the one in the frames.
 	UnitUnreliable bool
 
-	// Stream asks for weights without end. It is empty if the protocol has no such request.
-	Stream string
+	// Stream asks for weights without end, and StopStream ends that. Both are empty if the protocol has no
+	// such request. One that has it also needs Identify, whose answer shows that the last weight has passed.
+	Stream, StopStream string
 	// Polls each ask for one weight; they are tried in turn until one is answered.
 	Polls []string
 	// Gap is the least time that the scale needs between requests.

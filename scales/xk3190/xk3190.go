@@ -3,6 +3,7 @@
 package xk3190
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// The variants. Frames with a checksum are read without one; those that begin with "=" are valid in
+// The variants. Frames with a checksum are read without one; those with "=" are valid in
 // both directions, and need Reversed or Forward. Command polls.
 const (
 	Reversed = "reversed"
@@ -21,7 +22,9 @@ const (
 
 const (
 	equalsLength = 9
-	a12eLength   = 13
+	// shortEqualsLength is that of the A9+, whose "=" follows its seven characters.
+	shortEqualsLength = 8
+	a12eLength        = 13
 	// valueLength is a sign, six digits and the number of decimals.
 	valueLength = 8
 	hexDigits   = "0123456789ABCDEF"
@@ -33,12 +36,11 @@ var Protocol = wire.Protocol{
 	Variants: []string{"stx", Reversed, Forward, "a12e", Command}, Layouts: []string{"", Reversed, Forward},
 	Address: "[A-Z]",
 	Probes:  []wire.Probe{{Send: "\x02AB03\x03\r\n", Variant: Command}},
-	Framing: wire.Framing{
-		Start: "\x02=", End: "\x03\r\n", Bare: true,
-		Complete: func(sofar []byte) bool { return len(sofar) == equalsLength && sofar[0] == '=' },
-	},
 	Adapt: func(p *wire.Protocol, options wire.Options) {
-		p.Parse = func(frame []byte) wire.Frame { return parse(frame, options) }
+		r := &reader{options: options}
+		p.Framing = wire.Framing{Start: "\x02=", End: "\x03\r\n", Bare: true, Separator: '=', Complete: r.complete}
+		p.Parse = r.parse
+		p.Headless = options.Variant == Reversed || options.Variant == Forward
 		if options.Variant == Command {
 			request := cmp.Or(options.Address, "A") + "D"
 			p.Polls = []string{fmt.Sprintf("\x02%s%02X\x03", request, xor([]byte(request)))}
@@ -65,24 +67,76 @@ func verified(text []byte) []byte {
 	return text[:end]
 }
 
-func parse(frame []byte, options wire.Options) wire.Frame {
+type reader struct {
+	options wire.Options
+	// length is that of the scale's frames with "=", or 0. otherLengths counts those in a row of the other length.
+	length, otherLengths int
+}
+
+// complete ends a nine-byte frame without waiting for the next.
+func (r *reader) complete(sofar []byte) bool {
+	return len(sofar) == equalsLength && sofar[0] == '=' && r.length != shortEqualsLength
+}
+
+// keepsLength drops a frame that lost or gained a byte, and so passes for one of the other layout.
+func (r *reader) keepsLength(length int) bool {
+	const framesToRelearn = 3
+	r.otherLengths++
+	if r.length == 0 || r.length == length || r.otherLengths == framesToRelearn {
+		r.length, r.otherLengths = length, 0
+	}
+	return r.length == length
+}
+
+func (r *reader) parse(frame []byte) wire.Frame {
 	switch {
-	case len(frame) == equalsLength && frame[0] == '=':
-		return parseEquals(frame[1:], options.Variant)
+	case bytes.HasSuffix(frame, []byte{'='}), r.complete(frame):
+		body := bytes.Trim(frame, "=")
+		if len(body) != equalsLength-1 && len(body) != shortEqualsLength-1 {
+			return wire.Frame{}
+		}
+		decoded := parseEquals(body, r.options.Variant)
+		if decoded.Kind == wire.Invalid || !r.keepsLength(len(body)+1) {
+			return wire.Frame{}
+		}
+		return decoded
 	case len(frame) > 0 && frame[0] == wire.STX:
 		body := verified(frame[1:])
+		if body == nil {
+			return wire.Damaged("wrong checksum")
+		}
 		if len(body) == valueLength {
 			return parseValue(body)
 		}
-		return parseReply(body, options.Address)
+		return parseReply(body, r.options.Address)
+	case len(frame) > 0 && frame[0] == 'w':
+		return parseA12(frame)
 	case len(frame) == a12eLength:
 		return parseA12E(verified(frame))
 	}
 	return wire.Frame{}
 }
 
+// parseA12 reads a line like "wn012.500kg", whose second letter says gross (w), net (n) or tare (t).
+func parseA12(line []byte) wire.Frame {
+	const shortest, longest = len("wn000146kg"), len("wn-001.500kg")
+	if len(line) < shortest || len(line) > longest {
+		return wire.Frame{}
+	}
+	end := len(line) - len("kg")
+	frame := wire.Weighed(line[2:end], line[end:])
+	switch {
+	case frame.Unit == "":
+	case line[1] == 'w', line[1] == 'n':
+		return frame.With(message.StabilityUnknown, wire.NetIf(line[1] == 'n'))
+	case line[1] == 't':
+		return frame.AsTare()
+	}
+	return wire.Frame{}
+}
+
 func parseValue(text []byte) wire.Frame {
-	if len(text) != valueLength || text[0] != '+' && text[0] != '-' || !wire.Digits(text[1:]) || text[7] > '4' {
+	if len(text) != valueLength || (text[0] != '+' && text[0] != '-') || !wire.Digits(text[1:]) || text[7] > '4' {
 		return wire.Frame{}
 	}
 	frame := wire.Weighed(text[:7], nil)
@@ -91,7 +145,7 @@ func parseValue(text []byte) wire.Frame {
 }
 
 func parseReply(body []byte, address string) wire.Frame {
-	if len(body) < 2 || body[0] < 'A' || body[0] > 'Z' || address != "" && address[0] != body[0] {
+	if len(body) < 2 || body[0] < 'A' || body[0] > 'Z' || (address != "" && address[0] != body[0]) {
 		return wire.Frame{}
 	}
 	switch value := parseValue(body[2:]); {
@@ -111,16 +165,17 @@ func parseA12E(body []byte) wire.Frame {
 		return wire.Frame{Kind: wire.Overload}
 	case string(body) == "         LO":
 		return wire.Frame{Kind: wire.Underload}
-	case len(body) == 0 || body[0] != 'W' || body[1] != 'G' && body[1] != 'N':
+	case len(body) == 0 || body[0] != 'W' || (body[1] != 'G' && body[1] != 'N'):
 		return wire.Frame{}
 	}
 	return wire.Weighed(body[2:9], body[9:]).With(message.StabilityUnknown, wire.NetIf(body[1] == 'N'))
 }
 
 func parseEquals(body []byte, variant string) wire.Frame {
-	text := [equalsLength - 1]byte(body)
+	var room [equalsLength - 1]byte
+	text := room[:copy(room[:], body)]
 	forward := signFirst(text)
-	slices.Reverse(text[:])
+	slices.Reverse(text)
 	reversed := signFirst(text)
 	switch {
 	case variant == Forward:
@@ -134,9 +189,11 @@ func parseEquals(body []byte, variant string) wire.Frame {
 		Text: "these frames can be read in both directions: set variant to reversed or forward, whichever matches the display"}
 }
 
-func signFirst(text [equalsLength - 1]byte) wire.Frame {
-	if text[0] != '0' && text[0] != '-' {
+// signFirst reads a number. The longer layout begins with a column for the sign.
+func signFirst(text []byte) wire.Frame {
+	hasSignColumn := len(text) == equalsLength-1
+	if hasSignColumn && text[0] != '0' && text[0] != '-' {
 		return wire.Frame{}
 	}
-	return wire.Weighed(text[:], nil)
+	return wire.Weighed(text, nil)
 }

@@ -48,8 +48,7 @@ type router struct {
 // take passes on a client's message, unless the Sink stalls it. heard reports whether a connected
 // subscriber gets it.
 func (r *router) take(publish *mqtt.Publish, properties *packet.Message, from *session) (verdict mqtt.Verdict, heard bool) {
-	publish.ContentType, publish.ResponseTopic = properties.ContentType, properties.ResponseTopic
-	publish.CorrelationData, publish.UserProperties = properties.CorrelationData, properties.User
+	properties.CopyTo(publish)
 	verdict = r.store.begin().Publish(publish)
 	if verdict != mqtt.Stalled {
 		r.received++

@@ -1,4 +1,5 @@
-// Package packet reads and writes the packets of MQTT 3.1, 3.1.1 and 5, as a server sees them.
+// Package packet reads and writes the packets of MQTT 3.1, 3.1.1 and 5, as a server sees them. A
+// PUBLISH and its acknowledgements look the same to a client.
 //
 // Parsers check all that the standards require of one packet; what depends on earlier packets is
 // the caller's. Byte slices in their results share the input. Every error is an *Error.
@@ -100,7 +101,7 @@ type Frame struct {
 func (f Frame) QoS() byte { return f.Flags >> 1 & 3 }
 
 // Split finds the first packet in data. size is its whole length, or 0 if data ends within its
-// header. The frame has its Body only if size is from 1 to len(data).
+// header. If size is over len(data), the frame's Body is cut short.
 func Split(data []byte) (frame Frame, size int, err error) {
 	if len(data) < 2 {
 		return Frame{}, 0, nil
@@ -114,9 +115,8 @@ func Split(data []byte) (frame Frame, size int, err error) {
 		return frame, 0, err
 	}
 	size = 1 + used + int(length)
-	if size <= len(data) {
-		frame.Body = data[1+used : size : size]
-	}
+	end := min(size, len(data))
+	frame.Body = data[1+used : end : end]
 	return frame, size, nil
 }
 

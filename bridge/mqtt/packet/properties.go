@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 )
 
 // Property identifiers.
@@ -80,7 +81,13 @@ type Message struct {
 	User            []message.Header
 }
 
-// ParseProperties reads the Properties of a Publish from a client.
+// CopyTo sets the properties that a Sink is given.
+func (m *Message) CopyTo(publish *mqtt.Publish) {
+	publish.ContentType, publish.ResponseTopic = m.ContentType, m.ResponseTopic
+	publish.CorrelationData, publish.UserProperties = m.CorrelationData, m.User
+}
+
+// ParseProperties reads the Properties of a Publish. With an error it returns those before it.
 func ParseProperties(raw []byte) (Properties, error) { return parseProperties(raw, inPublish) }
 
 func (r *reader) properties(version Version, allowed propertySet) (properties Properties) {
@@ -113,7 +120,8 @@ func (p *Properties) read(r *reader, id byte) {
 	case propContentType:
 		p.ContentType = r.text()
 	case propResponseTopic:
-		if p.ResponseTopic = r.text(); p.ResponseTopic != "" {
+		p.ResponseTopic = r.text()
+		if p.ResponseTopic != "" {
 			r.check(CheckTopic(p.ResponseTopic))
 		}
 	case propCorrelationData:

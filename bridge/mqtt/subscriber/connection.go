@@ -146,7 +146,7 @@ func (s *Subscriber) explain(err error) message.Problem {
 			Code: "subscriber_taken_over", Text: broker + " gave our session to another client with the id " + s.config.ClientID,
 			NextStep: "Give each gateway its own name or client_id.",
 		}
-	case code == packets.ConnackUnsupportedProtocolVersion || loggingIn && errors.Is(err, io.EOF):
+	case code == packets.ConnackUnsupportedProtocolVersion || (loggingIn && errors.Is(err, io.EOF)):
 		return message.Problem{
 			Code: "subscriber_no_mqtt5", Text: broker + " turned down our first packet, so it may not speak MQTT 5",
 			NextStep: "RabbitMQ needs 3.13 or later, and Mosquitto 1.6. Check too whether the port expects TLS.",

@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/eclipse/paho.golang/packets"
-
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 const (
@@ -40,18 +39,18 @@ type intake struct {
 
 	mu sync.Mutex
 	// owed is the messages that the Sink has taken, oldest first.
-	owed []debt
+	owed []owedAck
 	// held is a stalled message and all behind it.
 	held     []inbound
 	heldSize int
-	cadence  cadence
+	window   window
 	// lastSent is when acknowledgements last went out.
 	lastSent time.Time
 	finished bool
 }
 
-// debt is an acknowledgement that is due once its ticket is durable.
-type debt struct {
+// owedAck is an acknowledgement that is due once its ticket is durable.
+type owedAck struct {
 	ticket mqtt.Ticket
 	id     uint16
 }
@@ -68,7 +67,7 @@ func newIntake(s *Subscriber, number uint64) *intake {
 func (in *intake) hurried() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.cadence.limited() && in.cadence.peak < ReceiveMaximum/2
+	return in.window.limited() && in.window.peak < ReceiveMaximum/2
 }
 
 func (in *intake) take(ctx context.Context, batch []inbound) {
@@ -119,44 +118,58 @@ func (in *intake) await(ctx context.Context, done func() bool) {
 
 // offerLocked gives the Sink a batch, and holds what must wait. QoS 0 never does.
 func (in *intake) offerLocked(batch []inbound) {
-	before := len(in.owed)
-	ticket := in.update(func(tx mqtt.Tx) {
-		for i := range batch {
-			m := &batch[i]
-			if m.QoS == 0 {
-				in.receivedQoS0.Add(1)
-				in.passOn(tx, m)
-			} else if len(in.held) > 0 || !in.passOn(tx, m) {
-				in.holdLocked(*m)
-			}
+	tx := in.sink.Begin()
+	owedBefore := len(in.owed)
+	for i := range batch {
+		m := &batch[i]
+		if m.QoS == 0 {
+			in.receivedQoS0.Add(1)
+			in.passOn(tx, m)
+		} else if len(in.held) > 0 || !in.passOn(tx, m) {
+			in.holdLocked(*m)
 		}
-	})
-	in.oweLocked(before, ticket)
+	}
+	in.endLocked(tx, owedBefore)
 }
 
 // retryLocked offers the held messages again, up to the first that is still stalled.
 func (in *intake) retryLocked() {
-	before := len(in.owed)
-	ticket := in.update(func(tx mqtt.Tx) {
-		for len(in.held) > 0 && in.passOn(tx, &in.held[0]) {
-			in.heldSize -= in.held[0].size()
-			in.held[0], in.held = inbound{}, in.held[1:]
-		}
-	})
-	in.oweLocked(before, ticket)
+	tx := in.sink.Begin()
+	owedBefore := len(in.owed)
+	for len(in.held) > 0 && in.passOn(tx, &in.held[0]) {
+		in.heldSize -= in.held[0].size()
+		in.held[0] = inbound{}
+		in.held = in.held[1:]
+	}
+	in.endLocked(tx, owedBefore)
+}
+
+// endLocked ends tx, and says how long the broker can wait for the acknowledgements that it added.
+func (in *intake) endLocked(tx mqtt.Tx, owedBefore int) {
+	ticket := tx.Ticket()
+	tx.End()
+	in.stalled.Store(len(in.held) > 0)
+	if len(in.owed) > owedBefore {
+		in.sink.Await(ticket, in.window.patience(len(in.owed)))
+	}
 }
 
 // passOn reports whether the message is dealt with.
 func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
 	m.Connection, m.Relayed = in.number, true
+	if m.badProperties != nil {
+		in.showFault(message.Problem{
+			Code: "subscriber_bad_properties", Text: "Messages from the MQTT broker were taken without some of their properties",
+			NextStep: fmt.Sprintf("Correct their sender. In the last, on %.200q, %v.", m.Topic, m.badProperties),
+		})
+	}
 	switch {
 	case in.ignores(&m.Publish):
 		in.ignored.Add(1)
 	case m.unreadSize > 0:
 		tx.TooLarge(m.Topic, m.unreadSize)
 		in.tooLarge.Add(1)
-		in.lastTooLarge.Store(new(time.Now()))
-		in.problems.Set(sizeKey, message.Problem{
+		in.showFault(message.Problem{
 			Code: "subscriber_too_large", Text: fmt.Sprintf("Messages over %s from the MQTT broker were dropped", in.config.MaxPacketSize),
 			NextStep: fmt.Sprintf("The last was on %.200q. Raise mqtt.subscribe.max_packet_size, or limit the size at the broker.", m.Topic),
 		})
@@ -164,7 +177,7 @@ func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
 		return false
 	}
 	if m.QoS > 0 {
-		in.owed = append(in.owed, debt{id: m.PacketID})
+		in.owed = append(in.owed, owedAck{ticket: tx.Ticket(), id: m.PacketID})
 	}
 	return true
 }
@@ -196,21 +209,6 @@ func (m *inbound) size() int {
 	return size
 }
 
-// oweLocked gives the debts from index first on their ticket, and asks for its commit.
-func (in *intake) oweLocked(first int, ticket mqtt.Ticket) {
-	in.stalled.Store(len(in.held) > 0)
-	if first == len(in.owed) {
-		return
-	}
-	for i := range in.owed[first:] {
-		in.owed[first+i].ticket = ticket
-	}
-	in.sink.Await(ticket, in.cadence.within(len(in.owed)))
-	if ticket <= in.sink.Durable() {
-		in.nudge()
-	}
-}
-
 // acknowledge sends the acknowledgements of each commit in one write, until ctx ends or one fails.
 func (in *intake) acknowledge(ctx context.Context, to *wire) error {
 	var acks []byte
@@ -220,7 +218,8 @@ func (in *intake) acknowledge(ctx context.Context, to *wire) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if acks = in.appendDue(acks[:0]); len(acks) > 0 {
+		acks = in.appendDue(acks[:0])
+		if len(acks) > 0 {
 			to.Lock()
 			_, err := to.Write(acks)
 			to.Unlock()
@@ -245,12 +244,11 @@ func (in *intake) appendDue(acks []byte) []byte {
 	defer in.mu.Unlock()
 	durable, count := in.sink.Durable(), 0
 	for ; count < len(in.owed) && in.owed[count].ticket <= durable; count++ {
-		id := in.owed[count].id
-		acks = append(acks, packets.PUBACK<<4, 2, byte(id>>8), byte(id))
+		acks = packet.Ack{Type: packet.TypePuback, ID: in.owed[count].id}.Append(acks, packet.V5)
 	}
 	if count > 0 {
 		in.lastSent = time.Now()
-		in.cadence.committed(len(in.owed), in.lastSent)
+		in.window.committed(len(in.owed), in.lastSent)
 		in.owed = slices.Delete(in.owed, 0, count)
 		in.acknowledged.Add(uint64(count))
 	}

@@ -64,14 +64,14 @@ func TestANewerStoredFormatIsRefused(t *testing.T) {
 	}
 }
 
-func TestCadenceFindsASmallWindowAndLetsGoOfAFalseOne(t *testing.T) {
-	var c cadence
+func TestASmallWindowIsFoundAndAFalseOneLetGo(t *testing.T) {
+	var c window
 	now := time.Unix(0, 0)
 	// round lets up to that many messages come, and reports how many had when a commit was due at once.
 	round := func(offered int) (hurriedAt int) {
 		count := 0
 		for hurriedAt == 0 && count < offered {
-			if count++; c.within(count) == 0 {
+			if count++; c.patience(count) == 0 {
 				hurriedAt = count
 			}
 		}
@@ -103,7 +103,7 @@ type recorder struct{ taken []string }
 func (r *recorder) hurried() bool { return true }
 func (r *recorder) take(_ context.Context, batch []inbound) {
 	for _, m := range batch {
-		r.taken = append(r.taken, fmt.Sprintf("%+v", m))
+		r.taken = append(r.taken, fmt.Sprintf("%+v %d %v", m.Publish, m.unreadSize, m.badProperties))
 	}
 }
 

@@ -56,7 +56,7 @@ func (s *memorySink) Publish(publish *mqtt.Publish) mqtt.Verdict {
 		return mqtt.Stalled
 	}
 	kept := *publish
-	kept.Payload = slices.Clone(publish.Payload)
+	kept.Payload, kept.CorrelationData = slices.Clone(publish.Payload), slices.Clone(publish.CorrelationData)
 	s.taken = append(s.taken, kept)
 	return mqtt.Taken
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,9 +24,8 @@ import (
 
 const (
 	connectionKey = "connection"
-	sizeKey       = "size"
-	// sizeProblemLife is how long a dropped message shows as a problem.
-	sizeProblemLife = time.Hour
+	// faultLife is how long a fault in a message shows as a problem.
+	faultLife = time.Hour
 	// firstConnection keeps our connections' numbers apart from the listener's.
 	firstConnection = 1 << 62
 	// commandExpiry, in seconds, is long enough for a broker to pass a command to a connected
@@ -70,7 +70,8 @@ type Subscriber struct {
 	lossReported bool
 	durable      chan struct{}
 	current      atomic.Pointer[connection]
-	lastTooLarge atomic.Pointer[time.Time]
+	// faults has the time.Time at which each problem code of showFault was last set.
+	faults sync.Map
 
 	connects, received, receivedQoS0, acknowledged, ignored, tooLarge, sessionsLost atomic.Uint64
 	stalled                                                                         atomic.Bool
@@ -97,7 +98,8 @@ func New(config Config, gateway message.Gateway, sink mqtt.Sink, log *slog.Logge
 // the Sink still commits by then, all that was taken is acknowledged first. It fails only if it
 // cannot read what it stored.
 func (s *Subscriber) Run(ctx context.Context) (err error) {
-	if s.filters, err = storedFilters(s.sink); err != nil {
+	s.filters, err = storedFilters(s.sink)
+	if err != nil {
 		return err
 	}
 	s.sink.OnDurable(s.nudge)
@@ -121,10 +123,18 @@ func (s *Subscriber) nudge() {
 	}
 }
 
+// showFault shows a problem until faultLife has passed without it.
+func (s *Subscriber) showFault(problem message.Problem) {
+	s.faults.Store(problem.Code, time.Now())
+	s.problems.Set(problem.Code, problem)
+}
+
 // Status is safe for concurrent use.
 func (s *Subscriber) Status() Status {
-	if last := s.lastTooLarge.Load(); last != nil && time.Since(*last) > sizeProblemLife {
-		s.problems.Clear(sizeKey, "no message has been too large for an hour")
+	for code, last := range s.faults.Range {
+		if time.Since(last.(time.Time)) > faultLife {
+			s.problems.Clear(code.(string), code.(string)+" has not happened for an hour")
+		}
 	}
 	return Status{
 		Connected: s.current.Load() != nil, URL: s.config.URL.String(), Connects: s.connects.Load(),

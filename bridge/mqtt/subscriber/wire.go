@@ -2,10 +2,8 @@ package subscriber
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,18 +11,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/eclipse/paho.golang/packets"
-
-	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 const (
 	readBytes = 128 << 10
 	// readPause lets a busy stream gather, as a read for each message would cost more than all else.
 	readPause = 10 * time.Millisecond
-	// longestPrefix holds a publish's topic and packet id.
-	longestPrefix = 2 + 65535 + 2
+	// longestPrefix holds a publish's header, topic and packet id.
+	longestPrefix = 5 + 2 + 65535 + 2
 )
 
 var errMalformed = errors.New("the broker sent a malformed packet")
@@ -43,6 +39,8 @@ type inbound struct {
 	mqtt.Publish
 	// unreadSize is the size of a packet over the limit, of which only the topic and id were read.
 	unreadSize int
+	// badProperties is why only some of its properties could be read.
+	badProperties error
 }
 
 // wire is the connection as paho sees it, with the publishes taken out. paho would allocate any
@@ -60,7 +58,8 @@ type wire struct {
 	receiver receiver
 	limit    int
 
-	batch []inbound
+	topics packet.Topics
+	batch  []inbound
 	// forPaho is the unread rest of a packet that is not a publish.
 	forPaho []byte
 	// busy is set if the last read hardly had to wait, and left nothing behind.
@@ -106,7 +105,8 @@ func readWaitingRecords(conn *tls.Conn, into []byte) (total int) {
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	for total < len(into) {
 		count, err := conn.Read(into[total:])
-		if total += count; err != nil {
+		total += count
+		if err != nil {
 			break
 		}
 	}
@@ -127,12 +127,11 @@ func (w *wire) Read(into []byte) (int, error) {
 }
 
 func (w *wire) readPacket() error {
-	header, length, err := w.peekHeader()
+	kind, size, err := w.peekHeader()
 	if err != nil {
 		return err
 	}
-	first, size := header[0], len(header)+length
-	if first>>4 != packets.PUBLISH {
+	if kind != packet.TypePublish {
 		if size > readBytes {
 			return errMalformed
 		}
@@ -143,14 +142,14 @@ func (w *wire) readPacket() error {
 	var publish inbound
 	wanted := size
 	if size > w.limit {
-		publish.unreadSize, wanted = size, min(size, len(header)+longestPrefix)
+		publish.unreadSize, wanted = size, min(size, longestPrefix)
 	}
-	packet, err := w.next(wanted)
+	data, err := w.next(wanted)
 	if err != nil {
 		return err
 	}
-	if err := publish.decode(first, packet[len(header):]); err != nil {
-		return err
+	if err := w.parse(data, &publish); err != nil {
+		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	w.batch = append(w.batch, publish)
 	if wanted < size {
@@ -160,17 +159,17 @@ func (w *wire) readPacket() error {
 	return err
 }
 
-// peekHeader gives the fixed header and the length of what follows it.
-func (w *wire) peekHeader() (header []byte, length int, err error) {
-	for size := 2; size <= 5; size++ {
-		if header, err = w.peek(size); err != nil {
-			return nil, 0, err
+// peekHeader gives the next packet's type and whole size.
+func (w *wire) peekHeader() (packet.Type, int, error) {
+	for known := max(w.reader.Buffered(), 2); ; known++ {
+		data, err := w.peek(known)
+		if err != nil {
+			return 0, 0, err
 		}
-		if value, used := binary.Uvarint(header[1:]); used > 0 {
-			return header, int(value), nil
+		if frame, size, err := packet.Split(data); size > 0 || err != nil {
+			return frame.Type, size, err
 		}
 	}
-	return nil, 0, errMalformed
 }
 
 // peek hands the batch over before a read can overwrite what it points to.
@@ -184,15 +183,15 @@ func (w *wire) peek(size int) ([]byte, error) {
 func (w *wire) next(size int) ([]byte, error) {
 	if size > readBytes {
 		w.handOver()
-		packet := make([]byte, size)
-		_, err := io.ReadFull(w.reader, packet)
-		return packet, err
+		data := make([]byte, size)
+		_, err := io.ReadFull(w.reader, data)
+		return data, err
 	}
-	packet, err := w.peek(size)
+	data, err := w.peek(size)
 	if err == nil {
 		_, err = w.reader.Discard(size)
 	}
-	return packet, err
+	return data, err
 }
 
 func (w *wire) handOver() {
@@ -203,40 +202,27 @@ func (w *wire) handOver() {
 	}
 }
 
-// decode reads a PUBLISH. We ask for neither QoS 2 nor topic aliases.
-func (m *inbound) decode(first byte, body []byte) error {
-	m.QoS, m.Dup, m.Retain = first>>1&3, first&8 != 0, first&1 != 0
-	if len(body) < 2 || m.QoS > 1 {
-		return errMalformed
+// parse reads a PUBLISH. We ask for neither QoS 2 nor topic aliases. A topic or property that MQTT
+// forbids is no error, as the broker would send that message again on every connection.
+func (w *wire) parse(data []byte, into *inbound) error {
+	version := packet.V5
+	if into.unreadSize > 0 {
+		version = packet.V311 // That stops before the properties, which may be cut off.
 	}
-	topicEnd := 2 + int(binary.BigEndian.Uint16(body))
-	idEnd := topicEnd + 2*int(m.QoS)
-	if topicEnd == 2 || len(body) < idEnd {
-		return errMalformed
+	var publish packet.Publish
+	frame, _, _ := packet.Split(data)
+	if err := publish.Parse(frame, version); err != nil {
+		return err
 	}
-	m.Topic = string(body[2:topicEnd])
-	if m.QoS > 0 {
-		m.PacketID = binary.BigEndian.Uint16(body[topicEnd:])
+	if publish.QoS > 1 || len(publish.Topic) == 0 {
+		return errors.New("a publish has QoS 2 or no topic")
 	}
-	if m.unreadSize > 0 {
-		return nil
-	}
-	body = body[idEnd:]
-	length, used := binary.Uvarint(body)
-	if used <= 0 || length > uint64(len(body)-used) {
-		return errMalformed
-	}
-	end := used + int(length)
-	if m.Payload = body[end:]; length == 0 {
-		return nil
-	}
-	var properties packets.Properties
-	if err := properties.Unpack(bytes.NewBuffer(body[:end:end]), packets.PUBLISH); err != nil {
-		return fmt.Errorf("%w: %w", errMalformed, err)
-	}
-	m.ContentType, m.CorrelationData, m.ResponseTopic = properties.ContentType, properties.CorrelationData, properties.ResponseTopic
-	for _, user := range properties.User {
-		m.UserProperties = append(m.UserProperties, message.Header{Name: user.Key, Value: user.Value})
+	into.Publish = mqtt.Publish{Payload: publish.Payload, QoS: publish.QoS, Retain: publish.Retain, Dup: publish.Dup, PacketID: publish.ID}
+	into.Topic, _ = w.topics.Parse(publish.Topic)
+	if len(publish.Properties) > 0 {
+		var properties packet.Properties
+		properties, into.badProperties = packet.ParseProperties(publish.Properties)
+		properties.CopyTo(&into.Publish)
 	}
 	return nil
 }

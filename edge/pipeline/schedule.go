@@ -8,9 +8,12 @@ import (
 )
 
 const (
-	// How long an effect that nobody waits for may stay in memory.
-	stateDelay   = 750 * time.Millisecond
-	messageDelay = 250 * time.Millisecond
+	// stateDelay is how long a change that nobody waits for may stay in memory.
+	stateDelay = 750 * time.Millisecond
+	// messagePatience is how long a live value, aggregate or forwarded message can wait.
+	messagePatience = 500 * time.Millisecond
+	// sharedDelay is how long something waits for a commit that is probably coming anyway.
+	sharedDelay = 250 * time.Millisecond
 
 	// Ticks fall on a grid, so that all devices share them.
 	tickInterval = 250 * time.Millisecond
@@ -27,11 +30,15 @@ type schedule struct {
 	senderWaits bool
 
 	commitDue, tickDue time.Duration
+	// committedAt is when the last commit started.
+	committedAt time.Duration
 	// lazyDue is when the changes must be saved that stay out of earlier commits.
 	lazyDue time.Duration
 }
 
-func newSchedule() *schedule { return &schedule{commitDue: never, tickDue: never, lazyDue: never} }
+func newSchedule() *schedule {
+	return &schedule{commitDue: never, tickDue: never, lazyDue: never, committedAt: -time.Hour}
+}
 
 func (s *schedule) nextWork() time.Duration { return min(s.commitDue, s.tickDue) }
 
@@ -39,8 +46,12 @@ func (s *schedule) commitWithin(delay time.Duration) {
 	s.commitDue = min(s.commitDue, s.now.Mono+delay)
 }
 
-// await takes a sender's word on how long it can wait for the open batch.
-func (s *schedule) await(patience time.Duration) { s.commitWithin(patience) }
+// await takes a sender's word on how long it can wait for the open batch. Waiting pays only if
+// others come to share the commit, so the time is counted from the last one. A quiet gateway thus
+// commits at once, and a busy one as seldom as its least patient sender allows.
+func (s *schedule) await(patience time.Duration) {
+	s.commitWithin(max(patience-(s.now.Mono-s.committedAt), 0))
+}
 
 func (s *schedule) stateChanged() { s.commitWithin(stateDelay) }
 
@@ -51,12 +62,12 @@ func (s *schedule) stateChangedLazily() {
 	s.stateChanged()
 }
 
-func (s *schedule) messageMade() { s.commitWithin(messageDelay) }
+func (s *schedule) messageMade() { s.await(messagePatience) }
 
 // eventMade commits at once, unless the event can share the commit that its sender waits for.
 func (s *schedule) eventMade() {
 	if s.senderWaits {
-		s.commitWithin(messageDelay)
+		s.commitWithin(sharedDelay)
 	} else {
 		s.commitWithin(0)
 	}
@@ -64,7 +75,7 @@ func (s *schedule) eventMade() {
 
 // bufferChanged commits soon: that reports new losses, gives the buffer any snapshot that it wants,
 // and lets stalled senders try again.
-func (s *schedule) bufferChanged() { s.commitWithin(messageDelay) }
+func (s *schedule) bufferChanged() { s.commitWithin(sharedDelay) }
 
 // flush commits everything now.
 func (s *schedule) flush() {
@@ -76,11 +87,11 @@ func (s *schedule) isCommitDue() bool { return s.now.Mono >= s.commitDue }
 
 // startCommit reports whether this commit is also to hold the lazy changes.
 func (s *schedule) startCommit() (withLazy bool) {
-	withLazy = s.now.Mono+messageDelay >= s.lazyDue
+	withLazy = s.now.Mono+sharedDelay >= s.lazyDue
 	if withLazy {
 		s.lazyDue = never
 	}
-	s.commitDue = s.lazyDue
+	s.commitDue, s.committedAt = s.lazyDue, s.now.Mono
 	return withLazy
 }
 

@@ -1,0 +1,46 @@
+package pipeline
+
+import (
+	"testing"
+	"time"
+)
+
+// playSenders has a message that can wait for patience arrive every gap, for ten seconds.
+func playSenders(gap, patience time.Duration) (commits int, longestWait time.Duration) {
+	s, oldest := newSchedule(), never
+	for ; s.now.Mono < 10*time.Second; s.now.Mono += time.Millisecond {
+		if s.now.Mono%gap == 0 {
+			oldest = min(oldest, s.now.Mono)
+			s.stateChanged()
+			s.messageMade()
+			s.await(patience)
+		}
+		if s.isCommitDue() {
+			s.startCommit()
+			commits++
+			longestWait = max(longestWait, s.now.Mono-oldest)
+			oldest = never
+		}
+	}
+	return commits, longestWait
+}
+
+func TestCommitsAreAsRareAsSendersAllowAndAtOnceWhenQuiet(t *testing.T) {
+	const ms = time.Millisecond
+	for _, c := range []struct {
+		gap, patience time.Duration
+		commits       int
+		longestWait   time.Duration
+	}{
+		{2000 * ms, 500 * ms, 5, 0},
+		{20 * ms, 500 * ms, 20, 480 * ms},
+		{ms, 100 * ms, 100, 99 * ms},
+		{10 * ms, 0, 1000, 0},
+		{ms, time.Minute, 20, 499 * ms},
+	} {
+		commits, longestWait := playSenders(c.gap, c.patience)
+		if commits != c.commits || longestWait != c.longestWait {
+			t.Errorf("%+v: %d commits, and a wait of %v", c, commits, longestWait)
+		}
+	}
+}

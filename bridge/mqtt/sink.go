@@ -25,6 +25,9 @@ type Publish struct {
 	Connection uint64
 	// Relayed is set when the connection is to another broker, and so says nothing about the device.
 	Relayed bool
+	// Renumbered is set if that broker's packet ids began at 1 on this connection. Mosquitto delivers
+	// a message again under its old id, as MQTT demands, but RabbitMQ counts anew.
+	Renumbered bool
 	// Will is set for a last will.
 	Will bool
 
@@ -38,7 +41,7 @@ type Publish struct {
 type Verdict uint8
 
 const (
-	// Taken means that it may be acknowledged once the Update's Ticket is durable.
+	// Taken means that it may be acknowledged once the Tx's Ticket is durable.
 	Taken Verdict = iota
 	// TakenUntimed is Taken for a sample that was given its time of receipt. Such a connection
 	// should be read often, so that those times stay true.
@@ -65,7 +68,7 @@ type Tx interface {
 	ConnectionLost(connection uint64)
 	// ConnectionClosed reports a connection that ended with DISCONNECT.
 	ConnectionClosed(connection uint64)
-	// SessionLost reports that another broker no longer had our session.
+	// SessionLost reports that another broker no longer had our session, or only an older copy.
 	SessionLost(detail string)
 	// TooLarge reports a message from another broker that was acknowledged unread.
 	TooLarge(topic string, size int)
@@ -80,8 +83,8 @@ type Tx interface {
 type Sink interface {
 	// Begin opens a Tx. It waits for an earlier one of this Sink to end.
 	Begin() Tx
-	// Await says that a sender waits for the ticket's commit, and for how long it can. Effects
-	// that nobody waits for are on disk within a second.
+	// Await says that a sender waits for the ticket's commit, and how long it can wait for that
+	// to start. Effects that nobody waits for are on disk within a second.
 	Await(ticket Ticket, patience time.Duration)
 	// Durable is the newest commit that is synced to disk.
 	Durable() Ticket

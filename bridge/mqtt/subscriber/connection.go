@@ -22,6 +22,7 @@ const stopGrace = time.Second
 // command is ever sent again.
 type connection struct {
 	client *paho.Client
+	intake *intake
 	// fail ends the connection with a reason.
 	fail context.CancelCauseFunc
 	// largestPacket is the broker's limit, or 0.
@@ -51,7 +52,7 @@ func (s *Subscriber) serve(ctx context.Context, number uint64) error {
 
 	intake := newIntake(s, number)
 	wire := newWire(life, transport, intake, int(s.config.MaxPacketSize))
-	c := &connection{fail: fail, client: paho.NewClient(paho.ClientConfig{
+	c := &connection{fail: fail, intake: intake, client: paho.NewClient(paho.ClientConfig{
 		Conn: wire, OnClientError: fail,
 		OnServerDisconnect: func(goodbye *paho.Disconnect) { fail(refusal(goodbye.ReasonCode)) },
 	})}
@@ -64,28 +65,67 @@ func (s *Subscriber) serve(ctx context.Context, number uint64) error {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		fail(link.ErrClosed)
-		<-c.client.Done()
-	}()
+	began := time.Now()
 	s.noteLimits(c, accepted)
-	if err := s.subscribe(ctx, c.client, accepted.SessionPresent); err != nil {
+	err = s.use(ctx, life, c, accepted.SessionPresent)
+	if ctx.Err() != nil || errors.Is(err, errStoodDown) {
+		s.leave(life, c)
+	}
+	fail(err)
+	<-c.client.Done()
+	s.rivalry.ended(time.Since(began), wire.takenOver.Load())
+	if wire.takenOver.Load() {
+		return refusal(packets.DisconnectSessionTakenOver)
+	}
+	return context.Cause(life)
+}
+
+// use sets up the session, and returns when ctx or the connection's life ends.
+func (s *Subscriber) use(ctx, life context.Context, c *connection, sessionPresent bool) error {
+	if !sessionPresent {
+		s.lastCheckpoint = ""
+	}
+	if err := unlessMarkers(s.rivalry.check(ctx, c.client, &s.markers, sessionPresent)); err != nil {
+		return err
+	}
+	if err := s.subscribe(ctx, c.client, sessionPresent); err != nil {
 		return err
 	}
 	s.current.Store(c)
 	defer s.current.Store(nil)
 	s.problems.Clear(connectionKey, "the MQTT broker is in reach")
 	if s.connects.Add(1) == 1 {
-		s.log.Info("subscribed", "url", s.config.URL, "topics", s.config.Topics, "session_resumed", accepted.SessionPresent)
+		s.log.Info("subscribed", "url", s.config.URL, "topics", s.config.Topics, "session_resumed", sessionPresent)
 	}
-
+	if err := unlessMarkers(s.keepCheckpoints(ctx, life, c)); err != nil {
+		return err
+	}
 	select {
 	case <-life.Done():
 	case <-ctx.Done():
-		intake.finish(life)
-		_ = c.client.Disconnect(&paho.Disconnect{}) // The session is kept either way.
 	}
-	return context.Cause(life)
+	return nil
+}
+
+// unlessMarkers drops the error of a broker that works, but not with markers.
+func unlessMarkers(err error) error {
+	if errors.Is(err, errNoMarkers) {
+		return nil
+	}
+	return err
+}
+
+// leave acknowledges what was taken, and says goodbye. The session is kept whether or not that works.
+func (s *Subscriber) leave(life context.Context, c *connection) {
+	settledAt := c.intake.finish(life)
+	if !s.rivalry.mustStandDown() {
+		_ = s.checkpoint(life, c, 0)
+	}
+	select {
+	case <-time.After(time.Until(settledAt)):
+	case <-life.Done():
+	}
+	_ = c.client.Disconnect(&paho.Disconnect{})
 }
 
 func (s *Subscriber) logIn(ctx context.Context, client *paho.Client, hello *paho.Connect) (*paho.Connack, error) {
@@ -136,6 +176,13 @@ func (s *Subscriber) explain(err error) message.Problem {
 	dial, _ := errors.AsType[*link.DialError](err)
 	loggingIn := dial != nil && dial.Stage == link.StageLogin
 	switch {
+	case s.rivalry.mustStandDown():
+		return message.Problem{
+			Code: "subscriber_stood_down",
+			Text: "This agent has stopped subscribing, as another client keeps taking its session " + s.config.ClientID +
+				" at the MQTT broker " + s.endpoint.Address() + ". Each would get only a part of every device's messages",
+			NextStep: "Stop the other agent, or give one of them its own name or mqtt.subscribe.client_id, and topics. Then restart this one.",
+		}
 	case code == packets.ConnackBadUsernameOrPassword || code == packets.ConnackNotAuthorized:
 		return message.Problem{
 			Code: "subscriber_login_refused", Text: broker + " refused the login, or a right that we need",

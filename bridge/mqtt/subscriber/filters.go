@@ -50,7 +50,7 @@ func (s *Subscriber) storeFilters(filters []string) {
 func (s *Subscriber) subscribe(ctx context.Context, client *paho.Client, sessionPresent bool) error {
 	if !sessionPresent && len(s.filters) > 0 && !s.lossReported {
 		s.lossReported = true
-		s.reportLostSession()
+		s.reportLoss("no longer had the session " + s.config.ClientID + ", so what devices sent while we were away is lost")
 	}
 	if err := s.requestTopics(ctx, client, s.filters); err != nil {
 		return err
@@ -95,9 +95,9 @@ func orUnanswered(err error) error {
 	return err
 }
 
-func (s *Subscriber) reportLostSession() {
-	detail := "the MQTT broker at " + s.endpoint.Address() + " no longer had the session " + s.config.ClientID +
-		", so what devices sent while we were away is lost"
+// reportLoss takes what the broker did, as the rest of a sentence.
+func (s *Subscriber) reportLoss(what string) {
+	detail := "the MQTT broker at " + s.endpoint.Address() + " " + what
 	s.sessionsLost.Add(1)
 	s.log.Warn(detail)
 	s.sink.Await(s.update(func(tx mqtt.Tx) { tx.SessionLost(detail) }), 0)

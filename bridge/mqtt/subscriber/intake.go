@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,10 +35,10 @@ type intake struct {
 	// heard is the filters from before this connection, if it adds new ones. A retained message
 	// that matches one of them is a replay.
 	heard []string
-	// progress receives a value whenever acknowledgements have gone out, or held messages moved on.
-	progress chan struct{}
 
 	mu sync.Mutex
+	// progress is closed and replaced after each commit, once its acknowledgements have gone out.
+	progress chan struct{}
 	// owed is the messages that the Sink has taken, oldest first.
 	owed []owedAck
 	// held is a stalled message and all behind it.
@@ -46,6 +47,8 @@ type intake struct {
 	window   window
 	// lastSent is when acknowledgements last went out.
 	lastSent time.Time
+	// firstID is the packet id of the first message that had one.
+	firstID  uint16
 	finished bool
 }
 
@@ -56,7 +59,7 @@ type owedAck struct {
 }
 
 func newIntake(s *Subscriber, number uint64) *intake {
-	in := &intake{Subscriber: s, number: number, progress: make(chan struct{}, 1)}
+	in := &intake{Subscriber: s, number: number, progress: make(chan struct{})}
 	if slices.ContainsFunc(s.config.Topics, func(filter string) bool { return !slices.Contains(s.filters, filter) }) {
 		in.heard = s.filters
 	}
@@ -80,8 +83,9 @@ func (in *intake) take(ctx context.Context, batch []inbound) {
 	in.await(ctx, func() bool { return in.heldSize < heldBytes || in.finished })
 }
 
-// finish takes no more, and waits until all that was taken is acknowledged.
-func (in *intake) finish(ctx context.Context) {
+// finish takes no more, and waits until all that was taken is acknowledged. It returns when the
+// broker will have settled that.
+func (in *intake) finish(ctx context.Context) time.Time {
 	in.mu.Lock()
 	in.finished = true
 	if len(in.owed) > 0 {
@@ -93,23 +97,26 @@ func (in *intake) finish(ctx context.Context) {
 		lastSent = in.lastSent
 		return len(in.owed) == 0
 	})
-	select {
-	case <-time.After(time.Until(lastSent.Add(settleTime))):
-	case <-ctx.Done():
-	}
+	return lastSent.Add(settleTime)
+}
+
+// awaitDurable reports false if ctx ends first.
+func (in *intake) awaitDurable(ctx context.Context, ticket mqtt.Ticket) bool {
+	in.await(ctx, func() bool { return in.sink.Durable() >= ticket })
+	return ctx.Err() == nil
 }
 
 // await returns once done, which is called under the lock, holds.
 func (in *intake) await(ctx context.Context, done func() bool) {
 	for {
 		in.mu.Lock()
-		ready := done()
+		ready, progress := done(), in.progress
 		in.mu.Unlock()
 		if ready {
 			return
 		}
 		select {
-		case <-in.progress:
+		case <-progress:
 		case <-ctx.Done():
 			return
 		}
@@ -156,7 +163,9 @@ func (in *intake) endLocked(tx mqtt.Tx, owedBefore int) {
 
 // passOn reports whether the message is dealt with.
 func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
+	in.firstID = cmp.Or(in.firstID, m.PacketID)
 	m.Connection, m.Relayed = in.number, true
+	m.Renumbered = in.firstID == 1
 	if m.badProperties != nil {
 		in.showFault(message.Problem{
 			Code: "subscriber_bad_properties", Text: "Messages from the MQTT broker were taken without some of their properties",
@@ -231,11 +240,9 @@ func (in *intake) acknowledge(ctx context.Context, to *wire) error {
 		if len(in.held) > 0 && !in.finished {
 			in.retryLocked()
 		}
+		close(in.progress)
+		in.progress = make(chan struct{})
 		in.mu.Unlock()
-		select {
-		case in.progress <- struct{}{}:
-		default:
-		}
 	}
 }
 

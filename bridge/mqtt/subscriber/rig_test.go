@@ -51,6 +51,12 @@ type memorySink struct {
 	stalls string
 }
 
+func newMemorySink() *memorySink {
+	s := &memorySink{stored: map[string][]byte{}, notify: func() {}}
+	s.timer = time.AfterFunc(time.Hour, func() { s.change(func() {}) })
+	return s
+}
+
 func (s *memorySink) Publish(publish *mqtt.Publish) mqtt.Verdict {
 	if publish.Topic == s.stalls && publish.QoS > 0 {
 		return mqtt.Stalled
@@ -161,10 +167,9 @@ type rig struct {
 
 func newRig(t testing.TB, b broker) *rig {
 	r := &rig{
-		t: t, broker: b, disk: &memorySink{stored: map[string][]byte{}, notify: func() {}},
+		t: t, broker: b, disk: newMemorySink(),
 		options: Config{URL: settings.URL("mqtt://" + b.addr), Username: b.user, Password: settings.Secret(b.password)},
 	}
-	r.disk.timer = time.AfterFunc(time.Hour, func() { r.disk.change(func() {}) })
 	r.device = r.client("device", nil)
 	return r
 }

@@ -47,7 +47,8 @@ type Status struct {
 	// Ignored counts commands, our own output, and retained messages that we have had before.
 	Ignored uint64 `json:"ignored"`
 	// TooLarge counts those dropped for Config.MaxPacketSize.
-	TooLarge     uint64 `json:"toolarge"`
+	TooLarge uint64 `json:"toolarge"`
+	// SessionsLost counts the times that the broker had lost our session, or gone back to an older copy.
 	SessionsLost uint64 `json:"sessionslost"`
 	// Stalled is set while the Sink has no room for the next message.
 	Stalled  bool              `json:"stalled"`
@@ -68,8 +69,13 @@ type Subscriber struct {
 	filters []string
 	// lossReported keeps one lost session from being reported by each attempt to subscribe.
 	lossReported bool
-	durable      chan struct{}
-	current      atomic.Pointer[connection]
+	markers      markers
+	rivalry      rivalry
+	// lastCheckpoint is the topic of the marker that the session must hold, or empty.
+	lastCheckpoint string
+
+	durable chan struct{}
+	current atomic.Pointer[connection]
 	// faults has the time.Time at which each problem code of showFault was last set.
 	faults sync.Map
 
@@ -102,12 +108,18 @@ func (s *Subscriber) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.markers = newMarkers(s.config.Topics, s.log)
+	s.lastCheckpoint = string(s.sink.Stored()[checkpointKey])
 	s.sink.OnDurable(s.nudge)
 	var backoff link.Backoff
 	for number := uint64(firstConnection); ; number++ {
 		began := time.Now()
-		if err := s.serve(ctx, number); ctx.Err() == nil {
+		err := s.serve(ctx, number)
+		if ctx.Err() == nil {
 			s.problems.Set(connectionKey, s.explain(err))
+		}
+		if s.rivalry.mustStandDown() {
+			<-ctx.Done()
 		}
 		backoff.Lasted(time.Since(began))
 		if !backoff.Wait(ctx) {

@@ -48,8 +48,9 @@ func crashAndResume(r *rig) {
 	r.disk.change(func() { r.disk.frozen, r.disk.taken = false, r.disk.taken[:r.disk.committed] })
 	r.start()
 	r.expect(append([]string{"durable", "in memory"}, backlog...)...)
-	if r.Status().SessionsLost > 0 || !r.disk.all()[1].Dup {
-		r.t.Errorf("status %+v, resent %+v", r.Status(), r.disk.all()[1])
+	resent := r.disk.all()[1]
+	if r.Status().SessionsLost > 0 || !resent.Dup || resent.Renumbered != (resent.PacketID != 2) {
+		r.t.Errorf("status %+v, resent %+v", r.Status(), resent)
 	}
 }
 

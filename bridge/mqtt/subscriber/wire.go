@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
@@ -64,6 +65,9 @@ type wire struct {
 	forPaho []byte
 	// busy is set if the last read hardly had to wait, and left nothing behind.
 	busy bool
+	// takenOver is set if the broker gave that as its reason to disconnect. paho reports it on a
+	// goroutine that nobody can wait for.
+	takenOver atomic.Bool
 }
 
 func newWire(life context.Context, conn net.Conn, receiver receiver, limit int) *wire {
@@ -137,6 +141,10 @@ func (w *wire) readPacket() error {
 		}
 		w.handOver()
 		w.forPaho, err = w.next(size)
+		if err == nil && kind == packet.TypeDisconnect {
+			frame, _, _ := packet.Split(w.forPaho)
+			w.takenOver.Store(len(frame.Body) > 0 && packet.Reason(frame.Body[0]) == packet.TakenOver)
+		}
 		return err
 	}
 	var publish inbound

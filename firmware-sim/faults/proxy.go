@@ -25,6 +25,7 @@ type Proxy struct {
 	addr, target string
 	oneWay       atomic.Int64 // a time.Duration
 	accepted     atomic.Int64
+	carried      atomic.Int64
 	workers      sync.WaitGroup
 
 	mu       sync.Mutex
@@ -50,6 +51,9 @@ func (p *Proxy) Addr() string { return p.addr }
 
 // Accepted counts the connections taken so far.
 func (p *Proxy) Accepted() int { return int(p.accepted.Load()) }
+
+// Carried is the number of bytes passed on so far, both ways together.
+func (p *Proxy) Carried() int64 { return p.carried.Load() }
 
 // Cut resets all open connections, and loses what was on its way. New ones are served.
 func (p *Proxy) Cut() {
@@ -185,6 +189,7 @@ func (p *Proxy) pump(ctx context.Context, hangUp func(), to, from net.Conn) {
 		if !p.awaitFlow(ctx) {
 			return
 		}
+		p.carried.Add(int64(len(next.data)))
 		if _, err := to.Write(next.data); err != nil {
 			// The other direction may still hold that peer's last words. It hangs up after them.
 			<-ctx.Done()

@@ -34,6 +34,7 @@ var scenarios = []scenario{
 	{name: "wear", group: "bytes", title: "Written to ext4: 20 serial scales and 50 sensors", run: usualWear, mounts: true},
 	{name: "wearoneinflight", group: "bytes", title: "Written to ext4: 20 scales at 100 Hz, one in flight", run: oneInFlightWear, mounts: true},
 	{name: "wearmain", group: "bytes", title: "Written to ext4: the main load, and no input", run: mainWear, mounts: true},
+	{name: "idle", group: "bytes", title: "20 idle scales on the uplink", run: idleUplink},
 
 	{name: "forward", group: "forwarding", title: "Forward one for one into a quorum queue with a consumer", run: forward},
 	{name: "backlog", group: "forwarding", title: "A backlog of 1,000,000 forwarded messages", run: backlog},

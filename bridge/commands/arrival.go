@@ -39,10 +39,11 @@ type custody struct {
 
 func (r *Receiver) read(delivery amqp.Delivery, dead bool) *arrival {
 	now := time.Now()
+	body := structuredBody(&delivery)
 	a := &arrival{
 		request: Request{ReplyTo: delivery.ReplyTo, CorrelationID: delivery.CorrelationId},
 		at:      now, wall: r.wall(now),
-		print: xxhash.Sum64(delivery.Body) ^ xxhash.Sum64String(
+		print: xxhash.Sum64(body) ^ xxhash.Sum64String(
 			strings.Join([]string{delivery.RoutingKey, delivery.MessageId, delivery.ReplyTo, delivery.CorrelationId}, "\x00")),
 		custody: custody{broker: delivery.Acknowledger, tag: delivery.DeliveryTag, again: delivery.Redelivered || dead, dead: dead},
 	}
@@ -52,7 +53,7 @@ func (r *Receiver) read(delivery amqp.Delivery, dead bool) *arrival {
 	}
 
 	request := &a.request
-	request.Command, request.Malformed = Parse(delivery.Body)
+	request.Command, request.Malformed = Parse(body)
 	level, ours := strings.CutPrefix(delivery.RoutingKey, r.options.Gateway.Key()+".")
 	request.Device = message.UnescapeLevel(level)
 	if !ours || checkName("device", message.EscapeLevel(request.Device), message.MaxDeviceBytes) != "" {

@@ -57,11 +57,13 @@ type Options struct {
 // Status is a snapshot. Counts are since the start of the process.
 type Status struct {
 	// Consuming is set while commands can arrive.
-	Consuming bool              `json:"consuming"`
-	Received  uint64            `json:"received"`
-	Malformed uint64            `json:"malformed"`
-	Expired   uint64            `json:"expired"`
-	Problems  []message.Problem `json:"problems"`
+	Consuming bool `json:"consuming"`
+	// StandingBy is set while another agent with this name takes the commands. Problems then says so.
+	StandingBy bool              `json:"standing_by"`
+	Received   uint64            `json:"received"`
+	Malformed  uint64            `json:"malformed"`
+	Expired    uint64            `json:"expired"`
+	Problems   []message.Problem `json:"problems"`
 }
 
 // Receiver consumes one gateway's commands. It never publishes, so a broker's alarm cannot block it.
@@ -69,6 +71,7 @@ type Receiver struct {
 	options  Options
 	keeper   *link.Keeper
 	problems *link.Problems
+	claim    claim
 	// wall reads the gateway's clock at a moment.
 	wall func(time.Time) message.Time
 	// upkeep is upkeepInterval, outside tests.
@@ -88,10 +91,12 @@ type source struct {
 
 // NewReceiver starts nothing.
 func NewReceiver(options Options) *Receiver {
+	problems := link.NewProblems(options.Log)
 	return &Receiver{
 		options:  options,
 		keeper:   link.NewKeeper(options.Config, "weighbridge "+options.Gateway.Source()+" commands", options.Log),
-		problems: link.NewProblems(options.Log),
+		problems: problems,
+		claim:    claim{gateway: options.Gateway, problems: problems},
 		wall:     message.TimeOf,
 		upkeep:   upkeepInterval,
 		live:     source{queue: topology.CommandQueue(options.Gateway)},
@@ -107,7 +112,7 @@ func (r *Receiver) Run(ctx context.Context) error { return r.keeper.Run(ctx, r.s
 func (r *Receiver) Status() Status {
 	kept := r.keeper.Status()
 	status := Status{
-		Consuming: r.live.consuming.Load(), Problems: slices.Clone(kept.Problems),
+		Consuming: r.live.consuming.Load(), StandingBy: r.claim.standingBy.Load(), Problems: slices.Clone(kept.Problems),
 		Received: r.received.Load(), Malformed: r.malformed.Load(), Expired: r.expired.Load(),
 	}
 	if kept.Connected {
@@ -118,28 +123,50 @@ func (r *Receiver) Status() Status {
 
 func (r *Receiver) serve(ctx context.Context, conn *link.Conn) error {
 	ctx, cancel := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer cancel()
+	workers.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-conn.Done():
+		}
+		cancel()
+		_ = conn.Close() // What is not acknowledged comes again.
+	})
+	_ = r.prepare(conn) // A failure shows when a queue cannot be consumed.
+	workers.Go(func() { r.keepUp(ctx, conn) })
+	// Two agents that began at the same moment both step back, each for another time.
+	var backoff link.Backoff
+	for {
+		tolerated, err := r.claim.await(ctx, conn)
+		if err != nil {
+			return err
+		}
+		r.receive(ctx, conn, tolerated)
+		if !backoff.Wait(ctx) {
+			return nil
+		}
+	}
+}
+
+// receive consumes both queues until ctx ends, or another agent turns out to have the better claim.
+func (r *Receiver) receive(ctx context.Context, conn *link.Conn, tolerated time.Time) {
+	defer r.claim.release()
+	ctx, cancel := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
 	defer cancel()
 	arrivals := make(chan *arrival)
-	var workers sync.WaitGroup
 	workers.Go(func() { (&sorter{Receiver: r, arrivals: arrivals}).run(ctx) })
-	workers.Go(func() {
-		// A failure shows when a queue cannot be consumed. The dead queue goes first, as reading the
-		// broker's clock needs it.
-		_ = r.prepare(conn)
-		tried := make(chan struct{})
-		workers.Go(func() { r.feed(ctx, conn, &r.dead, arrivals, sync.OnceFunc(func() { close(tried) })) })
-		<-tried
-		r.feed(ctx, conn, &r.live, arrivals, func() {})
-	})
-	workers.Go(func() { r.keepUp(ctx, conn) })
-	select {
-	case <-ctx.Done():
-	case <-conn.Done():
+	// The dead queue goes first, as reading the broker's clock needs it.
+	tried := make(chan struct{})
+	workers.Go(func() { r.feed(ctx, conn, &r.dead, arrivals, sync.OnceFunc(func() { close(tried) })) })
+	<-tried
+	workers.Go(func() { r.feed(ctx, conn, &r.live, arrivals, func() {}) })
+	if r.claim.confirm(ctx, conn, r.live.consuming.Load, tolerated) {
+		<-ctx.Done()
 	}
-	cancel()
-	_ = conn.Close() // What is not acknowledged comes again.
-	workers.Wait()
-	return nil
 }
 
 func (r *Receiver) prepare(conn *link.Conn) error {
@@ -188,10 +215,12 @@ func (r *Receiver) consume(ctx context.Context, conn *link.Conn, from *source, a
 		return err
 	}
 	defer func() { _ = channel.Close() }() // The broker may have closed it already.
-	var deliveries <-chan amqp.Delivery
-	if err = channel.Qos(Prefetch, 0, false); err == nil {
-		deliveries, err = channel.Consume(from.queue, "", false, false, false, false, nil)
+	if err := channel.Qos(Prefetch, 0, false); err != nil {
+		return err
 	}
+	// Each connection outranks our earlier ones, which the broker may not have dropped yet.
+	priority := amqp.Table{"x-priority": int32(r.keeper.Status().Connects)}
+	deliveries, err := channel.Consume(from.queue, "", false, false, false, false, priority)
 	if err != nil {
 		return err
 	}
@@ -199,11 +228,18 @@ func (r *Receiver) consume(ctx context.Context, conn *link.Conn, from *source, a
 	defer from.consuming.Store(false)
 	r.problems.Clear(from.queue, "commands can be taken again")
 	started()
-	for delivery := range deliveries {
+	for {
 		select {
-		case arrivals <- r.read(delivery, from == &r.dead):
+		case delivery, open := <-deliveries:
+			if !open {
+				return errCancelled
+			}
+			select {
+			case arrivals <- r.read(delivery, from == &r.dead):
+			case <-ctx.Done():
+			}
 		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return errCancelled
 }

@@ -5,14 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/consumertest"
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
@@ -261,4 +264,118 @@ func TestAMissingRightIsNamedUntilItIsGranted(t *testing.T) {
 	if problems := r.Status().Problems; len(problems) > 0 {
 		t.Errorf("problems %+v", problems)
 	}
+}
+
+// twin runs a further receiver with the same name, and a heartbeat of one second.
+func (r *rig) twin(vhost servers.Vhost) (twin *rig, stop func()) {
+	twin = &rig{t: r.t, sender: r.sender, requests: make(chan Request, 100)}
+	twin.Receiver = NewReceiver(Options{
+		Config: configFor(vhost.URL() + "?heartbeat=1"), Gateway: gateway, Log: consumertest.Log(r.t),
+		Handle: func(request Request) { twin.requests <- request },
+	})
+	return twin, consumertest.Start(r.t, twin.Run)
+}
+
+func TestOfTwoAgentsWithOneNameOneStandsByAndTakesOver(t *testing.T) {
+	r := newRig(t)
+	active, stopActive := r.twin(r.vhost)
+	standby, stopStandby := r.twin(r.vhost)
+	servertest.Eventually(t, "one to stand by", func() bool { return active.Status().StandingBy || standby.Status().StandingBy })
+	if active.Status().StandingBy {
+		active, standby = standby, active
+		stopActive = stopStandby
+	}
+	for i := range 6 {
+		r.send(strconv.Itoa(i), 0, ample, ample)
+		active.expect(strconv.Itoa(i), false)
+	}
+	status := standby.Status()
+	if status.Consuming || status.Received > 0 || len(status.Problems) != 1 || status.Problems[0].Code != "name_in_use" {
+		t.Errorf("the standby has %+v", status)
+	}
+	stopActive()
+	r.send("later", 0, ample, ample)
+	standby.expect("later", false)
+	servertest.Eventually(t, "the problem to end", func() bool { return len(standby.Status().Problems) == 0 })
+}
+
+func TestAnAgentsOwnDeadConnectionIsNoTwin(t *testing.T) {
+	r := newRig(t)
+	before, stop := r.twin(r.vhost.Via(r.proxy.Addr()))
+	servertest.Eventually(t, "the consumer", func() bool { return before.Status().Consuming })
+	r.proxy.Stall()
+	stop()
+	// The broker has heard no goodbye. A longer heartbeat keeps a slow machine from failing the test.
+	r.launch(r.vhost.URL(), 0)
+	r.send("1", 0, ample, ample)
+	servertest.Eventually(t, "the command", func() bool {
+		if status := r.Status(); status.StandingBy {
+			t.Fatalf("got %+v", status)
+		}
+		return len(r.requests) > 0
+	})
+}
+
+func TestAReconnectOutranksTheLostConnection(t *testing.T) {
+	r := newRig(t)
+	r.start(0)
+	r.send("1", 0, ample, ample)
+	r.expect("1", false)
+	time.Sleep(time.Second) // It confirms its claim in the background.
+	// This stands for the old connection: it has that one's priority, and never answers.
+	_, err := r.sender.Consume(topology.CommandQueue(gateway), "", false, false, false, false, amqp.Table{"x-priority": int32(1)})
+	servertest.Must(t, err)
+	r.proxy.Cut()
+	servertest.Eventually(t, "the new consumer", func() bool { return r.keeper.Status().Connects > 1 && r.Status().Consuming })
+	for _, id := range []string{"2", "3"} {
+		r.send(id, 0, ample, ample)
+		r.expect(id, false)
+	}
+}
+
+func TestCommandsOverAMQP10(t *testing.T) {
+	r := newRig(t)
+	r.start(0)
+	conn, err := amqp10.Dial(t.Context(), "amqp://"+r.vhost.Addr, &amqp10.ConnOptions{
+		SASLType: amqp10.SASLTypePlain(servers.AdminUser, servers.AdminPassword), HostName: "vhost:" + r.vhost.Name,
+	})
+	servertest.Must(t, err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	servertest.Must(t, err)
+	sender, err := session.NewSender(t.Context(), "/exchanges/weighbridge.commands/"+url.PathEscape(gateway.Key("floor1")), nil)
+	servertest.Must(t, err)
+
+	const data = `{"tare":1.200}`
+	expiry := time.Now().Add(ample)
+	whole := fmt.Sprintf(`{"id":"a","type":"PRESET_TARE","expirytime":%q,"data":%s}`, expiry.Format(time.RFC3339), data)
+	binaryMode := func(prefix string, expiry any) map[string]any {
+		return map[string]any{prefix + "specversion": "1.0", prefix + "id": "a", prefix + "type": "PRESET_TARE", prefix + "expirytime": expiry}
+	}
+	for name, sent := range map[string]*amqp10.Message{
+		"bytes":              amqp10.NewMessage([]byte(whole)),
+		"a string":           {Value: whole},
+		"a long string":      {Value: whole + strings.Repeat(" ", 300)},
+		"binary mode":        {Data: [][]byte{[]byte(data)}, ApplicationProperties: binaryMode("cloudEvents:", expiry.Format(time.RFC3339Nano))},
+		"binary mode, typed": {Value: data, ApplicationProperties: binaryMode("cloudEvents_", expiry)},
+	} {
+		servertest.Must(t, sender.Send(t.Context(), sent, nil))
+		request := r.next()
+		request.Ack()
+		if request.Malformed != "" || request.Expired || request.Command.ID != "a" || string(request.Command.Data) != data {
+			t.Errorf("%s gave %+v", name, request)
+		}
+	}
+}
+
+func FuzzStructuredBody(f *testing.F) {
+	f.Add([]byte("\x00\x53\x77\xa1\x02{}"), "X")
+	f.Add([]byte("\x00\x53\x77\xb1\x00\x00\x00\x02{}"), "")
+	f.Fuzz(func(t *testing.T, body []byte, id string) {
+		headers := amqp.Table{"cloudEvents:type": "TARE_SCALE", "cloudEvents:id": id, "cloudEvents:time": "2027-01-02T04:38:00Z"}
+		command, malformed := Parse(structuredBody(&amqp.Delivery{Body: body, Headers: headers}))
+		if malformed == "" && command.Type != message.CommandTare {
+			t.Errorf("the body changed the type: %+v", command)
+		}
+	})
 }

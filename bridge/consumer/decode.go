@@ -36,7 +36,8 @@ type Forwarded struct {
 // Type implements message.Data. A forwarded message has none.
 func (Forwarded) Type() message.Type { return "" }
 
-// Decode reads a delivery. An error means that no consumer could read it, now or later.
+// Decode reads a delivery, and holds its source against its routing key. An error means that no
+// consumer could use it, now or later.
 func Decode(delivery *amqp.Delivery) (Any, error) {
 	if topic, forwarded := delivery.Headers[message.HeaderTopic].(string); forwarded {
 		if delivery.MessageId == "" {
@@ -49,8 +50,16 @@ func Decode(delivery *amqp.Delivery) (Any, error) {
 		}, nil
 	}
 	decoded, err := DecodeBody(delivery.Body)
-	decoded.RoutingKey = delivery.RoutingKey
-	return decoded, err
+	if err != nil {
+		return Any{}, err
+	}
+	// RabbitMQ holds a gateway's user to its own routing keys, but never looks into a body.
+	sender, _ := relay.SplitKey(delivery.RoutingKey)
+	if decoded.Gateway != sender && decoded.Source != "/"+sender.String() {
+		return Any{}, fmt.Errorf("source: %.100q is not the gateway of its routing key, %.100q", decoded.Source, sender)
+	}
+	decoded.Gateway, decoded.RoutingKey = sender, delivery.RoutingKey
+	return decoded, nil
 }
 
 // DecodeBody reads a CloudEvent. It refuses one in which a missing field would pass for zero.

@@ -1,9 +1,9 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,7 +33,7 @@ func Diagnose(ctx context.Context, config Config, gateway message.Gateway, extra
 	var steps []Step
 	for _, address := range config.URLs {
 		d := diagnosis{config: config, gateway: gateway, address: address}
-		d.run(ctx, append(append([]string(nil), topology.GatewayExchanges...), extra...))
+		d.run(ctx, slices.Concat(topology.GatewayExchanges, []string{message.ExchangeReplies}, extra))
 		steps = append(steps, d.steps...)
 	}
 	return steps
@@ -77,9 +77,8 @@ func (d *diagnosis) run(ctx context.Context, exchanges []string) {
 	for _, exchange := range exchanges {
 		writable = append(writable, d.present(topology.ForExchange(exchange), exchange, exchange)...)
 	}
-	// The default exchange carries replies to commands.
-	for _, exchange := range append(writable, "") {
-		d.try("write "+cmp.Or(exchange, "amq.default (replies)"), func(channel *amqp.Channel) error {
+	for _, exchange := range writable {
+		d.try("write "+exchange, func(channel *amqp.Channel) error {
 			return mayWrite(channel, exchange, d.gateway.Key(message.GatewaySubject))
 		})
 	}

@@ -136,7 +136,7 @@ func TestDiagnose(t *testing.T) {
 		"rights: read weighbridge.commands.plant1.gw1: uplink_not_allowed",
 		"rights: write weighbridge.live: uplink_not_allowed",
 		"rights: write own: uplink_not_allowed",
-		"rights: write amq.default (replies): uplink_not_allowed",
+		"rights: write weighbridge.replies: uplink_not_allowed",
 	}
 	if failed := failures(configFor("amqp://"+nobody, vhost.URLAs(user, user))); !slices.Equal(failed, want) {
 		t.Errorf("with few rights: %q", failed)

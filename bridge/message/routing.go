@@ -1,6 +1,9 @@
 package message
 
-import "strings"
+import (
+	"net/url"
+	"strings"
+)
 
 // The exchanges. All are durable topic exchanges.
 const (
@@ -11,7 +14,11 @@ const (
 	ExchangeMQTT       = "weighbridge.mqtt"
 	ExchangeCommands   = "weighbridge.commands"
 	ExchangeHealth     = "weighbridge.health"
+	ExchangeReplies    = "weighbridge.replies"
 )
+
+// ProblemNameInUse is the code of the problem that an agent reports while another has its name.
+const ProblemNameInUse = "name_in_use"
 
 // The last level of a live value's routing key.
 const (
@@ -53,14 +60,40 @@ type Gateway struct {
 	Site, Name string
 }
 
-// Source is the CloudEvents source of the gateway's messages.
-func (g Gateway) Source() string { return "/" + g.Site + "/" + g.Name }
+// String is SITE/GATEWAY, as people write it.
+func (g Gateway) String() string { return g.Site + "/" + g.Name }
 
-// GatewayOf undoes Source.
+// Source is the CloudEvents source of the gateway's messages: a URI reference, so both names are
+// percent-encoded.
+func (g Gateway) Source() string { return "/" + url.PathEscape(g.Site) + "/" + url.PathEscape(g.Name) }
+
+// GatewayOf undoes Source. A name that is not validly encoded is taken as it stands.
 func GatewayOf(source string) (gateway Gateway, ok bool) {
 	path, rooted := strings.CutPrefix(source, "/")
 	site, name, split := strings.Cut(path, "/")
-	return Gateway{site, name}, rooted && split && site != "" && name != ""
+	return Gateway{unescapeSegment(site), unescapeSegment(name)}, rooted && split && site != "" && name != ""
+}
+
+func unescapeSegment(segment string) string {
+	if name, err := url.PathUnescape(segment); err == nil {
+		return name
+	}
+	return segment
+}
+
+// ReplyAddress says where the gateway sends a result for a command's reply_to.
+//
+// weighbridge.replies.NAME leads to ExchangeReplies with the key <site>.<gateway>.NAME, which topic
+// permissions can hold to the gateway. Anything else names a queue, also as AMQP 1.0's /queues/NAME,
+// and takes the default exchange.
+func (g Gateway) ReplyAddress(replyTo string) (exchange, key string) {
+	if queue, isAddress := strings.CutPrefix(replyTo, "/queues/"); isAddress {
+		replyTo = unescapeSegment(queue)
+	}
+	if name, ours := strings.CutPrefix(replyTo, ExchangeReplies+"."); ours {
+		return ExchangeReplies, g.Key() + "." + name
+	}
+	return "", replyTo
 }
 
 // Key is the routing key <site>.<gateway>.<levels...>, with every level escaped.

@@ -38,7 +38,7 @@ func (c Config) Group(name string) (group Group, ok bool) {
 
 // Shared is the part of the plan that does not belong to one gateway or group.
 func (c Config) Shared() Plan {
-	parts := []Plan{topicExchange(message.ExchangeCommands), topicExchange(ExchangeExpired)}
+	parts := []Plan{topicExchange(message.ExchangeCommands), topicExchange(ExchangeExpired), topicExchange(message.ExchangeReplies)}
 	for _, name := range GatewayExchanges {
 		parts = append(parts, forExchange(name, c.Archive))
 	}
@@ -62,8 +62,9 @@ type GatewayName message.Gateway
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (g *GatewayName) UnmarshalText(text []byte) error {
-	gateway, ok := message.GatewayOf("/" + strings.TrimPrefix(string(text), "/"))
-	if !ok || strings.Contains(gateway.Name, "/") {
+	site, name, _ := strings.Cut(strings.TrimPrefix(string(text), "/"), "/")
+	gateway := message.Gateway{Site: site, Name: name}
+	if site == "" || name == "" || strings.Contains(name, "/") {
 		return fmt.Errorf("%.100q is not SITE/GATEWAY, such as plant1/gw1", text)
 	}
 	if max(len(gateway.Site), len(gateway.Name)) > message.MaxSiteBytes {

@@ -63,6 +63,7 @@ func ForCommands(gateway message.Gateway) Plan {
 	commands, expired, devices := CommandQueue(gateway), ExpiredQueue(gateway), gateway.Key()+".*"
 	return Join(
 		ForExchange(message.ExchangeInvalid), topicExchange(ExchangeExpired), topicExchange(message.ExchangeCommands),
+		topicExchange(message.ExchangeReplies),
 		Plan{
 			Queues: []Queue{
 				workQueue(expired, commandDeliveryLimit, message.ExchangeInvalid),

@@ -30,7 +30,7 @@ const (
 func JSON(delivery *amqp.Delivery) string {
 	var compact bytes.Buffer
 	topic := relay.Text(delivery, message.HeaderTopic)
-	if _, err := consumer.DecodeBody(delivery.Body); err == nil && topic == "" && json.Compact(&compact, delivery.Body) == nil {
+	if _, err := consumer.Decode(delivery); err == nil && topic == "" && json.Compact(&compact, delivery.Body) == nil {
 		return compact.String()
 	}
 	payload, encoding := message.PayloadText(delivery.Body)
@@ -56,9 +56,9 @@ func Readable(delivery *amqp.Delivery) string {
 // Line gives the time in UTC, the device, the type and what matters most of the data.
 func Line(one consumer.Any) string {
 	if forwarded, ok := one.Data.(consumer.Forwarded); ok {
-		return line(time.Now(), one.Source[1:]+" "+forwarded.Topic, typeUnrouted, string(forwarded.Payload))
+		return line(time.Now(), one.Gateway.String()+" "+forwarded.Topic, typeUnrouted, string(forwarded.Payload))
 	}
-	return line(one.Time.Std(), one.Source[1:]+"/"+one.Subject, string(one.Type), detail(one))
+	return line(one.Time.Std(), one.Gateway.String()+"/"+one.Subject, string(one.Type), detail(one))
 }
 
 func line(at time.Time, who, kind, what string) string {

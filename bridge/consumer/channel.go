@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -42,6 +43,7 @@ type counts struct {
 // item is a delivery as the channel has read it.
 type item struct {
 	delivery amqp.Delivery
+	received time.Time
 	message  Any
 	// At most one of these is set.
 	wanted     bool
@@ -51,8 +53,9 @@ type item struct {
 }
 
 func (c *channel) read(delivery amqp.Delivery) *item {
-	read := &item{delivery: delivery}
-	if read.message, read.unreadable = Decode(&delivery); read.unreadable == nil {
+	read := &item{delivery: delivery, received: time.Now()}
+	read.message, read.unreadable = Decode(&delivery)
+	if read.unreadable == nil {
 		read.wanted, read.unreadable = c.narrow(&read.message)
 	}
 	read.wanted = read.wanted && read.unreadable == nil

@@ -93,8 +93,12 @@ func (c *connection) keepConsuming(channel *channel, queue string, partition int
 		}
 		arguments = amqp.Table{"x-priority": priority}
 	}
+	held := &holding{maxHold: channel.config.MaxHold}
 	c.persist(channel, queue, func() error {
-		err := c.consume(channel, queue, arguments)
+		err := errResubscribe
+		for errors.Is(err, errResubscribe) {
+			err = c.consume(channel, queue, arguments, held)
+		}
 		if refusal := link.Refusal(err); refusal != nil && refusal.Code == amqp.NotFound {
 			return errors.Join(err, c.prepare(channel))
 		}
@@ -103,7 +107,7 @@ func (c *connection) keepConsuming(channel *channel, queue string, partition int
 }
 
 // consume works on one queue until something fails, or until the shutdown, when it returns nil.
-func (c *connection) consume(channel *channel, queue string, arguments amqp.Table) error {
+func (c *connection) consume(channel *channel, queue string, arguments amqp.Table, held *holding) error {
 	subscription, err := c.conn.Channel()
 	if err != nil {
 		return err
@@ -111,7 +115,7 @@ func (c *connection) consume(channel *channel, queue string, arguments amqp.Tabl
 	// Closing gives back, in their order, all messages that are not acknowledged.
 	release := func() { _ = subscription.Close() }
 	defer release()
-	if err := subscription.Qos(channel.config.prefetch(), 0, false); err != nil {
+	if err := subscription.Qos(held.prefetch(channel.config.prefetch()), 0, false); err != nil {
 		return err
 	}
 	deliveries, err := subscription.Consume(queue, consumerTag, false, false, false, false, arguments)
@@ -137,7 +141,8 @@ func (c *connection) consume(channel *channel, queue string, arguments amqp.Tabl
 		}
 	}()
 	work := c.worker(channel)
-	work.fromQueue, work.inPlace, work.release = true, channel.group.Ordered(), release
+	work.fromQueue, work.inPlace = true, channel.group.Ordered()
+	work.release, work.holding = release, held
 	return c.feed(work, subscription, items)
 }
 
@@ -154,7 +159,8 @@ func (c *connection) feed(work worker, subscription *amqp.Channel, items <-chan 
 		}
 		select {
 		case <-ending:
-			if ending = nil; !work.group.Ordered() {
+			ending = nil
+			if !work.group.Ordered() {
 				if err := subscription.Cancel(consumerTag, false); err != nil {
 					return err
 				}
@@ -174,6 +180,9 @@ func (c *connection) feed(work worker, subscription *amqp.Channel, items <-chan 
 			}
 			clear(batch)
 			c.kit.keeper.Worked()
+			if err := work.holding.settled(); err != nil {
+				return err
+			}
 		}
 	}
 }

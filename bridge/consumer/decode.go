@@ -55,7 +55,10 @@ func Decode(delivery *amqp.Delivery) (Any, error) {
 	}
 	// RabbitMQ holds a gateway's user to its own routing keys, but never looks into a body.
 	sender, _ := relay.SplitKey(delivery.RoutingKey)
-	if decoded.Gateway != sender && decoded.Source != "/"+sender.String() {
+	own := decoded.Gateway == sender || decoded.Source == "/"+sender.String()
+	// A consumer's report on a message keeps that message's key. No group is bound for those.
+	report := delivery.Exchange == message.ExchangeInvalid && decoded.Type == message.TypeInvalidMessage
+	if !own && !report {
 		return Any{}, fmt.Errorf("source: %.100q is not the gateway of its routing key, %.100q", decoded.Source, sender)
 	}
 	decoded.Gateway, decoded.RoutingKey = sender, delivery.RoutingKey

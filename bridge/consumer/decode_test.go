@@ -49,3 +49,16 @@ func FuzzDecodeBody(f *testing.F) {
 		}
 	})
 }
+
+func TestASumOutOfRangeCostsOnlyItsChannel(t *testing.T) {
+	const sample = `{"value":1,"time":"2027-01-02T04:38:00Z"}`
+	stats := func(sum string) string {
+		return `{"count":2,"sum":` + sum + `,"min":1,"max":1,"first":` + sample + `,"last":` + sample + `}`
+	}
+	data, err := message.DecodeData(message.TypeAggregate, []byte(`{"start":"2027-01-02T04:38:00Z","end":"2027-01-02T04:39:00Z",`+
+		`"channels":{"junk":`+stats("1.8e300")+`,"weight":`+stats("2")+`}}`))
+	aggregate, _ := data.(message.Aggregate)
+	if err != nil || aggregate.Channels["weight"].Count != 2 || aggregate.Channels["junk"] != (message.ChannelStats{Missing: 2}) {
+		t.Errorf("%+v, %v", data, err)
+	}
+}

@@ -96,7 +96,7 @@ func claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, batch 
 		if one.Type == "" {
 			exchange = message.ExchangeMQTT
 		}
-		rows.Add(consumer, sqldb.Text(one.Source), sqldb.Text(one.ID), sqldb.Text(one.Subject), exchange,
+		rows.Add(consumer, sqldb.Text("/"+one.Gateway.String()), sqldb.Text(one.ID), sqldb.Text(one.Subject), exchange,
 			sqldb.OptionalText(one.SeriesID), int64(one.SeriesSeq), db.Time(one.Time))
 	}
 	claimed := make(map[identity]bool, len(batch))
@@ -111,7 +111,7 @@ func claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, batch 
 	}
 	fresh := make([]Any, 0, len(claimed))
 	for _, one := range batch {
-		if key := (identity{sqldb.Text(one.Source), sqldb.Text(one.ID)}); claimed[key] {
+		if key := (identity{sqldb.Text("/" + one.Gateway.String()), sqldb.Text(one.ID)}); claimed[key] {
 			delete(claimed, key)
 			fresh = append(fresh, one)
 		}

@@ -335,3 +335,27 @@ func TestHandlersOfOwnTypesAndForwardedMessages(t *testing.T) {
 		t.Errorf("got %q", both)
 	}
 }
+
+func TestManyFailuresInAPartitionAreNotHeldPastTheLimit(t *testing.T) {
+	const count = 12
+	r := newRig(t, topology.Group{Partitions: 1, RetryDelays: []time.Duration{100 * time.Millisecond}}, consumer.Channel{MaxHold: 250 * time.Millisecond})
+	r.Publish(consumertest.Weighings("floor1", 1, count+150)...)
+	var got record
+	var waitingAtTheLast int
+	kit, stop := r.start(func(ctx context.Context, one weighing) error {
+		_ = got.handle(ctx, one)
+		if one.SeriesSeq == count {
+			waitingAtTheLast = r.Queue(r.group.Queues()[0]).Messages
+		}
+		if one.SeriesSeq <= count {
+			return errors.New("no such article")
+		}
+		return nil
+	})
+	r.await("all", kit, func(counts consumer.ChannelStatus) bool { return counts.Handled == 150 })
+	stop()
+	want := slices.Sorted(slices.Values(append(span(1, count), span(1, count+150)...)))
+	if !slices.Equal(got.of("floor1"), want) || r.Queue(r.group.Dead()).Messages != count || waitingAtTheLast != 150 {
+		t.Errorf("the handler got %v, and %d waited at the broker", got.of("floor1"), waitingAtTheLast)
+	}
+}

@@ -81,7 +81,7 @@ func (s *Sender) Send(ctx context.Context, command Command) (message.CommandResu
 			// The broker's own clock then ends the command, even if the gateway's is wrong.
 			letter.Expiration = strconv.FormatInt(max(left.Milliseconds(), 1), 10)
 			var result message.CommandResult
-			if result, err = exchange(ctx, conn, letter); err == nil {
+			if result, err = exchange(ctx, conn, command, letter); err == nil {
 				return result, nil
 			}
 		}
@@ -128,21 +128,14 @@ func (c Command) letter(now time.Time) (relay.Letter, error) {
 	}}, nil
 }
 
-// exchange sends the letter once, and waits for the answer on a queue that goes away with the wait.
-func exchange(ctx context.Context, conn *link.Conn, letter relay.Letter) (result message.CommandResult, err error) {
-	letter.ReplyTo = topology.ReplyPrefix + rand.Text()
-	channel, err := conn.Channel()
+// exchange sends the letter once, and waits for the answer.
+func exchange(ctx context.Context, conn *link.Conn, command Command, letter relay.Letter) (result message.CommandResult, err error) {
+	inbox, err := subscribe(conn, command)
 	if err != nil {
 		return result, err
 	}
-	defer func() { _ = channel.Close() }()
-	if _, err := channel.QueueDeclare(letter.ReplyTo, false, true, true, false, nil); err != nil {
-		return result, err
-	}
-	replies, err := channel.Consume(letter.ReplyTo, "", true, true, false, false, nil)
-	if err != nil {
-		return result, err
-	}
+	defer inbox.close()
+	letter.ReplyTo = inbox.name
 	publisher, err := relay.NewPublisher(conn)
 	if err != nil {
 		return result, err
@@ -155,12 +148,12 @@ func exchange(ctx context.Context, conn *link.Conn, letter relay.Letter) (result
 		select {
 		case <-ctx.Done():
 			return result, context.Cause(ctx)
-		case reply, open := <-replies:
+		case reply, open := <-inbox.deliveries:
 			if !open {
 				return result, cmp.Or[error](conn.Err(), amqp.ErrClosed)
 			}
 			var event message.Event[message.CommandResult]
-			if json.Unmarshal(reply.Body, &event) == nil && event.Data.Status != "" {
+			if json.Unmarshal(reply.Body, &event) == nil && event.Data.Command == command.ID {
 				return event.Data, nil
 			}
 		}

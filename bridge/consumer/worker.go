@@ -24,10 +24,15 @@ type worker struct {
 	inPlace bool
 	// release gives the unacknowledged messages back to the broker.
 	release func()
+	// holding is nil where the broker has no timeout on what we hold, as in the archive.
+	holding *holding
 }
 
 // process settles each message of the batch. After an error, the rest are left to the broker.
 func (w worker) process(batch []*item) error {
+	if err := w.holding.admit(batch); err != nil {
+		return err
+	}
 	switch err := w.attempt(batch); {
 	case err == nil:
 	case w.interrupted(err):
@@ -95,6 +100,7 @@ func (w worker) retry(one *item, cause error) error {
 		if !w.inPlace {
 			return w.move(one, relay.Copy(&one.delivery, w.group.Retry(delay)).Note(w.failure(attempts, cause)))
 		}
+		w.holding.waited()
 		if !sleep(w.open, delay) {
 			return context.Cause(w.open)
 		}

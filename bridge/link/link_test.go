@@ -121,7 +121,7 @@ func TestDiagnose(t *testing.T) {
 	}
 	passive := configFor(vhost.URL())
 	passive.Declare = new(false)
-	if failed := failures(passive); len(failed) != len(topology.GatewayExchanges)+2 || failed[0] != "exchanges: weighbridge.commands: uplink_missing" {
+	if failed := failures(passive); len(failed) != len(topology.GatewayExchanges)+3 || failed[0] != "exchanges: weighbridge.commands: uplink_missing" {
 		t.Errorf("on an empty broker: %q", failed)
 	}
 	if failed := failures(configFor(vhost.URL())); len(failed) > 0 {
@@ -136,7 +136,6 @@ func TestDiagnose(t *testing.T) {
 		"rights: read weighbridge.commands.plant1.gw1: uplink_not_allowed",
 		"rights: write weighbridge.live: uplink_not_allowed",
 		"rights: write own: uplink_not_allowed",
-		"rights: write weighbridge.replies: uplink_not_allowed",
 	}
 	if failed := failures(configFor("amqp://"+nobody, vhost.URLAs(user, user))); !slices.Equal(failed, want) {
 		t.Errorf("with few rights: %q", failed)

@@ -21,6 +21,7 @@ var decoders = map[Type]func([]byte) (Data, error){
 	TypeWeighingMissed:      decodeAs[WeighingMissed],
 	TypeWeightChanged:       decodeAs[WeightChanged],
 	TypeReadingTaken:        decodeAs[ReadingTaken],
+	TypeReadingIgnored:      decodeAs[ReadingIgnored],
 	TypeScaleTared:          decodeAs[ScaleTared],
 	TypeScaleZeroed:         decodeAs[ScaleZeroed],
 	TypeAlarmRaised:         decodeAs[AlarmRaised],
@@ -59,16 +60,52 @@ func decodeWeighing(raw []byte) (Data, error) {
 
 func decodeAggregate(raw []byte) (Data, error) {
 	var data Aggregate
-	if err := json.Unmarshal(raw, &data); err != nil {
+	err := json.Unmarshal(raw, &data)
+	if errors.Is(err, ErrOutOfRange) {
+		data, err = salvageAggregate(raw)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if data.End <= data.Start {
 		return nil, errors.New("end is not after start")
 	}
-	for name, stats := range data.Channels {
-		if stats.Count > 0 && (stats.Min == nil || stats.Max == nil || stats.First == nil || stats.Last == nil) {
-			return nil, fmt.Errorf("channel %.80q lacks min, max, first or last", name)
+	for _, channels := range [...]map[string]ChannelStats{data.Channels, data.Weighings} {
+		for name, stats := range channels {
+			if stats.Count > 0 && (stats.Min == nil || stats.Max == nil || stats.First == nil || stats.Last == nil) {
+				return nil, fmt.Errorf("channel %.80q lacks min, max, first or last", name)
+			}
 		}
 	}
 	return data, nil
+}
+
+// salvageAggregate counts as missing the samples of a channel whose sum is too large to read, so
+// that one such channel does not cost the window its others.
+func salvageAggregate(raw []byte) (Aggregate, error) {
+	var data struct {
+		Aggregate
+		Channels map[string]json.RawMessage `json:"channels"`
+	}
+	if err := json.Unmarshal(raw, &data); err != nil {
+		return Aggregate{}, err
+	}
+	data.Aggregate.Channels = make(map[string]ChannelStats, len(data.Channels))
+	for name, text := range data.Channels {
+		var stats ChannelStats
+		err := json.Unmarshal(text, &stats)
+		if errors.Is(err, ErrOutOfRange) {
+			var counts struct {
+				Count, Missing uint64
+				Unit           string
+			}
+			err = json.Unmarshal(text, &counts)
+			stats = ChannelStats{Missing: counts.Count + counts.Missing, Unit: counts.Unit}
+		}
+		if err != nil {
+			return Aggregate{}, err
+		}
+		data.Aggregate.Channels[name] = stats
+	}
+	return data.Aggregate, nil
 }

@@ -59,6 +59,27 @@ type Retention struct {
 	MaxBytes int64  `json:"max-length-bytes"`
 }
 
+// ShorterThan names the keys by which it keeps less than wanted. One that is not set keeps all.
+func (r Retention) ShorterThan(wanted Retention) (keys []string) {
+	if r.MaxAge != "" && parseAge(r.MaxAge) < parseAge(wanted.MaxAge) {
+		keys = append(keys, "max-age")
+	}
+	if r.MaxBytes != 0 && r.MaxBytes < wanted.MaxBytes {
+		keys = append(keys, "max-length-bytes")
+	}
+	return keys
+}
+
+// parseAge reads RabbitMQ's form, such as 30D, as seconds.
+func parseAge(age string) int64 {
+	const day = 24 * 60 * 60
+	units := map[rune]int64{'s': 1, 'm': 60, 'h': 60 * 60, 'D': day, 'M': 30 * day, 'Y': 365 * day}
+	var count int64
+	var unit rune
+	_, _ = fmt.Sscanf(age, "%d%c", &count, &unit) // RabbitMQ refuses any other form.
+	return count * units[unit]
+}
+
 func (a Archive) maxAge() string {
 	const day = 24 * time.Hour
 	age := cmp.Or(a.MaxAge, defaultArchiveAge)

@@ -15,13 +15,23 @@ type Config struct {
 	// Gateways get their command queues ahead of time, so that they need no right to declare.
 	Gateways []GatewayName `yaml:"gateways"`
 	Groups   []Group       `yaml:"groups"`
+	// Sites have brokers of their own. The other fields then describe the centre's.
+	Sites []Site `yaml:"sites"`
+
+	// here is the site whose own broker this describes. At sets it.
+	here *Site
 }
 
-// Validate refuses two groups of one name.
+// Validate refuses two groups or two sites of one name.
 func (c Config) Validate() error {
 	for i, group := range c.Groups {
 		if _, repeated := (Config{Groups: c.Groups[:i]}).Group(group.Name); repeated {
 			return fmt.Errorf("groups[%d].name: %q is used twice", i, group.Name)
+		}
+	}
+	for i, site := range c.Sites {
+		if _, repeated := (Config{Sites: c.Sites[:i]}).site(site.Name); repeated {
+			return fmt.Errorf("sites[%d].name: %q is used twice", i, site.Name)
 		}
 	}
 	return nil
@@ -48,8 +58,14 @@ func (c Config) Shared() Plan {
 // Plan is the whole topology.
 func (c Config) Plan() Plan {
 	parts := []Plan{c.Shared()}
-	for _, gateway := range c.Gateways {
-		parts = append(parts, ForCommands(message.Gateway(gateway)))
+	for _, gateway := range c.DirectGateways() {
+		parts = append(parts, ForCommands(gateway))
+	}
+	for _, site := range c.Sites {
+		parts = append(parts, site.centrePlan())
+	}
+	if c.here != nil {
+		parts = append(parts, c.here.linkPlan())
 	}
 	for _, group := range c.Groups {
 		parts = append(parts, group.Plan())

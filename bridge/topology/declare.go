@@ -25,12 +25,17 @@ func (p Plan) Declare(conn Connection) error {
 		return err
 	}
 	allExisted := true
+	var created []string
 	for _, thing := range p.things() {
 		err := broker.do(thing.find)
 		if hasCode(err, amqp.NotFound) || hasCode(err, amqp.AccessRefused) {
 			allExisted = false
+			if exchange, isExchange := thing.(Exchange); isExchange {
+				created = append(created, exchange.Name)
+			}
 			// A difference here means that someone else has just declared it.
-			if err = broker.do(thing.declare); hasCode(err, amqp.PreconditionFailed) && broker.do(thing.find) == nil {
+			err = broker.do(thing.declare)
+			if hasCode(err, amqp.PreconditionFailed) && broker.do(thing.find) == nil {
 				err = nil
 			}
 		}
@@ -38,14 +43,14 @@ func (p Plan) Declare(conn Connection) error {
 			return fmt.Errorf("declare %s: %w", thing, err)
 		}
 	}
-	for _, binding := range p.Bindings {
+	return p.bindAll(&broker, created, func(binding Binding) error {
 		err := broker.do(binding.declare)
 		// A user who may not bind is still served by a topology that someone else has set up.
 		if err != nil && (!allExisted || !hasCode(err, amqp.AccessRefused)) {
 			return fmt.Errorf("declare %s: %w", binding, err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // ErrRepartitioned means that a group exists with another number of partitions.

@@ -9,6 +9,8 @@ type Definitions struct {
 	Queues    []ResourceDefinition `json:"queues"`
 	Bindings  []BindingDefinition  `json:"bindings"`
 	Policies  []Policy             `json:"policies"`
+	// Parameters has a site's shovels. The caller adds them, as they hold a password.
+	Parameters []Shovel `json:"parameters,omitempty"`
 }
 
 // VhostDefinition is a virtual host.

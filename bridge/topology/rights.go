@@ -2,13 +2,21 @@ package topology
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-// ReplyPrefix starts the name of a command sender's own short-lived queue.
-const ReplyPrefix = "weighbridge.reply."
+// The names of short-lived queues start with these.
+const (
+	// ReplyPrefix is for a sender's queue that is bound to message.ExchangeReplies.
+	ReplyPrefix = message.ExchangeReplies + "."
+	// DirectReplyPrefix is for that of a sender who may not bind, and so needs the default exchange.
+	DirectReplyPrefix = "weighbridge.reply."
+	// TapPrefix is for the queues of tail and monitor.
+	TapPrefix = "weighbridge.tap."
+)
 
 const nothing = "^$"
 
@@ -28,17 +36,22 @@ type TopicRights struct {
 	Read     string `json:"read"`
 }
 
-// GatewayRights lets a gateway publish under its own name, take its commands, and answer on the
-// default exchange.
+// GatewayRights lets a gateway publish under its own name, and take its commands.
 func GatewayRights(gateway message.Gateway) Rights {
-	rights := Rights{
-		Configure: nothing,
-		Write:     exactly(append([]string{"amq.default"}, GatewayExchanges...)...),
-		Read:      exactly(CommandQueue(gateway), ExpiredQueue(gateway)),
-	}
-	for _, exchange := range GatewayExchanges {
-		rights.Topics = append(rights.Topics,
-			TopicRights{Exchange: exchange, Write: "^" + regexp.QuoteMeta(gateway.Key()+"."), Read: nothing})
+	return publisherRights(gateway.Key()+".", CommandQueue(gateway), ExpiredQueue(gateway))
+}
+
+// LinkRights lets a site's broker publish at the centre under the site's name, and take its commands.
+func LinkRights(site Site) Rights {
+	return publisherRights(message.EscapeLevel(site.Name)+".", site.CommandQueue(), site.ExpiredQueue())
+}
+
+// publisherRights has no write on the default exchange, through which any queue can be reached.
+func publisherRights(keyPrefix string, queues ...string) Rights {
+	exchanges := slices.Concat(GatewayExchanges, []string{message.ExchangeReplies})
+	rights := Rights{Configure: nothing, Write: exactly(exchanges...), Read: exactly(queues...)}
+	for _, exchange := range exchanges {
+		rights.Topics = append(rights.Topics, TopicRights{Exchange: exchange, Write: startingWith(keyPrefix), Read: nothing})
 	}
 	return rights
 }
@@ -55,16 +68,66 @@ func ConsumerRights(group Group, alsoRead ...string) Rights {
 	return Rights{Configure: nothing, Write: exactly(write...), Read: exactly(append(group.Queues(), alsoRead...)...)}
 }
 
-// SenderRights lets a user send commands and await their results.
+// SenderRights lets a user send commands and await their results. Of the events, it may read only those.
 func SenderRights() Rights {
-	replies := "^" + regexp.QuoteMeta(ReplyPrefix)
-	return Rights{Configure: replies, Write: exactly(message.ExchangeCommands), Read: replies}
+	own := startingWith(ReplyPrefix, DirectReplyPrefix)
+	return Rights{
+		Configure: own,
+		Write:     either(own, exactly(message.ExchangeCommands)),
+		Read:      either(own, exactly(message.ExchangeReplies, message.ExchangeEvents)),
+		Topics: []TopicRights{
+			{Exchange: message.ExchangeEvents, Write: nothing, Read: `\.` + string(message.TypeCommandResult) + "$"},
+		},
+	}
 }
 
-func exactly(names ...string) string {
+// MonitorRights lets a user hear the gateways' health reports.
+func MonitorRights() Rights { return tapRights(message.ExchangeHealth) }
+
+// TailRights lets a user watch all that gateways send. RabbitMQ gives a right on a name, so it also
+// covers the queues that are named like the last two exchanges.
+func TailRights() Rights {
+	return tapRights(message.ExchangeLive, message.ExchangeEvents, message.ExchangeAggregates, message.ExchangeHealth,
+		message.ExchangeInvalid, ExchangeUnrouted)
+}
+
+func tapRights(exchanges ...string) Rights {
+	own := startingWith(TapPrefix)
+	return Rights{Configure: own, Write: own, Read: either(own, exactly(exchanges...))}
+}
+
+// DeadRights lets a user read what was set aside, and send it to the groups again.
+func DeadRights(groups []Group) Rights {
+	read := []string{QueueInvalid, QueueUnrouted}
+	write := []string{message.ExchangeMQTT}
+	for _, group := range groups {
+		read = append(read, group.Dead())
+		write = append(write, group.Exchange())
+	}
+	return Rights{Configure: nothing, Write: exactly(write...), Read: exactly(read...)}
+}
+
+// With adds the rights of another role.
+func (r Rights) With(other Rights) Rights {
+	return Rights{
+		Configure: either(r.Configure, other.Configure), Write: either(r.Write, other.Write), Read: either(r.Read, other.Read),
+		Topics: slices.Concat(r.Topics, other.Topics),
+	}
+}
+
+func either(pattern, other string) string {
+	if pattern == nothing {
+		return other
+	}
+	return pattern + "|" + other
+}
+
+func exactly(names ...string) string { return startingWith(names...) + "$" }
+
+func startingWith(names ...string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = regexp.QuoteMeta(name)
 	}
-	return "^(" + strings.Join(quoted, "|") + ")$"
+	return "^(" + strings.Join(quoted, "|") + ")"
 }

@@ -26,6 +26,7 @@ const (
 // then waits behind no backlog, and a reply address, which a stranger chose, can close nothing else.
 type express struct {
 	config   link.Config
+	gateway  message.Gateway
 	keeper   *link.Keeper
 	problems *link.Problems
 
@@ -39,10 +40,10 @@ type urgent struct {
 	offered time.Time
 }
 
-func newExpress(config link.Config, name string, problems *link.Problems) *express {
+func newExpress(config link.Config, gateway message.Gateway, name string, problems *link.Problems) *express {
 	return &express{
 		// The main connection reports on the link.
-		config: config, keeper: link.NewKeeper(config, name, slog.New(slog.DiscardHandler)), problems: problems,
+		config: config, gateway: gateway, keeper: link.NewKeeper(config, name, slog.New(slog.DiscardHandler)), problems: problems,
 		replies: make(chan urgent, waitingReplies), reports: make(chan urgent, waitingReports),
 	}
 }
@@ -59,6 +60,7 @@ func (e *express) offer(parcel message.Parcel) {
 	queue := e.reports
 	if parcel.Exchange == "" {
 		queue = e.replies
+		parcel.Exchange, parcel.Key = e.gateway.ReplyAddress(parcel.Key)
 	}
 	for {
 		select {
@@ -84,12 +86,10 @@ func (e *express) run(ctx context.Context) {
 			case report := <-e.reports:
 				e.send(conn, pipes, []urgent{report})
 			case reply := <-e.replies:
-				e.send(conn, pipes, e.gatherReplies(reply))
+				e.sendReplies(conn, pipes, e.gatherReplies(reply))
 			case <-conn.Done():
 			case <-ctx.Done():
-				if last := e.gatherReplies(); len(last) > 0 {
-					e.send(conn, pipes, last)
-				}
+				e.sendReplies(conn, pipes, e.gatherReplies())
 				return nil
 			}
 		}
@@ -107,6 +107,16 @@ func (e *express) gatherReplies(batch ...urgent) []urgent {
 		}
 	}
 	return batch
+}
+
+func (e *express) sendReplies(conn *link.Conn, pipes map[string]*pipe, replies []urgent) {
+	byExchange := map[string][]urgent{}
+	for _, reply := range replies {
+		byExchange[reply.Exchange] = append(byExchange[reply.Exchange], reply)
+	}
+	for _, batch := range byExchange {
+		e.send(conn, pipes, batch)
+	}
 }
 
 // send publishes parcels that are all for one exchange.

@@ -49,7 +49,7 @@ func New(options Options) *Uplink {
 	return &Uplink{
 		options:  options,
 		keeper:   link.NewKeeper(options.Config, name+" uplink", options.Log),
-		express:  newExpress(options.Config, name+" replies", problems),
+		express:  newExpress(options.Config, options.Gateway, name+" replies", problems),
 		problems: problems,
 		patience: 30 * time.Second,
 	}

@@ -10,10 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weighbridge-io/weighbridge/bridge/backend"
 	"github.com/weighbridge-io/weighbridge/bridge/backend/dead"
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 )
 
 // deadQueues is the choice of queues that all `dead` commands share.
@@ -36,6 +38,7 @@ func newDeadCommand(o *options) *cobra.Command {
 	queues := &deadQueues{options: o}
 	command.PersistentFlags().StringSliceVar(&queues.named, "queue", nil,
 		"invalid, unrouted, or a group's `name` (default those two, history, and the file's groups)")
+	o.managementFlag(command, "to find all groups")
 	command.AddCommand(queues.newListCommand(), queues.newShowCommand(), queues.newRetryCommand(), queues.newDiscardCommand())
 	return command
 }
@@ -48,9 +51,8 @@ func (d *deadQueues) each(command *cobra.Command, use func(*link.Conn, dead.Queu
 	}
 	names := d.named
 	if len(names) == 0 {
-		consuming, _ := config.WithHistory()
-		for _, group := range consuming.Topology.Groups {
-			names = append(names, group.Name)
+		if names, err = knownGroups(command, config); err != nil {
+			return err
 		}
 		names = append(names, string(dead.Invalid), string(dead.Unrouted))
 	}
@@ -67,6 +69,26 @@ func (d *deadQueues) each(command *cobra.Command, use func(*link.Conn, dead.Queu
 		}
 	}
 	return nil
+}
+
+// knownGroups says so if there may be others.
+func knownGroups(command *cobra.Command, config backend.Config) (names []string, err error) {
+	if config.Management.URL != "" {
+		return config.Management.Groups(command.Context(), config.Consumer.AMQP.URLs[0])
+	}
+	if len(config.Consumer.Topology.Groups) == 0 {
+		// JSON output stays JSON.
+		out := command.OutOrStdout()
+		if asJSON, _ := command.Flags().GetBool("json"); asJSON {
+			out = command.ErrOrStderr()
+		}
+		fmt.Fprintln(out, "note: AMQP cannot list groups, so the dead letters of any but history are unknown; give --config, --management or --queue")
+	}
+	consuming, _ := config.WithHistory()
+	for _, group := range consuming.Topology.Groups {
+		names = append(names, group.Name)
+	}
+	return names, nil
 }
 
 func (d *deadQueues) newListCommand() *cobra.Command {
@@ -98,9 +120,9 @@ func printLetters(command *cobra.Command, queue dead.Queue, waiting int, letters
 	} else {
 		say(command, "%s: %d waiting", queue, waiting)
 	}
-	out := newTable(command)
+	out := printable.NewTable(command.OutOrStdout())
 	for _, letter := range letters {
-		out.row("", letter.ID, formatTime(letter.Time), cmp.Or(letter.Topic, letter.RoutingKey), fmt.Sprintf("%.160s", letter.Reason))
+		out.Row("", letter.ID, formatTime(letter.Time), cmp.Or(letter.Topic, letter.RoutingKey), fmt.Sprintf("%.160s", letter.Reason))
 	}
 	return out.Flush()
 }

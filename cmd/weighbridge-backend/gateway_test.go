@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/bridge/backend/setup"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/consumertest"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
@@ -16,9 +17,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
-// leastUsers makes a user for each role that `topology permissions` prints, and gives their URLs.
+// leastUsers makes a user for each role that `topology permissions` prints, and gives their URLs by role and by name.
 func leastUsers(t *testing.T, vhost servers.Vhost, file string) map[string]string {
-	var grants []grant
+	var grants []setup.Grant
 	servertest.Must(t, json.Unmarshal([]byte(run(t, "topology", "permissions", file, "--json", "--archive")), &grants))
 	urls := map[string]string{}
 	for _, grant := range grants {
@@ -27,6 +28,7 @@ func leastUsers(t *testing.T, vhost servers.Vhost, file string) map[string]strin
 			servertest.Must(t, vhost.SetTopicPermissions(t.Context(), user, topic.Exchange, topic.Write, topic.Read))
 		}
 		urls[grant.Role] = vhost.URLAs(user, user)
+		urls[grant.User] = urls[grant.Role]
 	}
 	return urls
 }
@@ -37,14 +39,14 @@ func (g gateway) publish(t *testing.T, topic, payload string) {
 	servertest.Must(t, err)
 }
 
-// The gateway, the history and the sender all run with the least permissions.
+// The gateway, the history, tail and the sender all run with the least permissions.
 func TestARealGatewayIsCommandedAndKeepsToTheSchemas(t *testing.T) {
 	t.Parallel()
 	vhost, database := servertest.Rabbit(t), filepath.Join(t.TempDir(), "history.db")
 	file := writeFile(t, "gateways: [plant1/gw1]\ngroups: [{name: history}]")
 	run(t, "topology", "apply", file, "--url", vhost.URL())
 	urls := leastUsers(t, vhost, file)
-	seen := background(t, "watching", "tail", "--json", "--url", vhost.URL())
+	seen := background(t, "watching", "tail", "--json", "--url", urls["tail"])
 	background(t, "msg=consuming", "history", "--url", urls["consumer"], "--database", database)
 	agent := startGateway(t, "gw1", servers.FreeAddr(), []string{urls["gateway"]},
 		"reduce: {window: 1s, states: [door], alarms: [{name: hot, channel: temp, above: 50}]}")

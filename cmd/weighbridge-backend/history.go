@@ -13,6 +13,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
 	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
+	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 )
 
 func newHistoryCommand(o *options) *cobra.Command {
@@ -101,10 +102,10 @@ func newSummaryCommand(o *options) *cobra.Command {
 		if *asJSON {
 			return printJSON(command, devices)
 		}
-		out := newTable(command)
-		out.row("DEVICE", "WEIGHINGS", "EVENTS", "WINDOWS", "SAMPLES", "NEWEST")
+		out := printable.NewTable(command.OutOrStdout())
+		out.Row("DEVICE", "WEIGHINGS", "EVENTS", "WINDOWS", "SAMPLES", "NEWEST")
 		for _, one := range devices {
-			out.row(one.Site+"/"+one.Gateway+"/"+one.Device, one.Weighings, one.Events, one.Windows, one.Samples, one.Newest)
+			out.Row(one.Site+"/"+one.Gateway+"/"+one.Device, one.Weighings, one.Events, one.Windows, one.Samples, one.Newest)
 		}
 		return out.Flush()
 	})

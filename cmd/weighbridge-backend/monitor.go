@@ -31,9 +31,9 @@ func newMonitorCommand(o *options) *cobra.Command {
 	return command
 }
 
-// watchedTopology takes a file without groups to mean the history's alone.
+// watchedTopology takes a file without groups to mean the history's alone. A site need have none.
 func watchedTopology(config backend.Config) topology.Config {
-	if len(config.Consumer.Topology.Groups) == 0 {
+	if _, atSite := config.Consumer.Topology.Here(); !atSite && len(config.Consumer.Topology.Groups) == 0 {
 		config.Consumer, _ = config.WithHistory()
 	}
 	return config.Consumer.Topology

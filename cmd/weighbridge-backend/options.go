@@ -22,14 +22,15 @@ const (
 	envConfig     = "WEIGHBRIDGE_BACKEND_CONFIG"
 	envURL        = "WEIGHBRIDGE_AMQP_URL"
 	envDatabase   = "WEIGHBRIDGE_DATABASE"
+	envCentre     = "WEIGHBRIDGE_CENTRE_URL"
 	envManagement = "WEIGHBRIDGE_MANAGEMENT_URL"
 )
 
 // options are the flags that stand in for the config file's settings. A flag wins over the file,
 // and the file over the environment.
 type options struct {
-	file, database, management, listen string
-	urls                               []string
+	file, database, management, listen, site string
+	urls                                     []string
 }
 
 func newOptions(root *cobra.Command) *options {
@@ -37,8 +38,13 @@ func newOptions(root *cobra.Command) *options {
 	flags := root.PersistentFlags()
 	flags.StringVarP(&o.file, "config", "c", "", "the config or topology `file` (or $"+envConfig+")")
 	flags.StringArrayVar(&o.urls, "url", nil, "RabbitMQ's AMQP `URL`, once for each node (or $"+envURL+")")
+	flags.StringVar(&o.site, "site", "", "the `site` of the topology file whose own broker this is (default the centre's)")
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	return o
+}
+
+func (o *options) managementFlag(command *cobra.Command, purpose string) {
+	command.PersistentFlags().StringVar(&o.management, "management", "", "the management API's `URL`, "+purpose+" (or $"+envManagement+")")
 }
 
 func (o *options) databaseFlag(command *cobra.Command) {
@@ -50,6 +56,11 @@ func (o *options) databaseFlag(command *cobra.Command) {
 func (o *options) load() (config backend.Config, err error) {
 	if file := cmp.Or(o.file, os.Getenv(envConfig)); file != "" {
 		if err := settings.Load(file, &config); err != nil {
+			return config, err
+		}
+	}
+	if o.site != "" {
+		if config.Consumer.Topology, err = config.Consumer.Topology.At(o.site); err != nil {
 			return config, err
 		}
 	}

@@ -148,12 +148,15 @@ func TestTheMonitorShowsWhatNeedsAPerson(t *testing.T) {
 		IntervalSeconds: 30, BufferBytes: 750, BufferLimit: 1000, Problems: []message.Problem{{Code: "disk_full"}},
 	})
 	health.Source = `/plant1/"gw1",\`
-	s.Publish(consumertest.Forwarded("m1", "log", ""), consumertest.Letter(health))
+	forged := consumertest.Letter(health)
+	forged.Key = "plant1.other._gateway"
+	s.Publish(consumertest.Forwarded("m1", "log", ""), consumertest.Letter(health), forged)
 	const odd = `site="plant1",gateway="\"gw1\",\\"`
 	for name, want := range map[string]float64{
 		`queue_messages{queue="weighbridge.unrouted",kind="unrouted",group=""}`:      1,
 		`queue_messages{queue="weighbridge.group.mes.dead",kind="dead",group="mes"}`: 0,
 		`queue_consumers{queue="weighbridge.group.mes",kind="work",group="mes"}`:     0,
+		`health_reports_ignored_total`:                                               1,
 		`gateway_buffer_ratio{` + odd + `}`:                                          0.75,
 		`gateway_problem{` + odd + `,code="disk_full"}`:                              1,
 	} {

@@ -5,13 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weighbridge-io/weighbridge/bridge/backend"
 	"github.com/weighbridge-io/weighbridge/bridge/backend/setup"
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
@@ -19,7 +22,8 @@ func newTopologyCommand(o *options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "topology",
 		Short: "Set up RabbitMQ's exchanges and queues from a short file",
-		Example: `  weighbridge-backend topology apply topology.yaml --management http://rabbit1:15672
+		Example: `  weighbridge-backend topology apply topology.yaml --users --management http://rabbit1:15672
+  weighbridge-backend topology apply topology.yaml --site plant1 --centre amqps://... --management http://localhost:15672
   weighbridge-backend topology check topology.yaml
   weighbridge-backend topology export topology.yaml > definitions.json
   weighbridge-backend topology permissions topology.yaml`,
@@ -39,9 +43,49 @@ func newTopologyCommand(o *options) *cobra.Command {
 	return command
 }
 
+// userFlags widen the file's list of users.
+type userFlags struct {
+	gateways []string
+	archive  bool
+}
+
+func newUserFlags(command *cobra.Command) *userFlags {
+	flags := &userFlags{}
+	command.Flags().StringArrayVar(&flags.gateways, "gateway", nil, "a further `SITE/GATEWAY`")
+	command.Flags().BoolVar(&flags.archive, "archive", false, "let consumers read the archive, as from and replay need")
+	return flags
+}
+
+func (f *userFlags) addGateways(planned *topology.Config) error {
+	for _, text := range f.gateways {
+		var gateway topology.GatewayName
+		if err := gateway.UnmarshalText([]byte(text)); err != nil {
+			return fmt.Errorf("--gateway: %w", err)
+		}
+		if !slices.Contains(planned.Gateways, gateway) {
+			planned.Gateways = append(planned.Gateways, gateway)
+		}
+	}
+	return nil
+}
+
+func (f *userFlags) grants(config backend.Config, planned topology.Config) []setup.Grant {
+	_, group := config.WithHistory()
+	return setup.Grants(planned, setup.GrantOptions{Archive: f.archive, Monitoring: group.Name})
+}
+
+// centreFlag is not a key of the file, which all sites share, as it holds one site's password.
+func centreFlag(command *cobra.Command) func() settings.URL {
+	centre := command.Flags().String("centre", "", "with --site, the AMQP `URL` at which that site reaches the centre (or $"+envCentre+")")
+	return func() settings.URL { return settings.URL(cmp.Or(*centre, os.Getenv(envCentre))) }
+}
+
 func newSetupCommand(o *options, name, short string, run func(setup.Setup, context.Context) (setup.Report, error)) *cobra.Command {
 	command := &cobra.Command{Use: name + " [FILE]", Short: short}
-	command.Flags().StringVar(&o.management, "management", "", "the management API's `URL`, for bindings and policies (or $"+envManagement+")")
+	o.managementFlag(command, "for bindings, policies, users and sites")
+	withUsers := command.Flags().Bool("users", false, "also a user with the least rights for each gateway, site, group and tool")
+	users := newUserFlags(command)
+	centre := centreFlag(command)
 	asJSON := jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := o.loadWithBroker()
@@ -49,13 +93,22 @@ func newSetupCommand(o *options, name, short string, run func(setup.Setup, conte
 			return err
 		}
 		planned := config.Consumer.Topology
-		report, err := run(setup.Setup{AMQP: config.Consumer.AMQP, Management: config.Management, Topology: planned}, command.Context())
+		if err := users.addGateways(&planned); err != nil {
+			return err
+		}
+		wanted := setup.Setup{AMQP: config.Consumer.AMQP, Management: config.Management, Topology: planned, Centre: centre()}
+		if *withUsers {
+			wanted.Users = users.grants(config, planned)
+		}
+		report, err := run(wanted, command.Context())
 		if err != nil {
+			printLogins(command, report.Logins)
 			return err
 		}
 		if *asJSON {
 			err = printJSON(command, report)
 		} else {
+			printLogins(command, report.Logins)
 			printSetup(command, report, planned)
 		}
 		if len(report.Problems) > 0 {
@@ -64,6 +117,15 @@ func newSetupCommand(o *options, name, short string, run func(setup.Setup, conte
 		return err
 	}
 	return command
+}
+
+func printLogins(command *cobra.Command, logins []setup.Login) {
+	for _, login := range logins {
+		say(command, "new user: %s  password: %s", login.User, login.Password)
+	}
+	if len(logins) > 0 {
+		say(command, "note: these passwords are not shown again")
+	}
 }
 
 func printSetup(command *cobra.Command, report setup.Report, planned topology.Config) {
@@ -94,30 +156,30 @@ func vhostFlag(command *cobra.Command) func(backend.Config) string {
 
 func newDefinitionsCommand(o *options) *cobra.Command {
 	command := &cobra.Command{Use: "export [FILE]", Short: "Print the topology for `rabbitmqctl import_definitions`"}
-	vhost := vhostFlag(command)
+	vhost, centre := vhostFlag(command), centreFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := o.load()
 		if err != nil {
 			return err
 		}
+		definitions := config.Consumer.Topology.Definitions(vhost(config))
+		if site, atSite := config.Consumer.Topology.Here(); atSite {
+			address, err := setup.CentreURI(centre())
+			if err != nil {
+				return err
+			}
+			definitions.Parameters = site.Shovels(vhost(config), address)
+		}
 		encoder := json.NewEncoder(command.OutOrStdout())
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(config.Consumer.Topology.Definitions(vhost(config)))
+		return encoder.Encode(definitions)
 	}
 	return command
 }
 
-// grant is one user's least rights.
-type grant struct {
-	Role string `json:"role"`
-	User string `json:"user"`
-	topology.Rights
-}
-
 func newPermissionsCommand(o *options) *cobra.Command {
-	command := &cobra.Command{Use: "permissions [FILE]", Short: "Print the least permissions for each gateway and group, and for a command sender"}
-	gateways := command.Flags().StringArray("gateway", nil, "a further `SITE/GATEWAY`")
-	withArchive := command.Flags().Bool("archive", false, "let consumers read the archive, as from and replay need")
+	command := &cobra.Command{Use: "permissions [FILE]", Short: "Print the rights that `apply --users` gives, as rabbitmqctl commands"}
+	users := newUserFlags(command)
 	vhost, asJSON := vhostFlag(command), jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := o.load()
@@ -125,24 +187,17 @@ func newPermissionsCommand(o *options) *cobra.Command {
 			return err
 		}
 		planned := watchedTopology(config)
-		for _, text := range *gateways {
-			var gateway topology.GatewayName
-			if err := gateway.UnmarshalText([]byte(text)); err != nil {
-				return err
-			}
-			planned.Gateways = append(planned.Gateways, gateway)
+		if err := users.addGateways(&planned); err != nil {
+			return err
 		}
-		var alsoRead []string
-		if *withArchive {
-			alsoRead = append(alsoRead, topology.QueueArchive)
-		}
+		grants := users.grants(config, planned)
 		if *asJSON {
-			return printJSON(command, grantsFor(planned, alsoRead))
+			return printJSON(command, grants)
 		}
 		if len(planned.Gateways) == 0 {
 			say(command, "# For a gateway, list it in the file or give --gateway SITE/GATEWAY.")
 		}
-		for _, grant := range grantsFor(planned, alsoRead) {
+		for _, grant := range grants {
 			printGrant(command, vhost(config), grant)
 		}
 		return nil
@@ -150,17 +205,7 @@ func newPermissionsCommand(o *options) *cobra.Command {
 	return command
 }
 
-func grantsFor(planned topology.Config, alsoRead []string) (grants []grant) {
-	for _, gateway := range planned.Gateways {
-		grants = append(grants, grant{"gateway", message.Gateway(gateway).Key(), topology.GatewayRights(message.Gateway(gateway))})
-	}
-	for _, group := range planned.Groups {
-		grants = append(grants, grant{"consumer", group.Name, topology.ConsumerRights(group, alsoRead...)})
-	}
-	return append(grants, grant{"sender", "commands", topology.SenderRights()})
-}
-
-func printGrant(command *cobra.Command, vhost string, grant grant) {
+func printGrant(command *cobra.Command, vhost string, grant setup.Grant) {
 	say(command, "# %s %s", grant.Role, grant.User)
 	say(command, "rabbitmqctl set_permissions -p %s", shellWords(vhost, grant.User, grant.Configure, grant.Write, grant.Read))
 	for _, topic := range grant.Topics {

@@ -67,7 +67,7 @@ func TestTheExampleConfigLoads(t *testing.T) {
 	t.Setenv("AMQP_PASSWORD", "a")
 	t.Setenv("POSTGRES_PASSWORD", "b")
 	wantText(t, run(t, "topology", "permissions", "../../configs/backend/backend.yaml", "--gateway", "o'hare/gw.9"),
-		`rabbitmqctl set_permissions -p '/' 'history' '^$'`, `set_topic_permissions -p '/' 'o'\''hare.gw%2E9' 'weighbridge.events'`)
+		`rabbitmqctl set_permissions -p '/' 'plant1.gw1' '^$'`, `set_topic_permissions -p '/' 'o'\''hare.gw%2E9' 'weighbridge.events'`)
 }
 
 func TestMistakesAreNamed(t *testing.T) {

@@ -45,6 +45,7 @@ channels:
       WEIGHING_MISSED: {$ref: "#/components/messages/WEIGHING_MISSED"}
       WEIGHT_CHANGED: {$ref: "#/components/messages/WEIGHT_CHANGED"}
       READING_TAKEN: {$ref: "#/components/messages/READING_TAKEN"}
+      READING_IGNORED: {$ref: "#/components/messages/READING_IGNORED"}
       SCALE_TARED: {$ref: "#/components/messages/SCALE_TARED"}
       SCALE_ZEROED: {$ref: "#/components/messages/SCALE_ZEROED"}
       ALARM_RAISED: {$ref: "#/components/messages/ALARM_RAISED"}
@@ -113,8 +114,16 @@ channels:
     messages:
       COMMAND: {$ref: "#/components/messages/COMMAND"}
   replies:
-    address: null
-    description: The queue that a command's reply_to names. The result carries the command's correlation_id.
+    address: "{site}.{gateway}.{name}"
+    description: >-
+      For a command whose reply_to is weighbridge.replies.{name}. Any other reply_to names a queue, which the gateway
+      reaches only if it may write to the default exchange. The result carries the command's correlation_id.
+    parameters:
+      site: {$ref: "#/components/parameters/site"}
+      gateway: {$ref: "#/components/parameters/gateway"}
+      name: {description: The sender's own choice.}
+    bindings:
+      amqp: {is: routingKey, exchange: {name: weighbridge.replies, type: topic, durable: true, autoDelete: false}}
     messages:
       COMMAND_RESULT: {$ref: "#/components/messages/COMMAND_RESULT"}
 
@@ -165,6 +174,9 @@ components:
     READING_TAKEN:
       traits: [{$ref: "#/components/messageTraits/partitioned"}]
       payload: {$ref: "messages.schema.json#/definitions/READING_TAKEN"}
+    READING_IGNORED:
+      traits: [{$ref: "#/components/messageTraits/partitioned"}]
+      payload: {$ref: "messages.schema.json#/definitions/READING_IGNORED"}
     SCALE_TARED:
       traits: [{$ref: "#/components/messageTraits/partitioned"}]
       payload: {$ref: "messages.schema.json#/definitions/SCALE_TARED"}

@@ -73,6 +73,14 @@ groups:
           summary: "{{ $labels.site }}/{{ $labels.gateway }} reports {{ $labels.code }}"
           description: "`weighbridge-backend tail --type GATEWAY_HEALTH --json` shows its words and the next step."
 
+      - alert: WeighbridgeSiteLinkDown
+        expr: max by (site) (weighbridge_backend_site_link_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The link between {{ $labels.site }} and the centre is down"
+          description: The plant works on, and its data waits on its own broker. Check the line, then run `weighbridge-backend topology check --site` there.
+
       - alert: WeighbridgeMonitorBlind
         expr: absent(weighbridge_backend_broker_up == 1)
         for: 5m

@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -17,14 +16,27 @@ const prefix = "weighbridge_backend_"
 // and says only that.
 func (m *Monitor) writeMetrics(out *exposition.Writer) {
 	m.mu.Lock()
-	watching, ignored, queues, gateways := m.watching, m.ignored, slices.Clone(m.queues), maps.Clone(m.gateways)
+	watching, ignored := m.watching, m.ignored
+	queues, gateways := slices.Clone(m.queues), maps.Clone(m.gateways)
 	m.mu.Unlock()
 
-	out.Family("broker_up", "1 while the monitor is connected to RabbitMQ.").Flag(watching)
-	out.Family("health_reports_ignored_total", "Health reports that were unreadable, or from too many gateways.").Count(ignored)
-	if watching {
+	out.Family("broker_up", "1 while the monitor is connected to RabbitMQ.").Flag(watching != watchingNothing)
+	out.Family("health_reports_ignored_total", "Health reports that were unreadable, under another gateway's key, or from too many gateways.").Count(ignored)
+	if watching != watchingNothing {
+		writeLinks(out, queues)
 		writeQueues(out, queues)
+	}
+	if watching == watchingAll {
 		writeGateways(out, gateways)
+	}
+}
+
+func writeLinks(out *exposition.Writer, queues []queue) {
+	out.Family("site_link_up", "1 while the site's shovel reaches both its own broker and the centre's.")
+	for _, q := range queues {
+		if q.kind == kindLink {
+			out.Flag(q.consumers > 0, "site", q.site)
+		}
 	}
 }
 
@@ -56,13 +68,16 @@ func writeGateways(out *exposition.Writer, gateways map[message.Gateway]gateway)
 	each("gateway_silent_seconds", "Time since the gateway's last health report.",
 		func(g gateway) float64 { return time.Since(g.heard).Truncate(time.Second).Seconds() })
 	each("gateway_report_interval_seconds", "How often the gateway reports.",
-		func(g gateway) float64 { return float64(cmp.Or(g.health.IntervalSeconds, assumedInterval)) })
+		func(g gateway) float64 { return g.interval().Seconds() })
 
 	out.Family("gateway_problem", "1 for each problem that the gateway reports, by code.")
 	for id, one := range gateways {
 		codes := map[string]uint64{}
 		for _, problem := range one.health.Problems {
 			codes[problem.Code] = 1
+		}
+		if time.Since(one.twinHeard) < 2*one.interval() {
+			codes[message.ProblemNameInUse] = 1
 		}
 		out.CountAll(codes, "site", id.Site, "gateway", id.Name, "code")
 	}

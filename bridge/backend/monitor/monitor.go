@@ -3,8 +3,10 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,15 +36,28 @@ type Monitor struct {
 	log      *slog.Logger
 
 	mu       sync.Mutex
-	watching bool
+	watching sight
 	queues   []queue
 	gateways map[message.Gateway]gateway
 	// ignored counts reports that are unreadable, or from gateways past maxGateways.
 	ignored uint64
 }
 
+// sight is how much the monitor knows at present.
+type sight uint8
+
+const (
+	watchingNothing sight = iota
+	watchingQueues
+	watchingAll
+)
+
+// kindLink is a queue that a shovel reads, which it does only while it reaches both brokers.
+const kindLink = "link"
+
 type queue struct {
-	name, kind, group   string
+	name, kind          string
+	group, site         string
 	present             bool
 	messages, consumers int
 }
@@ -51,6 +66,13 @@ type gateway struct {
 	// heard is by our clock, since the gateway's may be wrong. It starts as our own start.
 	heard  time.Time
 	health message.GatewayHealth
+	// twinHeard is when an agent last reported that another has this name. That other's reports
+	// come in between, and say nothing of it.
+	twinHeard time.Time
+}
+
+func (g gateway) interval() time.Duration {
+	return time.Duration(cmp.Or(g.health.IntervalSeconds, assumedInterval)) * time.Second
 }
 
 // New starts nothing. The topology's gateways count as silent until they report.
@@ -66,6 +88,12 @@ func New(config link.Config, planned topology.Config, log *slog.Logger) *Monitor
 			m.queues = append(m.queues, queue{name: name, kind: "work", group: group.Name})
 		}
 	}
+	for _, site := range planned.Sites {
+		m.queues = append(m.queues, queue{name: site.CommandQueue(), kind: kindLink, site: site.Name})
+	}
+	if site, atSite := planned.Here(); atSite {
+		m.queues = append(m.queues, queue{name: topology.QueueToCentre, kind: kindLink, site: site.Name})
+	}
 	for _, name := range planned.Gateways {
 		m.gateways[message.Gateway(name)] = gateway{heard: time.Now()}
 	}
@@ -76,7 +104,7 @@ func New(config link.Config, planned topology.Config, log *slog.Logger) *Monitor
 func (m *Monitor) Run(ctx context.Context) error {
 	return m.keeper.Run(ctx, func(ctx context.Context, conn *link.Conn) error {
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		defer m.setWatching(false)
+		defer m.setWatching(watchingNothing)
 		if err := m.amqp.Prepare(conn, m.topology.Shared()); err != nil {
 			return err
 		}
@@ -90,14 +118,25 @@ func (m *Monitor) Run(ctx context.Context) error {
 			case <-ctx.Done():
 				return nil
 			case <-polled:
-				return tap.Run(ctx, conn, []tap.Source{{Exchange: message.ExchangeHealth, Key: "#"}}, func() { m.setWatching(true) }, m.hear)
+				return m.listen(ctx, conn)
 			}
 		})
 		return both.Wait()
 	})
 }
 
-func (m *Monitor) setWatching(watching bool) {
+// listen hears the health reports. A user who may not do so still gets the queues' metrics.
+func (m *Monitor) listen(ctx context.Context, conn *link.Conn) error {
+	err := tap.Run(ctx, conn, []tap.Source{{Exchange: message.ExchangeHealth, Key: "#"}}, func() { m.setWatching(watchingAll) }, m.hear)
+	if refusal := link.Refusal(err); refusal == nil || refusal.Code != amqp.AccessRefused {
+		return err
+	}
+	m.log.Warn("this user may not hear the gateways, so their metrics are left out; `weighbridge-backend topology apply --users` grants that")
+	m.setWatching(watchingQueues)
+	return nil
+}
+
+func (m *Monitor) setWatching(watching sight) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watching = watching
@@ -116,7 +155,8 @@ func (m *Monitor) poll(ctx context.Context, conn *link.Conn, polled func()) erro
 			// A queue that is missing, or has lost its quorum, must not hide the others.
 			state, err := channel.QueueDeclarePassive(m.queues[i].name, true, false, false, false, nil)
 			m.mu.Lock()
-			m.queues[i].present, m.queues[i].messages, m.queues[i].consumers = err == nil, state.Messages, state.Consumers
+			m.queues[i].present = err == nil
+			m.queues[i].messages, m.queues[i].consumers = state.Messages, state.Consumers
 			m.mu.Unlock()
 		}
 		polled()
@@ -133,10 +173,15 @@ func (m *Monitor) hear(delivery *amqp.Delivery) error {
 	health, isHealth := report.Data.(message.GatewayHealth)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, known := m.gateways[report.Gateway]; isHealth && (known || len(m.gateways) < maxGateways) {
-		m.gateways[report.Gateway] = gateway{heard: time.Now(), health: health}
-	} else {
+	heard, known := m.gateways[report.Gateway]
+	if !isHealth || (!known && len(m.gateways) >= maxGateways) {
 		m.ignored++
+		return nil
 	}
+	heard.heard, heard.health = time.Now(), health
+	if slices.ContainsFunc(health.Problems, func(problem message.Problem) bool { return problem.Code == message.ProblemNameInUse }) {
+		heard.twinHeard = heard.heard
+	}
+	m.gateways[report.Gateway] = heard
 	return nil
 }

@@ -4,13 +4,16 @@ package setup
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/archive"
 	"github.com/weighbridge-io/weighbridge/bridge/link"
+	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
@@ -19,6 +22,10 @@ type Setup struct {
 	AMQP       link.Config
 	Management Management
 	Topology   topology.Config
+	// Users are left alone if there are none here.
+	Users []Grant
+	// Centre is how a site's broker reaches the centre. Check can do without it.
+	Centre settings.URL
 }
 
 // Report is the outcome of Apply or Check.
@@ -26,7 +33,8 @@ type Report struct {
 	// Problems is empty if the broker matches, as far as could be seen.
 	Problems []string `json:"problems"`
 	// Notes tell what was changed besides declaring, and what could not be seen.
-	Notes []string `json:"notes"`
+	Notes  []string `json:"notes"`
+	Logins []Login  `json:"logins,omitempty"`
 }
 
 func (r *Report) problem(format string, values ...any) {
@@ -48,11 +56,24 @@ type run struct {
 }
 
 // Apply declares what is missing, and then checks. With the management API it also sets the
-// archive's retention, and removes bindings that the file's groups no longer have. It never
-// deletes a queue or a message.
+// archive's retention, the users and a site's shovels, and removes bindings that the file no longer
+// has. It never deletes a queue or a message. Even with an error, the report has any new logins.
 func (s Setup) Apply(ctx context.Context) (Report, error) {
-	return s.connected(ctx, func(r *run) error {
-		if err := r.plan.Declare(r.conn); err != nil {
+	return s.connected(ctx, func(r *run) (err error) {
+		// Whatever can refuse the input comes before the first change.
+		var shovels []topology.Shovel
+		if site, atSite := r.Topology.Here(); atSite {
+			if shovels, err = r.plannedShovels(ctx, site); err != nil {
+				return err
+			}
+		}
+		var missingUsers []string
+		if len(r.Users) > 0 {
+			if missingUsers, err = r.missingUsers(ctx); err != nil {
+				return err
+			}
+		}
+		if err := r.declare(ctx); err != nil {
 			return err
 		}
 		if r.api != nil {
@@ -62,9 +83,57 @@ func (s Setup) Apply(ctx context.Context) (Report, error) {
 			if err := r.removeStaleBindings(ctx); err != nil {
 				return err
 			}
+			if err := r.applyUsers(ctx, missingUsers); err != nil {
+				return err
+			}
+		}
+		if len(shovels) > 0 {
+			if err := r.applyShovels(ctx, shovels); err != nil {
+				return err
+			}
 		}
 		return r.check(ctx, r.problem)
 	})
+}
+
+// declare also says which new groups come too late for what the archive holds.
+func (r *run) declare(ctx context.Context) error {
+	var advice []string
+	_, archived := r.inspect(topology.QueueArchive)
+	for _, group := range r.Topology.Groups {
+		selection := group.Selection()
+		if _, exists := r.inspect(group.Queues()[0]); !exists && len(selection.Events)+len(selection.Aggregates) > 0 {
+			advice = append(advice, fmt.Sprintf("the group %s is new, and has missed what was sent before. To give it that, run "+
+				"`weighbridge-backend replay --from first --group %[1]s --config FILE`", group.Name))
+		}
+	}
+	if site, atSite := r.Topology.Here(); atSite {
+		if _, exists := r.inspect(topology.QueueToCentre); !exists {
+			advice = append(advice, "the link is new, and the centre has missed what was sent before. To give its history that, run "+
+				"`weighbridge-backend replay --from first --site "+site.Name+" --config FILE --database CENTRE'S` against this broker")
+		}
+	}
+	if err := r.plan.Declare(r.conn); err != nil {
+		return err
+	}
+	if !archived || len(advice) == 0 {
+		return nil
+	}
+	// A user who may not read the archive gets the advice in any case.
+	if count, err := archive.Count(ctx, r.conn); err != nil || count > 0 {
+		r.Notes = append(r.Notes, advice...)
+	}
+	return nil
+}
+
+func (r *run) inspect(name string) (queue amqp.Queue, exists bool) {
+	channel, err := r.conn.Channel()
+	if err != nil {
+		return queue, false // The next step on the connection reports it.
+	}
+	defer func() { _ = channel.Close() }()
+	queue, err = channel.QueueDeclarePassive(name, true, false, false, false, nil)
+	return queue, err == nil
 }
 
 // Check changes nothing.
@@ -74,6 +143,9 @@ func (s Setup) Check(ctx context.Context) (Report, error) {
 
 func (s Setup) connected(ctx context.Context, work func(*run) error) (report Report, err error) {
 	r := &run{Setup: s, plan: s.Topology.Plan(), Report: Report{Problems: []string{}, Notes: []string{}}}
+	if _, atSite := s.Topology.Here(); (atSite || len(s.Users) > 0) && s.Management.URL == "" {
+		return r.Report, errors.New("--users and --site need --management, such as http://rabbit1:15672")
+	}
 	if r.conn, err = link.Dial(ctx, s.AMQP, "weighbridge topology"); err != nil {
 		return r.Report, err
 	}
@@ -106,6 +178,7 @@ func (r *run) check(ctx context.Context, unsure func(string, ...any)) error {
 				difference.Thing, difference.Detail)
 		}
 	}
+	r.checkSiteLinks()
 	retentionIsOurs := r.Topology.Archive != topology.Archive{}
 	if r.api == nil {
 		r.note("AMQP cannot list bindings or policies; give --management to have those checked, and stale bindings removed")
@@ -126,36 +199,21 @@ func (r *run) check(ctx context.Context, unsure func(string, ...any)) error {
 	if err := r.checkBindings(ctx); err != nil {
 		return err
 	}
+	if len(r.Users) > 0 {
+		if err := r.checkUsers(ctx); err != nil {
+			return err
+		}
+	}
+	if site, atSite := r.Topology.Here(); atSite {
+		if err := r.checkShovels(ctx, site); err != nil {
+			return err
+		}
+	}
 	return r.checkPolicies(ctx)
 }
 
-func (r *run) setRetention(ctx context.Context) error {
-	if r.Topology.Archive == (topology.Archive{}) {
-		return nil
-	}
-	policy := r.Topology.Archive.Policy()
-	body, err := json.Marshal(policy)
-	if err == nil {
-		_, err = r.api.call(ctx, http.MethodPut, body, "policies", url.PathEscape(r.api.vhost), policy.Name)
-	}
-	return err
-}
-
-func (r *run) checkRetention(ctx context.Context, declaredOtherwise bool) error {
-	policies, err := list[topology.Policy](ctx, r.api, "policies")
-	if err != nil {
-		return err
-	}
-	wanted := r.Topology.Archive.Policy()
-	at := slices.IndexFunc(policies, func(policy topology.Policy) bool { return policy.Name == wanted.Name })
-	if at < 0 && declaredOtherwise || at >= 0 && policies[at].Definition != wanted.Definition {
-		r.problem("the archive's retention is not that of the file; run `weighbridge-backend topology apply`")
-	}
-	return nil
-}
-
-// bindings returns those of the plan that the broker lacks, and those into the file's groups that
-// the plan lacks.
+// bindings returns those of the plan that the broker lacks, and those into the file's groups and
+// link that the plan lacks.
 func (r *run) bindings(ctx context.Context) (missing, stale []topology.Binding, err error) {
 	listed, err := list[topology.BindingDefinition](ctx, r.api, "bindings")
 	if err != nil {
@@ -165,11 +223,15 @@ func (r *run) bindings(ctx context.Context) (missing, stale []topology.Binding, 
 	for _, binding := range r.plan.Bindings {
 		planned[binding.String()] = true
 	}
+	_, atSite := r.Topology.Here()
+	selecting := map[string]bool{topology.QueueToCentre: atSite, topology.QueueRecentToCentre: atSite}
+	for _, group := range r.Topology.Groups {
+		selecting[group.Exchange()] = true
+	}
 	for _, definition := range listed {
 		binding := definition.Binding()
 		present[binding.String()] = true
-		name, isGroups := strings.CutPrefix(binding.Destination, topology.GroupPrefix)
-		if _, inFile := r.Topology.Group(name); isGroups && inFile && binding.ToExchange && !planned[binding.String()] {
+		if binding.ToExchange && selecting[binding.Destination] && !planned[binding.String()] {
 			stale = append(stale, binding)
 		}
 	}
@@ -195,31 +257,6 @@ func (r *run) checkBindings(ctx context.Context) error {
 	}
 	for _, binding := range stale {
 		r.problem("%s is not in the file; `weighbridge-backend topology apply` removes it", binding)
-	}
-	return err
-}
-
-// harmfulKeys are those of a policy that would drop messages, or make a stopped group refuse the gateways' messages.
-var harmfulKeys = []string{"max-length", "max-length-bytes", "message-ttl", "expires", "delivery-limit"}
-
-func (r *run) checkPolicies(ctx context.Context) error {
-	type listedQueue struct {
-		Name string `json:"name"`
-		// RabbitMQ gives an empty list in place of an empty object.
-		Effective json.RawMessage `json:"effective_policy_definition"`
-	}
-	queues, err := list[listedQueue](ctx, r.api, "queues")
-	for _, queue := range queues {
-		ours := slices.ContainsFunc(r.plan.Queues, func(planned topology.Queue) bool { return planned.Name == queue.Name })
-		var policy map[string]json.RawMessage
-		if !ours || queue.Name == topology.QueueArchive || json.Unmarshal(queue.Effective, &policy) != nil {
-			continue
-		}
-		for _, key := range harmfulKeys {
-			if _, set := policy[key]; set {
-				r.problem("a policy sets %s on queue %s, which can lose messages or hold up gateways; exempt the queue", key, queue.Name)
-			}
-		}
 	}
 	return err
 }

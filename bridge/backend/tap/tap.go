@@ -9,10 +9,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/weighbridge-io/weighbridge/bridge/link"
+	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
 const (
-	queuePrefix = "weighbridge.tap."
 	// A tap that falls this far behind loses its oldest copies, rather than refuse a gateway's message.
 	maxMessages = 10_000
 	maxBytes    = 64 << 20
@@ -31,7 +31,7 @@ func Run(ctx context.Context, conn *link.Conn, sources []Source, ready func(), s
 	if err != nil {
 		return err
 	}
-	queue, err := channel.QueueDeclare(queuePrefix+rand.Text(), false, true, true, false, amqp.Table{
+	queue, err := channel.QueueDeclare(topology.TapPrefix+rand.Text(), false, true, true, false, amqp.Table{
 		"x-queue-type": "classic", "x-overflow": "drop-head", "x-max-length": int64(maxMessages), "x-max-length-bytes": int64(maxBytes),
 	})
 	for i := 0; i < len(sources) && err == nil; i++ {

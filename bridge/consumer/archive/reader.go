@@ -130,6 +130,12 @@ func (r Reader) passesOver(delivery amqp.Delivery) bool {
 	return r.From.Time != 0 && json.Unmarshal(delivery.Body, &body) == nil && body.Time < r.From.Time
 }
 
+// Count tells how many messages the archive holds.
+func Count(ctx context.Context, conn *link.Conn) (int64, error) {
+	first, end, err := survey(ctx, conn, Start{})
+	return end - first, err
+}
+
 // survey finds the offset of the first message at or after from, and the offset after the last
 // message. AMQP has no call for either, so it asks for both and sees what comes.
 func survey(ctx context.Context, conn *link.Conn, from Start) (first, end int64, err error) {

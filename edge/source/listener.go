@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/listener"
 	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 	"github.com/weighbridge-io/weighbridge/edge/config"
@@ -43,6 +44,9 @@ func listenerNeedsRestart(old, next *config.Config) (keys []string) {
 	if old.MQTT.Listener.TLS.Listen != next.MQTT.Listener.TLS.Listen {
 		keys = append(keys, "mqtt.tls.listen")
 	}
+	if old.MQTT.Listener.WebSocket.Listen != next.MQTT.Listener.WebSocket.Listen {
+		keys = append(keys, "mqtt.websocket.listen")
+	}
 	return keys
 }
 
@@ -51,24 +55,26 @@ func (s *listenerSource) Run(ctx context.Context) error { return s.listener.Run(
 func (s *listenerSource) Close() { s.listener.Close() }
 
 func (s *listenerSource) Prepare(next *config.Config) (func(), error) {
-	apply, err := s.sink.Prepare(next)
+	applyRoutes, err := s.sink.Prepare(next)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.listener.Reload(next.MQTT.Listener); err != nil {
+	applyListener, err := s.listener.Prepare(next.MQTT.Listener)
+	if err != nil {
 		return nil, fmt.Errorf("mqtt: %w", err)
 	}
-	return apply, nil
+	return func() {
+		applyRoutes()
+		applyListener()
+	}, nil
 }
 
 func (s *listenerSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
 	return sendOverMQTT(ctx, s.listener, device, command)
 }
 
-func (s *listenerSource) Show(envelope *message.Envelope, body []byte, _ input.Ticket) {
-	if envelope.Type == message.TypeLiveValue && s.listener.WantsLive() {
-		s.listener.PublishLive(envelope.Subject, body)
-	}
+func (s *listenerSource) Show(envelope *message.Envelope, body []byte, ticket input.Ticket) {
+	s.listener.Show(envelope, body, mqtt.Ticket(ticket))
 }
 
 func (s *listenerSource) Report(status *Status) {

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +24,10 @@ type acceptor struct {
 	conns *connTable
 	fds   descriptors
 	ports []*port
+	// relays are the goroutines of WebSocket connections. They report through mailbox.
+	relays     sync.WaitGroup
+	relayCount atomic.Int32
+	mailbox    *mailbox
 	// bound has nil for a transport that is off. It never changes once the ports are open.
 	bound [transportCount]net.Addr
 }
@@ -68,7 +75,9 @@ func (a *acceptor) acceptFrom(fd int) {
 // accept reports whether more connections may be waiting.
 func (a *acceptor) accept(p *port) bool {
 	fd, peer, err := a.fds.accept(p.fd)
-	switch limit := min(a.setup.Connections, a.fds.most); {
+	relays := int(a.relayCount.Load())
+	limit := min(a.setup.Connections, a.fds.most-2*relays) // A relay takes two more descriptors.
+	switch {
 	case errors.Is(err, unix.EAGAIN):
 		return false
 	case errors.Is(err, unix.ECONNABORTED):
@@ -82,10 +91,35 @@ func (a *acceptor) accept(p *port) bool {
 	case len(a.conns.byFD) >= limit:
 		closeSocket(fd)
 		a.report(faultConnections, peer, fmt.Sprintf("it would be number %d", limit+1))
-	default:
+	case p.transport != overWebSocket:
 		a.conns.add(fd, peer, p.transport)
+	case relays >= maxWebSockets:
+		closeSocket(fd)
+		a.report(faultConnections, peer, fmt.Sprintf("at most %d may use WebSocket", maxWebSockets))
+	default:
+		a.startRelay(fd, peer)
 	}
 	return true
+}
+
+func (a *acceptor) startRelay(client int, peer netip.AddrPort) {
+	relay, fd, err := newWebSocket(client, a.fds, a.setup)
+	if err != nil {
+		a.report(faultConnections, peer, err.Error())
+		return
+	}
+	c := a.conns.add(fd, peer, overWebSocket)
+	if c.state == closed {
+		relay.close()
+		return
+	}
+	c.stream.webSocket = relay
+	relay.refuse = func(f fault, detail string) { a.mailbox.post(func() { a.report(f, c, detail) }) }
+	a.relayCount.Add(1)
+	a.relays.Go(func() {
+		defer a.relayCount.Add(-1)
+		relay.serve()
+	})
 }
 
 // resume accepts again on the ports whose pause is over.

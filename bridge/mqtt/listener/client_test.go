@@ -51,6 +51,13 @@ func startOn(t testing.TB, cfg Config, sink *memorySink) *rig {
 	return r
 }
 
+func (r *rig) reload(cfg Config) {
+	r.t.Helper()
+	apply, err := r.Prepare(cfg)
+	check(r.t, err)
+	apply()
+}
+
 // powerCut starts a new listener on what this one has synced.
 func (r *rig) powerCut() *rig { return startOn(r.t, r.cfg, r.sink.afterPowerCut()) }
 

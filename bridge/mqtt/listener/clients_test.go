@@ -66,7 +66,7 @@ func TestPahoOverTLS(t *testing.T) {
 	})
 	connack, err := c.Connect(t.Context(), &paho.Connect{CleanStart: true})
 	check(t, err)
-	equal(t, "shared subscriptions", connack.Properties.SharedSubAvailable, false)
+	equal(t, "shared subscriptions", connack.Properties.SharedSubAvailable, true)
 	_, err = c.Subscribe(t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: "a/#", QoS: 2}}})
 	check(t, err)
 	for qos := range byte(3) {

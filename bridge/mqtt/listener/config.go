@@ -22,6 +22,7 @@ type Config struct {
 	// loopback address, and only while there are no users.
 	AllowAnonymous bool          `yaml:"allow_anonymous"`
 	TLS            TLS           `yaml:"tls"`
+	WebSocket      WebSocket     `yaml:"websocket"`
 	Users          []access.User `yaml:"users"`
 	PasswordFile   settings.Path `yaml:"password_file"`
 	Rights         []access.Rule `yaml:"rights"`
@@ -30,7 +31,7 @@ type Config struct {
 
 // TLS is a second address, for MQTT over TLS.
 type TLS struct {
-	// Listen is empty for no TLS.
+	// Listen is empty if the files are only for WebSocket.
 	Listen   string        `yaml:"listen"`
 	CertFile settings.Path `yaml:"cert_file"`
 	KeyFile  settings.Path `yaml:"key_file"`
@@ -56,7 +57,9 @@ type Limits struct {
 }
 
 // Enabled reports whether there is any address to listen on.
-func (c Config) Enabled() bool { return c.Listen != "" || c.TLS.Listen != "" }
+func (c Config) Enabled() bool {
+	return c.Listen != "" || c.TLS.Listen != "" || c.WebSocket.Listen != ""
+}
 
 // Validate checks the addresses, and that the files can be used.
 func (c Config) Validate() error {
@@ -85,12 +88,6 @@ func (c Config) MayPublishUnder(filter string) (bool, error) {
 		rights := s.policy.Rights(user)
 		return rights.MayPublishUnder(filter)
 	}), nil
-}
-
-// Validate checks the address and that the files can be used.
-func (t TLS) Validate() error {
-	_, err := t.build()
-	return err
 }
 
 // Validate checks each limit's range.
@@ -133,6 +130,7 @@ type setup struct {
 	policy    *access.Policy
 	hasUsers  bool
 	tls       *tls.Config
+	webSocket WebSocket
 	endpoints [transportCount]endpoint
 }
 
@@ -142,6 +140,7 @@ type transport uint8
 const (
 	overTCP transport = iota
 	overTLS
+	overWebSocket
 	transportCount
 )
 
@@ -152,22 +151,41 @@ type endpoint struct {
 }
 
 func (c Config) compile() (*setup, error) {
-	s := &setup{Limits: c.Limits.withDefaults(), hasUsers: len(c.Users) > 0 || c.PasswordFile != ""}
-	err := c.Limits.Validate()
-	if err != nil {
+	s := &setup{Limits: c.Limits.withDefaults(), hasUsers: len(c.Users) > 0 || c.PasswordFile != "", webSocket: c.WebSocket}
+	if err := c.Limits.Validate(); err != nil {
 		return nil, fmt.Errorf("limits: %w", err)
 	}
-	if s.policy, err = access.NewPolicy(c.Users, c.PasswordFile, c.Rights); err != nil {
+	if err := c.WebSocket.Validate(); err != nil {
+		return nil, fmt.Errorf("websocket: %w", err)
+	}
+	switch hasTLS := c.TLS != (TLS{}); {
+	case c.WebSocket.TLS && !hasTLS:
+		return nil, errors.New("websocket: tls: needs cert_file and key_file under mqtt.tls")
+	case hasTLS && c.TLS.Listen == "" && !c.WebSocket.TLS:
+		return nil, errors.New("tls: listen: TLS needs an address of its own, such as 0.0.0.0:8883")
+	}
+	var err error
+	s.policy, err = access.NewPolicy(c.Users, c.PasswordFile, c.Rights)
+	if err != nil {
 		return nil, err
 	}
-	if s.tls, err = c.TLS.build(); err != nil {
+	s.tls, err = c.TLS.build()
+	if err != nil {
 		return nil, fmt.Errorf("tls: %w", err)
 	}
-	if s.endpoints[overTCP], err = c.endpoint(c.Listen, s.hasUsers); err != nil {
-		return nil, fmt.Errorf("listen: %w", err)
-	}
-	if s.endpoints[overTLS], err = c.endpoint(c.TLS.Listen, s.hasUsers || c.TLS.ClientCAFile != ""); err != nil {
-		return nil, fmt.Errorf("tls: listen: %w", err)
+	hasCertificates := c.TLS.ClientCAFile != ""
+	for over, given := range [transportCount]struct {
+		key, address string
+		hasLogins    bool
+	}{
+		overTCP:       {"listen", c.Listen, s.hasUsers},
+		overTLS:       {"tls: listen", c.TLS.Listen, s.hasUsers || hasCertificates},
+		overWebSocket: {"websocket: listen", c.WebSocket.Listen, s.hasUsers || (hasCertificates && c.WebSocket.TLS)},
+	} {
+		s.endpoints[over], err = c.endpoint(given.address, given.hasLogins)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", given.key, err)
+		}
 	}
 	return s, nil
 }
@@ -189,8 +207,6 @@ func (t TLS) build() (config *tls.Config, err error) {
 	switch {
 	case t == TLS{}:
 		return nil, nil
-	case t.Listen == "":
-		return nil, errors.New("listen: TLS needs an address of its own, such as 0.0.0.0:8883")
 	case t.CertFile == "" || t.KeyFile == "":
 		return nil, errors.New("cert_file: TLS needs both cert_file and key_file")
 	case t.ClientCertOptional && t.ClientCAFile == "":
@@ -202,7 +218,8 @@ func (t TLS) build() (config *tls.Config, err error) {
 	}
 	config = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
 	if t.ClientCAFile != "" {
-		if config.ClientCAs, err = settings.LoadAuthorities(t.ClientCAFile); err != nil {
+		config.ClientCAs, err = settings.LoadAuthorities(t.ClientCAFile)
+		if err != nil {
 			return nil, fmt.Errorf("client_ca_file: %w", err)
 		}
 		config.ClientAuth = tls.RequireAndVerifyClientCert

@@ -182,7 +182,9 @@ func (c *conn) end(reason packet.Reason) {
 		c.endReason = reason
 		c.table.onLeave(c, reason)
 	} else if reason.Failed() && c.version != 0 {
-		c.reply(c.replies.encoded(0, packet.Connack{Reason: reason}.Append(nil, c.version)))
+		if refusal := (packet.Connack{Reason: reason}).Append(nil, c.version); len(refusal) <= c.limits.packetSize {
+			c.reply(c.replies.encoded(0, refusal))
+		}
 	}
 	c.state = ending
 	c.deadline = c.table.now + linger

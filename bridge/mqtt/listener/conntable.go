@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -40,6 +41,7 @@ func (t *connTable) add(fd int, peer netip.AddrPort, over transport) *conn {
 	t.lastID++
 	c := &conn{table: t, id: t.lastID, peer: peer, transport: over, deadline: t.now + t.setup.ConnectTimeout}
 	c.stream = stream{fd: fd, queuedBytes: &t.queuedBytes}
+	c.limits.packetSize = math.MaxInt32
 	t.byFD[fd] = c
 	t.checkBy(c.deadline)
 	c.rewatch()

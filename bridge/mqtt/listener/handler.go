@@ -16,6 +16,7 @@ type handler struct {
 	logins    *logins
 	wills     *willTable
 	retained  *retainedSet
+	live      *lastValues
 	publishes publishHandler
 }
 

@@ -13,8 +13,8 @@ type index struct {
 	// exact is keyed by filter. wild is keyed by the levels before a filter's first wildcard.
 	exact, wild map[string][]*subscription
 	size        int
-	// live counts the subscriptions to live values. Other goroutines may read it.
-	live atomic.Int32
+	// live and events count the subscriptions to the agent's own. Other goroutines may read them.
+	live, events atomic.Int32
 }
 
 func (x *index) place(filter string) (table map[string][]*subscription, key string) {
@@ -28,13 +28,13 @@ func (x *index) place(filter string) (table map[string][]*subscription, key stri
 }
 
 func (x *index) add(sub *subscription) {
-	table, key := x.place(sub.Filter)
+	table, key := x.place(sub.topics)
 	table[key] = append(table[key], sub)
 	x.count(sub, 1)
 }
 
 func (x *index) remove(sub *subscription) {
-	table, key := x.place(sub.Filter)
+	table, key := x.place(sub.topics)
 	table[key] = slices.DeleteFunc(table[key], func(other *subscription) bool { return other == sub })
 	if len(table[key]) == 0 {
 		delete(table, key)
@@ -44,8 +44,11 @@ func (x *index) remove(sub *subscription) {
 
 func (x *index) count(sub *subscription, change int32) {
 	x.size += int(change)
-	if mqtt.Overlap(sub.Filter, mqtt.LiveTopicPrefix+"#") {
+	if mqtt.Overlap(sub.topics, mqtt.LiveTopicPrefix+"#") {
 		x.live.Add(change)
+	}
+	if mqtt.Overlap(sub.topics, mqtt.EventTopicPrefix+"#") {
+		x.events.Add(change)
 	}
 }
 
@@ -57,7 +60,7 @@ func (x *index) appendMatches(found []*subscription, topic string) []*subscripti
 	for end := range min(len(topic), maxFilterSize) + 1 {
 		if end == 0 || end == len(topic) || topic[end] == '/' {
 			for _, sub := range x.wild[topic[:end]] {
-				if mqtt.Match(sub.Filter, topic) {
+				if mqtt.Match(sub.topics, topic) {
 					found = append(found, sub)
 				}
 			}

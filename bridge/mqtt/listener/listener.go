@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
@@ -59,21 +60,25 @@ func (l *Listener) Addr() net.Addr { return l.loop.acceptor.bound[overTCP] }
 // TLSAddr is the TLS address, or nil.
 func (l *Listener) TLSAddr() net.Addr { return l.loop.acceptor.bound[overTLS] }
 
-// Reload applies changed users, rights, certificates and limits. It disconnects only clients whose
-// login no longer holds. After an error nothing has changed.
-func (l *Listener) Reload(cfg Config) error {
+// WebSocketAddr is the WebSocket address, or nil.
+func (l *Listener) WebSocketAddr() net.Addr { return l.loop.acceptor.bound[overWebSocket] }
+
+// Prepare checks a changed config, and changes nothing. apply then brings in its users, rights,
+// certificates, origins and limits, and disconnects only clients whose login no longer holds.
+func (l *Listener) Prepare(cfg Config) (apply func(), err error) {
 	next, err := cfg.compile()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for over, endpoint := range next.endpoints {
 		if endpoint.address != l.first.endpoints[over].address {
-			return errors.New("listen: a changed MQTT address needs a restart")
+			return nil, errors.New("listen: a changed MQTT address needs a restart")
 		}
 	}
-	l.loop.nextSetup.Store(next)
-	l.loop.mailbox.wake()
-	return nil
+	return func() {
+		l.loop.nextSetup.Store(next)
+		l.loop.mailbox.wake()
+	}, nil
 }
 
 // SendCommand is Send on device's command topic.
@@ -126,17 +131,35 @@ func commandResult(ctx context.Context, sent bool) error {
 	return mqtt.ErrNotSent
 }
 
-// WantsLive reports whether any subscription is for live values. It never blocks.
-func (l *Listener) WantsLive() bool { return l.loop.sessions.index.live.Load() > 0 }
-
-// PublishLive offers a copy of payload to local subscribers, at QoS 0. It never blocks.
-func (l *Listener) PublishLive(device string, payload []byte) {
-	live := mqtt.Publish{Topic: mqtt.LiveTopicPrefix + device, Payload: bytes.Clone(payload)}
-	if packet.CheckTopic(live.Topic) != nil {
-		return
+// Show offers one of the agent's messages to local subscribers: a live value at once, and an event
+// once ticket is durable. It copies what it keeps, and never blocks.
+func (l *Listener) Show(about *message.Envelope, body []byte, ticket mqtt.Ticket) {
+	own, subscribers := &l.loop.own, &l.loop.sessions.index
+	if about.Type == message.TypeDeviceDisconnected {
+		l.loop.live.forget(about.Subject)
 	}
-	if !l.loop.mailbox.offer(len(payload), func() { l.loop.router.route(&live, &noProperties.Message, nil) }) {
-		l.loop.faults.record(faultLiveBacklog, 0, nil)
+	switch {
+	case about.Type == message.TypeLiveValue:
+		if !l.loop.live.set(about.Subject, body) {
+			l.loop.faults.record(faultLiveBacklog, 0, nil)
+		}
+		if subscribers.live.Load() > 0 {
+			l.post(mqtt.LiveTopicPrefix+about.Subject, body, 0, faultLiveBacklog, own.send)
+		}
+	case subscribers.events.Load() > 0 && about.Type.Exchange() == message.ExchangeEvents:
+		topic := mqtt.EventTopicPrefix + about.Subject + "/" + string(about.Type)
+		l.post(topic, body, 1, faultEventBacklog, func(event *envelope) { own.hold(event, ticket) })
+	}
+}
+
+// post has the loop take a message, or counts it as dropped.
+func (l *Listener) post(topic string, body []byte, qos byte, ifFull fault, take func(*envelope)) {
+	own := &envelope{topic: topic, payload: bytes.Clone(body), qos: qos, expiresAt: never}
+	switch {
+	case packet.CheckTopic(topic) != nil:
+		l.loop.faults.record(faultUnfitID, 0, nil)
+	case !l.loop.mailbox.offer(own.size(), func() { take(own) }):
+		l.loop.faults.record(ifFull, 0, nil)
 	}
 }
 

@@ -86,6 +86,7 @@ func (l *logins) onConnect(c *conn, frame packet.Frame) error {
 	if err != nil {
 		return err
 	}
+	c.limits.packetSize = int(min(cmp.Or(connect.Properties.MaximumPacketSize, math.MaxInt32), math.MaxInt32))
 	if len(frame.Body) > ownHold && len(l.workers.passwords.waiting) > maxLargeLogins {
 		c.fail(faultConnections, packet.QuotaExceeded, "its CONNECT is large, and many logins are waiting")
 		return nil
@@ -100,7 +101,7 @@ func (l *logins) onConnect(c *conn, frame packet.Frame) error {
 
 // check admits or refuses c, now or after checking its password.
 func (l *logins) check(c *conn) {
-	connect, certified := c.connect, c.stream.certifiedName()
+	connect, proof := c.connect, c.stream.proof()
 	claimsUser := connect.Password != "" && l.setup.policy.Knows(connect.User)
 	switch {
 	case connect.Properties.HasAuthMethod:
@@ -109,8 +110,10 @@ func (l *logins) check(c *conn) {
 		c.fail(faultLogin, packet.BadClientID, fmt.Sprintf("its client id is over %d bytes", maxClientIDSize))
 	case connect.ClientID == "" && !connect.CleanStart && c.version != packet.V5:
 		c.fail(faultLogin, packet.BadClientID, "a kept session needs a client id")
-	case certified != "" && !claimsUser:
-		l.admit(c, login{user: certified})
+	case proof.needsPassword && (connect.Password == "" || !l.setup.hasUsers):
+		c.fail(faultLogin, packet.NotAuthorized, "a page that is opened from a file must log in with a password")
+	case proof.certifiedName != "" && !claimsUser && !proof.needsPassword:
+		l.admit(c, login{user: proof.certifiedName})
 	case connect.User == "" || !l.setup.hasUsers:
 		l.admit(c, login{})
 	default:
@@ -169,6 +172,10 @@ func (l *logins) admit(c *conn, as login) {
 		c.connect.Will = nil
 	}
 	answer := l.negotiate(c)
+	if size := len(answer.Append(nil, c.version)); size > c.limits.packetSize {
+		c.fail(faultTooLarge, packet.TooLarge, fmt.Sprintf("it takes packets of %d bytes, and our CONNACK has %d", c.limits.packetSize, size))
+		return
+	}
 	key := sessionKey{user: as.user, clientID: cmp.Or(c.connect.ClientID, answer.AssignedClientID)}
 	l.takeOver(key)
 	after, ok := l.join(c, key, &answer)
@@ -190,11 +197,8 @@ func (l *logins) admit(c *conn, as login) {
 // negotiate takes over the client's limits, and returns ours.
 func (l *logins) negotiate(c *conn) packet.Connack {
 	asked := &c.connect.Properties
-	c.limits = clientLimits{
-		inFlight:   min(int(cmp.Or(asked.ReceiveMaximum, maxUnacked)), maxUnacked),
-		packetSize: int(min(cmp.Or(asked.MaximumPacketSize, math.MaxInt32), math.MaxInt32)),
-		aliasCount: min(int(asked.TopicAliasMaximum), maxAliases),
-	}
+	c.limits.inFlight = min(int(cmp.Or(asked.ReceiveMaximum, maxUnacked)), maxUnacked)
+	c.limits.aliasCount = min(int(asked.TopicAliasMaximum), maxAliases)
 	c.keepAlive = time.Duration(c.connect.KeepAlive) * time.Second
 
 	answer := packet.Connack{ReceiveMaximum: maxUnacked, TopicAliasMaximum: maxAliases, MaximumPacketSize: uint32(l.setup.PacketSize)}

@@ -59,8 +59,14 @@ func TestConfig(t *testing.T) {
 		"tls: {listen: '127.0.0.1:8883'}":                         "both cert_file and key_file",
 		"tls: {cert_file: a, key_file: b}":                        "an address of its own",
 		"tls: {listen: '127.0.0.1:1', cert_file: a, key_file: b}": "no such file",
-		"limits: {packet_size: 10}":                               "packet_size: must be from",
-		"limits: {connections: -1}":                               "connections: must be from",
+		"websocket: {listen: '127.0.0.1:9001', origins: [file, 'HTTPS://Mes.example:443/']}": "",
+		"websocket: {listen: '0.0.0.0:9001'}":                                                "allow_anonymous: true",
+		"websocket: {listen: '127.0.0.1:9001', tls: true}":                                   "under mqtt.tls",
+		"websocket: {listen: '127.0.0.1:9001', origins: ['*']}":                              "must look like",
+		"websocket: {listen: '127.0.0.1:9001', origins: ['http://a/page.html']}":             "no path",
+		"websocket: {origins: [file]}":                                                       "an address of its own",
+		"limits: {packet_size: 10}":                                                          "packet_size: must be from",
+		"limits: {connections: -1}":                                                          "connections: must be from",
 	} {
 		err := settings.Parse("test.yaml", []byte(yaml), new(Config))
 		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
@@ -88,6 +94,8 @@ func TestLogin(t *testing.T) {
 		{open, hello{v5: true, id: strings.Repeat("x", maxClientIDSize+1)}, 0x85},
 		{open, hello{v5: true, properties: "\x15" + text("SCRAM-SHA-1")}, 0x8C},
 		{open, hello{willTopic: "devices/s1/cmd"}, 5},
+		{open, hello{v5: true, id: "a", properties: "\x27" + u32(15)}, 0x95},
+		{open, hello{v5: true, id: "a", properties: "\x27" + u32(16)}, 0},
 	} {
 		if got := c.rig.dial().greet(c.h).code; got != c.want {
 			t.Errorf("%.80v: got code %#x, want %#x", c.h, got, c.want)
@@ -96,6 +104,18 @@ func TestLogin(t *testing.T) {
 	for _, problem := range closed.Stats().Problems {
 		equal(t, "a password is shown", strings.Contains(problem.Text, "secret of"), false)
 	}
+}
+
+func TestAConnectThatCannotBeAnsweredIsClosed(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{})
+	passwordOnly := wire(0x10, text("MQTT"), "\x04\x42", u16(0), text("a"), text("secret"))
+	for _, connect := range []string{passwordOnly, hello{v5: true, properties: "\x27" + u32(4)}.connect()} {
+		c := r.dial()
+		c.send(connect)
+		c.expectEnd(packet.Malformed)
+	}
+	equal(t, "accepted", r.Stats().Accepted, 0)
 }
 
 func TestAPlantLogsInAtOnce(t *testing.T) {
@@ -115,7 +135,7 @@ func TestAPlantLogsInAtOnce(t *testing.T) {
 func TestConnackDeclaresOurLimits(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Limits: Limits{KeepAlive: time.Minute}})
-	properties := "\x2A\x00" + "\x13" + u16(60) + "\x21" + u16(256) + "\x22" + u16(16) + "\x27" + u32(1<<20)
+	properties := "\x13" + u16(60) + "\x21" + u16(256) + "\x22" + u16(16) + "\x27" + u32(1<<20)
 	equal(t, "CONNACK", r.connect(hello{v5: true, id: "a", keepAlive: 120}).connack, wire(0x20, "\x00\x00", varint(len(properties)), properties))
 }
 
@@ -164,11 +184,12 @@ func TestReloadDisturbsOnlyWhoLostTheirLogin(t *testing.T) {
 	next := r.cfg
 	next.Users, next.Rights = append(users(t, "new"), r.cfg.Users[0]), []access.Rule{{Publish: []string{"new"}}}
 	moved := next
-	if moved.Listen = "127.0.0.1:1"; r.Reload(moved) == nil {
+	moved.Listen = "127.0.0.1:1"
+	if _, err := r.Prepare(moved); err == nil {
 		t.Error("a changed address was accepted")
 	}
 	goes.expectNothing()
-	check(t, r.Reload(next))
+	r.reload(next)
 	goes.expectEnd(packet.NotAuthorized)
 	stays.send(stays.publish(qos1, 1, "old", "2"))
 	stays.expect(wire(0x40, u16(1), "\x87"))
@@ -222,7 +243,7 @@ func TestACertificateNamesItsUser(t *testing.T) {
 		check(t, err)
 		check(t, os.WriteFile(to, renewed, 0o600))
 	}
-	check(t, r.Reload(r.cfg))
+	r.reload(r.cfg)
 	c.put(0, "devices/client/raw", "3")
 	equal(t, "CONNACK code", r.dialTLS(strangers.ClientConfig(certs.Client)).greet(hello{}).code, 0)
 }

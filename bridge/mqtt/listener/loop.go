@@ -26,8 +26,8 @@ const (
 	stopLinger = 100 * time.Millisecond
 )
 
-// loop runs the listener's parts on one goroutine. Other goroutines may use only mailbox, faults
-// and the atomic fields.
+// loop runs the listener's parts on one goroutine. Other goroutines may use only mailbox, faults,
+// live and the atomic fields.
 type loop struct {
 	common
 	poller   *poller
@@ -42,6 +42,8 @@ type loop struct {
 	router   router
 	wills    willTable
 	sender   sender
+	own      ownMessages
+	live     lastValues
 
 	// unread is how many connections of the present round are still to be read.
 	unread    int
@@ -80,17 +82,19 @@ func (l *loop) assemble(fds descriptors) {
 	shared := &l.common
 	l.mailbox = mailbox{poller: l.poller, closed: make(chan struct{})}
 	l.conns.init(shared, l.poller.epollSet, l.logins.leave)
-	l.acceptor = acceptor{common: shared, conns: &l.conns, fds: fds}
-	l.sessions = sessionTable{common: shared, byKey: map[sessionKey]*session{}}
+	l.acceptor = acceptor{common: shared, conns: &l.conns, fds: fds, mailbox: &l.mailbox}
+	l.sessions = sessionTable{common: shared, byKey: map[sessionKey]*session{}, handOver: l.router.handOver}
 	l.retained = retainedSet{common: shared, byTopic: map[string]*envelope{}}
 	l.router = router{common: shared, index: &l.sessions.index, retained: &l.retained}
 	l.wills = willTable{common: shared, sessions: &l.sessions, router: &l.router, waiting: map[sessionKey]*will{}}
 	l.logins = logins{common: shared, sessions: &l.sessions, wills: &l.wills, fds: fds, read: l.receiver.serve}
-	l.handler = handler{common: shared, logins: &l.logins, wills: &l.wills, retained: &l.retained}
+	l.handler = handler{common: shared, logins: &l.logins, wills: &l.wills, retained: &l.retained, live: &l.live}
 	l.handler.publishes = publishHandler{common: shared, router: &l.router}
 	l.receiver.common = shared
 	l.receiver.handler = &l.handler
 	l.sender = sender{common: shared}
+	l.own = ownMessages{common: shared, router: &l.router}
+	l.live.byDevice = map[string][]byte{}
 }
 
 func (l *loop) open() error {
@@ -144,7 +148,7 @@ func (l *loop) turn(limit time.Duration) error {
 		l.store.tellSink(l.now)
 	}
 	l.write()
-	l.needsCommits.Store(l.conns.waiting.len()+l.conns.stalled.len() > 0)
+	l.needsCommits.Store(l.conns.waiting.len()+l.conns.stalled.len()+len(l.own.held) > 0)
 	l.publishLevels()
 	return nil
 }
@@ -194,6 +198,7 @@ func (l *loop) write() {
 	if l.store.refresh(l.now) {
 		l.conns.waiting.drain(l.conns.toWrite.add)
 	}
+	l.own.releaseCommitted()
 	l.conns.toWrite.drain(l.sender.flush)
 }
 
@@ -267,6 +272,7 @@ func (l *loop) release() {
 	for _, c := range l.conns.byFD {
 		c.close()
 	}
+	l.acceptor.relays.Wait()
 	l.conns.groups.close()
 	l.poller.close()
 	l.publishLevels()

@@ -160,17 +160,19 @@ func TestABrokenPacketEndsOnlyItsConnection(t *testing.T) {
 	r, h := start(t, Config{Limits: Limits{PacketSize: 2000}}), hello{v5: true}
 	bystander := r.connect(hello{})
 	for broken, reason := range map[string]packet.Reason{
-		"\x00\x00":                   packet.ProtocolError,
-		"\x30\xFF\xFF\xFF\xFF\x01":   packet.Malformed,
-		"\x30" + varint(1998):        packet.TooLarge,
-		"\xC1\x00":                   packet.Malformed,
-		h.connect():                  packet.ProtocolError,
-		h.publish(6, 1, "a", ""):     packet.Malformed,
-		h.publish(qos1, 0, "a", ""):  packet.ProtocolError,
-		h.publish(0, 0, "a/+", ""):   packet.BadTopic,
-		h.publish(0, 0, "a\xFF", ""): packet.BadTopic,
-		h.publish(0, 0, "", ""):      packet.ProtocolError,
-		h.subscribeTo("a", 3):        packet.Malformed,
+		"\x00\x00":                     packet.ProtocolError,
+		"\x30\xFF\xFF\xFF\xFF\x01":     packet.Malformed,
+		"\x30" + varint(1998):          packet.TooLarge,
+		"\xC1\x00":                     packet.Malformed,
+		h.connect():                    packet.ProtocolError,
+		h.publish(6, 1, "a", ""):       packet.Malformed,
+		h.publish(qos1, 0, "a", ""):    packet.ProtocolError,
+		h.publish(0, 0, "a/+", ""):     packet.BadTopic,
+		h.publish(0, 0, "a\xFF", ""):   packet.BadTopic,
+		h.publish(0, 0, "", ""):        packet.ProtocolError,
+		h.publish(dup, 0, "a", ""):     packet.Malformed,
+		h.subscribeTo("$share/g/a", 4): packet.ProtocolError,
+		h.subscribeTo("a", 3):          packet.Malformed,
 
 		h.publish(0, 0, "a", "", "\x23"+u16(maxAliases+1)): packet.BadTopicAlias,
 		wire(0xE0, "\x00\x05\x11", u32(5)):                 packet.ProtocolError,
@@ -181,8 +183,8 @@ func TestABrokenPacketEndsOnlyItsConnection(t *testing.T) {
 		c.expectEnd(reason)
 	}
 	bystander.put(0, "a", strings.Repeat("x", 2000-8))
-	equal(t, "publishes", len(r.sink.publishes()), 14)
-	equal(t, "closed", r.Stats().Closed["protocol_error"], 12)
+	equal(t, "publishes", len(r.sink.publishes()), 16)
+	equal(t, "closed", r.Stats().Closed["protocol_error"], 14)
 }
 
 func TestLimitsOnConnections(t *testing.T) {

@@ -15,6 +15,8 @@ type delivery struct {
 	// sequence orders a session's deliveries above QoS 0, and gives each its packet id.
 	sequence        uint64
 	subscriptionIDs []uint32
+	// sharedAs is set if it came through a shared subscription. That is not stored.
+	sharedAs *subscription
 	// after must be durable before it is sent.
 	after mqtt.Ticket
 	qos   byte

@@ -40,6 +40,7 @@ type router struct {
 	index    *index
 	retained *retainedSet
 	received uint64
+	turns    turns
 
 	matches []*subscription
 	offers  []offer
@@ -74,6 +75,10 @@ func (r *router) route(publish *mqtt.Publish, properties *packet.Message, from *
 	if publish.Retain {
 		r.retained.replace(message)
 	}
+	return r.deliver(message, offers)
+}
+
+func (r *router) deliver(message *envelope, offers []offer) (heard bool) {
 	for _, to := range offers {
 		to.envelope = message
 		to.session.enqueue(to.delivery)
@@ -83,13 +88,18 @@ func (r *router) route(publish *mqtt.Publish, properties *packet.Message, from *
 }
 
 // findOffers returns one offer, without its envelope, for each session that may hear topic, however
-// many of its subscriptions match. The result is valid until the next call.
+// many of its subscriptions match, and one for each shared subscription. The result is valid until
+// the next call.
 func (r *router) findOffers(topic string, qos byte, retain bool, from *session) []offer {
 	r.matches = r.index.appendMatches(r.matches[:0], topic)
 	r.offers = r.offers[:0]
 	for _, sub := range r.matches {
 		s := sub.session
 		if (s == from && sub.Options.NoLocal()) || !s.rights.MayHear(topic) {
+			continue
+		}
+		if sub.isShared {
+			r.turns.consider(sub)
 			continue
 		}
 		if s.offer == 0 {
@@ -102,6 +112,9 @@ func (r *router) findOffers(topic string, qos byte, retain bool, from *session) 
 	}
 	for i := range r.offers {
 		r.offers[i].session.offer = 0
+	}
+	if len(r.turns.chosen) > 0 {
+		r.offers = r.turns.appendOffers(r.offers, qos, retain)
 	}
 	return r.offers
 }

@@ -107,6 +107,8 @@ type sessionTable struct {
 	index  index
 	bytes  int
 	lastID uint64
+	// handOver gets each delivery that an ended session leaves behind.
+	handOver func(*delivery)
 }
 
 func (t *sessionTable) add(key sessionKey) *session {
@@ -148,6 +150,7 @@ func (t *sessionTable) remove(s *session) {
 	}
 	for i := range s.queue {
 		s.forget(&s.queue[i])
+		t.handOver(&s.queue[i])
 	}
 	s.erase(&sessionRecord{})
 	s.charge(-s.bytes)

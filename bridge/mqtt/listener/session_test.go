@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -163,8 +164,8 @@ func TestSubscriptionOptions(t *testing.T) {
 	sender.put(retain, "a/b", "1")
 	c.expect(c.publish(qos1|retain, 1, "a/b", "1", "\x0B\x07"))
 
-	c.send(wire(0xA2, u16(4), "\x00", text("a/#"), text("never")), c.subscribeTo("a#", 0), c.subscribeTo("$share/g/a", 0))
-	c.expect(wire(0xB0, u16(4), "\x00\x00\x11"), c.suback(0x8F), c.suback(0x9E))
+	c.send(wire(0xA2, u16(4), "\x00", text("a/#"), text("never")), c.subscribeTo("a#", 0), c.subscribeTo("$share/g", 0))
+	c.expect(wire(0xB0, u16(4), "\x00\x00\x11"), c.suback(0x8F), c.suback(0x8F))
 	sender.put(retain, "a/b", "2")
 	c.expect(c.publish(0, 0, "a/b", "2"))
 }
@@ -321,18 +322,41 @@ func TestACommandStuckInTCPIsWithdrawn(t *testing.T) {
 	})
 }
 
-func TestLiveValues(t *testing.T) {
+func TestASharedSubscriptionGivesEachMessageToOneMember(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{})
-	everything := r.connect(hello{}).subscribe("#", 0)
-	equal(t, "wanted", r.WantsLive(), false)
-	display := r.connect(hello{}).subscribe(mqtt.LiveTopicPrefix+"+", 1)
-	equal(t, "wanted", r.WantsLive(), true)
-	payload := []byte("12.340")
-	r.sink.with(func() { r.PublishLive("s1", payload) })
-	clear(payload)
-	display.expect(display.publish(0, 0, mqtt.LiveTopicPrefix+"s1", "12.340"))
-	everything.expectNothing()
-	display.leave()
-	equal(t, "wanted", r.WantsLive(), false)
+	sender := r.connect(hello{})
+	sender.put(retain, "a/0", "retained")
+	away := hello{id: "away", resume: true}
+	r.connect(away).subscribe("$share/g/a/+", 1).leave()
+	first, second := r.connect(hello{v5: true}).subscribe("$share/g/a/+", 1), r.connect(hello{}).subscribe("$share/g/a/+", 1)
+	other := r.connect(hello{}).subscribe("$share/h/a/+", 0).subscribe("a/1", 0)
+	for _, payload := range []string{"1", "2", "3"} {
+		sender.put(0, "a/1", payload)
+		other.expect(slices.Repeat([]string{other.publish(0, 0, "a/1", payload)}, 2)...)
+	}
+	first.expect(first.publish(qos1, 1, "a/1", "1"), first.publish(qos1, 2, "a/1", "3"))
+	second.expect(second.publish(qos1, 1, "a/1", "2"))
+	second.send(puback(1))
+
+	// What a member leaves unacknowledged goes to another, and with none connected to a kept session.
+	first.send(puback(1))
+	first.leave()
+	second.expect(second.publish(qos1, 2, "a/1", "3"))
+	second.leave()
+	sender.put(0, "a/1", "4")
+	r.powerCut().connect(away).expect(away.publish(qos1|dup, 1, "a/1", "3"), away.publish(qos1|dup, 2, "a/1", "4"))
+}
+
+func TestASharedSubscriptionGivesNoFurtherRights(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{Users: users(t, "s1", "s2")})
+	s1, s2 := r.connect(as("s1")).subscribe("$share/g/devices/+/cmd", 0), r.connect(as("s2")).subscribe("$share/g/devices/+/cmd", 0)
+	s1.send(s1.subscribeTo("$share/g/devices/s2/cmd", 0))
+	s1.expect(s1.suback(0x87))
+	for range 2 {
+		check(t, r.SendCommand(t.Context(), "s2", []byte("tare")))
+		s2.expect(s2.publish(0, 0, "devices/s2/cmd", "tare"))
+	}
+	s1.expectNothing()
 }

@@ -45,6 +45,8 @@ const (
 	faultTooLarge
 	faultLogin
 	faultTLS
+	faultOrigin
+	faultWebSocket
 	faultConnections
 	faultConnectTimeout
 	faultKeepAlive
@@ -61,6 +63,8 @@ const (
 	faultTooLargeToDeliver
 	faultWillStalled
 	faultLiveBacklog
+	faultEventBacklog
+	faultUnfitID
 	faultDamagedRecord
 	faultCount
 )
@@ -68,9 +72,11 @@ const (
 // faults gives each its name. One with a text is also logged, and shown as a problem for a while.
 var faults = [faultCount]struct{ name, text, nextStep string }{
 	faultMalformed:   {"protocol_error", "An MQTT client broke the protocol", "Check that it speaks MQTT 3.1, 3.1.1 or 5, and uses TLS only on the TLS address."},
-	faultTooLarge:    {"packet_too_large", "An MQTT client sent a packet that is too large", "Make it send less at once, or raise mqtt.limits.packet_size."},
+	faultTooLarge:    {"packet_too_large", "An MQTT packet is too large", "Make the client send less at once, or raise mqtt.limits.packet_size or the client's own limit."},
 	faultLogin:       {"login_refused", "An MQTT client could not log in", "Check its user name and password. Add users with `weighbridge passwd`, then reload."},
 	faultTLS:         {"tls_failed", "An MQTT client's TLS handshake failed", "Check both sides' certificates, authorities and clocks."},
+	faultOrigin:      {"origin_refused", "A web page may not connect to MQTT", "If it is one of yours, add its origin to mqtt.websocket.origins, then reload."},
+	faultWebSocket:   {"not_websocket", "A client on the WebSocket address did not open a WebSocket", "Give it ws://HOST:PORT/mqtt, or wss:// if mqtt.websocket.tls is on."},
 	faultConnections: {"too_many_connections", "An MQTT connection was refused, as there are too many", "Raise mqtt.limits.connections and the limit on open files."},
 	faultSlowPacket:  {"slow_packet", "An MQTT client held up others with a large packet", "Check its network link, or make it send less at once."},
 
@@ -90,6 +96,8 @@ var faults = [faultCount]struct{ name, text, nextStep string }{
 	faultTooLargeToDeliver: {name: "too_large_for_subscriber"},
 	faultWillStalled:       {name: "will_without_room"},
 	faultLiveBacklog:       {name: "live_backlog"},
+	faultEventBacklog:      {name: "event_backlog"},
+	faultUnfitID:           {name: "id_unfit_for_topic"},
 }
 
 // problemLifetime is how long a fault is shown after it last happened.

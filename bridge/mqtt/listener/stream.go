@@ -5,6 +5,8 @@ type stream struct {
 	fd int
 	// tls is set once the handshake is done.
 	tls *tlsLayer
+	// webSocket is set if fd is not the client's own socket, but leads to its relay.
+	webSocket *webSocket
 
 	// unsent is what the socket did not take. It counts toward queuedBytes, which all streams share.
 	unsent      []byte
@@ -79,9 +81,20 @@ func (s *stream) setUnsent(unsent []byte) {
 }
 
 // arrived is how many of the written bytes the peer's TCP has confirmed.
-func (s *stream) arrived() uint64 { return s.written - min(undelivered(s.fd), s.written) }
+func (s *stream) arrived() uint64 {
+	waiting := undelivered(s.fd)
+	if s.webSocket != nil {
+		waiting += s.webSocket.undelivered()
+	}
+	return s.written - min(waiting, s.written)
+}
 
-func (s *stream) discardOnClose() { discardOnClose(s.fd) }
+func (s *stream) discardOnClose() {
+	discardOnClose(s.fd)
+	if s.webSocket != nil {
+		control(s.webSocket.client, discardOnClose)
+	}
+}
 
 func (s *stream) closeWrite() {
 	if s.tls != nil {
@@ -92,16 +105,21 @@ func (s *stream) closeWrite() {
 }
 
 func (s *stream) close() {
+	if s.webSocket != nil {
+		s.webSocket.close()
+	}
 	closeSocket(s.fd)
 	s.setUnsent(nil)
 }
 
-// certifiedName is the name in the client's verified certificate, if it has one.
-func (s *stream) certifiedName() string {
-	if s.tls == nil {
-		return ""
+func (s *stream) proof() transportProof {
+	switch {
+	case s.tls != nil:
+		return transportProof{certifiedName: certifiedName(s.tls.conn.ConnectionState())}
+	case s.webSocket != nil:
+		return *s.webSocket.proof.Load()
 	}
-	return certifiedName(s.tls.conn.ConnectionState())
+	return transportProof{}
 }
 
 // isWritable reports whether what is written now can be expected to leave at once.

@@ -3,7 +3,6 @@ package listener
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
@@ -18,11 +17,19 @@ const (
 type subscription struct {
 	subscriptionRecord
 	session *session
+	// topics is Filter without the prefix of a shared subscription.
+	topics   string
+	isShared bool
+	// lastTurn orders the members of a shared subscription.
+	lastTurn uint64
 }
 
 func (h *handler) onSubscribe(c *conn, frame packet.Frame) error {
 	request, err := packet.ParseSubscribe(frame, c.version)
 	if err != nil {
+		return err
+	}
+	if err := checkSubscribe(c, frame.Type, request); err != nil {
 		return err
 	}
 	s, reasons := c.session, make([]packet.Reason, len(request.Subscriptions))
@@ -42,7 +49,7 @@ func (h *handler) onSubscribe(c *conn, frame packet.Frame) error {
 			continue
 		}
 		sub := s.setSubscription(at, subscriptionRecord{Filter: entry.Filter, Options: entry.Options, ID: request.SubscriptionID})
-		if entry.Options.WantsRetained(at < 0) && !slices.Contains(wantRetained, sub) {
+		if entry.Options.WantsRetained(at < 0) && !sub.isShared && !slices.Contains(wantRetained, sub) {
 			wantRetained = append(wantRetained, sub)
 		}
 	}
@@ -55,9 +62,23 @@ func (h *handler) onSubscribe(c *conn, frame packet.Frame) error {
 	return nil
 }
 
-// sendRetained queues the retained messages for a new subscription, to go once after is durable.
+// checkSubscribe refuses a whole request, before any of it has an effect.
+func checkSubscribe(c *conn, kind packet.Type, request packet.Subscribe) error {
+	if len(packet.AppendSuback(nil, c.version, kind+1, request.ID, make([]packet.Reason, len(request.Subscriptions)))) > c.limits.packetSize {
+		return &packet.Error{Reason: packet.TooLarge, Text: "the answer to its subscriptions would be over its own maximum packet size"}
+	}
+	for _, entry := range request.Subscriptions {
+		if _, isShared := splitShared(entry.Filter); isShared && entry.Options.NoLocal() {
+			return &packet.Error{Reason: packet.ProtocolError, Text: "a shared subscription asks for No Local"}
+		}
+	}
+	return nil
+}
+
+// sendRetained queues the retained messages and last live values for a new subscription, to go once
+// after is durable.
 func (h *handler) sendRetained(sub *subscription, after mqtt.Ticket) {
-	for _, message := range h.retained.matching(sub.Filter) {
+	for _, message := range append(h.retained.matching(sub.Filter), h.live.matching(sub.Filter)...) {
 		if sub.session.rights.MayHear(message.topic) {
 			d := delivery{envelope: message, retain: true, after: after}
 			d.addSubscription(sub, message.qos)
@@ -68,24 +89,23 @@ func (h *handler) sendRetained(sub *subscription, after mqtt.Ticket) {
 
 // checkSubscription returns the QoS that is granted, or why none is.
 func (h *handler) checkSubscription(c *conn, entry packet.Subscription, isNew bool) packet.Reason {
-	s, filter := c.session, entry.Filter
+	s := c.session
+	filter, _ := splitShared(entry.Filter)
 	var reason packet.Reason
 	var why string
 	switch {
-	case len(filter) > maxFilterSize || !mqtt.ValidFilter(filter):
-		reason, why = packet.BadFilter, "is too long, or misplaces a wildcard"
-	case strings.HasPrefix(filter, "$share/"):
-		reason, why = packet.SharedUnsupported, "is a shared subscription, which is not supported"
+	case len(entry.Filter) > maxFilterSize || !mqtt.ValidFilter(filter):
+		reason, why = packet.BadFilter, "is too long, misplaces a wildcard or lacks a level"
 	case !s.rights.MaySubscribe(filter) && s.rights.Denies(filter):
 		reason, why = packet.Unspecified, "is denied" // The code for a reason that is not disclosed.
 	case !s.rights.MaySubscribe(filter):
 		reason, why = packet.NotAuthorized, "is not granted"
-	case isNew && (len(s.subscriptions) >= maxSubscriptions || !s.table.findRoom(s, subscriptionCost+len(filter))):
+	case isNew && (len(s.subscriptions) >= maxSubscriptions || !s.table.findRoom(s, subscriptionCost+len(entry.Filter))):
 		reason, why = packet.QuotaExceeded, "is one too many"
 	default:
 		return packet.Reason(entry.Options.QoS())
 	}
-	h.report(faultSubscribeDenied, c, fmt.Sprintf("%.100q %s", filter, why))
+	h.report(faultSubscribeDenied, c, fmt.Sprintf("%.100q %s", entry.Filter, why))
 	return reason
 }
 
@@ -104,7 +124,8 @@ func (s *session) setSubscription(at int, wanted subscriptionRecord) *subscripti
 }
 
 func (s *session) addSubscription(record subscriptionRecord) *subscription {
-	sub := &subscription{record, s}
+	sub := &subscription{subscriptionRecord: record, session: s}
+	sub.topics, sub.isShared = splitShared(record.Filter)
 	s.subscriptions = append(s.subscriptions, sub)
 	s.table.index.add(sub)
 	s.charge(subscriptionCost + len(sub.Filter))

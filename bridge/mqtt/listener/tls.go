@@ -32,6 +32,15 @@ type tlsLayer struct {
 // fileConn is a socket as a net.Conn. Unlike net.FileConn, it takes no low descriptor.
 type fileConn struct{ *os.File }
 
+// Read gives a timeout as a net.Error, after which net/http and crypto/tls can go on.
+func (c fileConn) Read(into []byte) (int, error) {
+	n, err := c.File.Read(into)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, os.ErrDeadlineExceeded
+	}
+	return n, err
+}
+
 func (fileConn) LocalAddr() net.Addr  { return &net.TCPAddr{} }
 func (fileConn) RemoteAddr() net.Addr { return &net.TCPAddr{} }
 

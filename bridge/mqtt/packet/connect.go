@@ -42,7 +42,7 @@ func ParseConnect(frame Frame) (c Connect, err error) {
 	if r.err != nil {
 		return c, r.err
 	}
-	if version < V31 || version > V5 || name == "MQIsdp" && version != V31 {
+	if version < V31 || version > V5 || (name == "MQIsdp" && version != V31) {
 		return Connect{Version: V311}, &Error{UnsupportedVersion, "the protocol version is not 3.1, 3.1.1 or 5"}
 	}
 	flags := r.uint8()
@@ -59,6 +59,7 @@ func ParseConnect(frame Frame) (c Connect, err error) {
 		c.User = r.text()
 	}
 	if flags&connectPassword != 0 {
+		r.require(flags&connectUser != 0 || version == V5, Malformed, "there is a password but no user name")
 		c.Password = string(r.binary())
 	}
 	return c, r.finish()
@@ -90,8 +91,7 @@ var oldReturnCodes = map[Reason]byte{
 	Success: 0, UnsupportedVersion: 1, BadClientID: 2, QuotaExceeded: 3, BadLogin: 4, NotAuthorized: 5,
 }
 
-// Append encodes the packet, which declines shared subscriptions. It adds nothing if the version has
-// no code for the Reason.
+// Append encodes the packet. It adds nothing if the version has no code for the Reason.
 func (c Connack) Append(out []byte, version Version) []byte {
 	present := flagIf(c.SessionPresent && version != V31, 1)
 	if version != V5 {
@@ -100,7 +100,7 @@ func (c Connack) Append(out []byte, version Version) []byte {
 		}
 		return out
 	}
-	properties := appendBinaryProperty([]byte{propSharedAvailable, 0}, propAssignedClientID, c.AssignedClientID)
+	properties := appendBinaryProperty(nil, propAssignedClientID, c.AssignedClientID)
 	properties = appendUint16Property(properties, propServerKeepAlive, c.KeepAlive)
 	properties = appendUint16Property(properties, propReceiveMaximum, c.ReceiveMaximum)
 	properties = appendUint16Property(properties, propTopicAliasMaximum, c.TopicAliasMaximum)
@@ -128,7 +128,8 @@ func ParseDisconnect(frame Frame, version Version) (d Disconnect, err error) {
 // outcome reads the reason code and properties that MQTT 5 may leave off a packet's end.
 func (r *reader) outcome(version Version, allowed propertySet) (reason Reason, properties Properties) {
 	if version == V5 && len(r.data) > 0 {
-		if reason = Reason(r.uint8()); len(r.data) > 0 {
+		reason = Reason(r.uint8())
+		if len(r.data) > 0 {
 			properties = r.properties(version, allowed)
 		}
 	}

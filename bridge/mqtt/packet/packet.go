@@ -68,7 +68,6 @@ const (
 	BadTopicAlias         Reason = 0x94
 	TooLarge              Reason = 0x95
 	QuotaExceeded         Reason = 0x97
-	SharedUnsupported     Reason = 0x9E
 )
 
 // Failed reports whether r is an error code.

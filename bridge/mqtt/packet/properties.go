@@ -30,7 +30,6 @@ const (
 	propTopicAlias         = 0x23
 	propUser               = 0x26
 	propMaximumPacketSize  = 0x27
-	propSharedAvailable    = 0x2A
 )
 
 // propertySet has a bit for each identifier.

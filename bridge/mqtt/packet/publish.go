@@ -18,9 +18,10 @@ type Publish struct {
 // Parse fills p from a PUBLISH, without allocating.
 func (p *Publish) Parse(frame Frame, version Version) error {
 	r := reader{data: frame.Body}
-	p.QoS, p.Retain, p.Dup = frame.QoS(), frame.Flags&flagRetain != 0, frame.Flags&flagDup != 0
+	*p = Publish{QoS: frame.QoS(), Retain: frame.Flags&flagRetain != 0, Dup: frame.Flags&flagDup != 0}
 	r.require(p.QoS <= 2, Malformed, "the QoS is 3")
-	p.Topic, p.ID, p.Properties = r.binary(), 0, nil
+	r.require(p.QoS > 0 || !p.Dup, Malformed, "DUP is set at QoS 0")
+	p.Topic = r.binary()
 	if p.QoS > 0 {
 		p.ID = r.packetID()
 	}

@@ -18,7 +18,7 @@ func (o Options) NoLocal() bool { return o&0x04 != 0 }
 func (o Options) RetainAsPublished() bool { return o&0x08 != 0 }
 
 // WantsRetained reports whether retained messages are to be sent now.
-func (o Options) WantsRetained(isNew bool) bool { return o>>4 == 0 || o>>4 == 1 && isNew }
+func (o Options) WantsRetained(isNew bool) bool { return o>>4 == 0 || (o>>4 == 1 && isNew) }
 
 // Subscription is one entry of a SUBSCRIBE, or without Options of an UNSUBSCRIBE.
 type Subscription struct {

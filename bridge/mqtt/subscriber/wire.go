@@ -219,6 +219,9 @@ func (w *wire) parse(data []byte, into *inbound) error {
 	}
 	var publish packet.Publish
 	frame, _, _ := packet.Split(data)
+	if frame.QoS() == 0 {
+		frame.Flags &= 1 // Only the retain flag means anything, whatever else a broker passes on.
+	}
 	if err := publish.Parse(frame, version); err != nil {
 		return err
 	}

@@ -11,24 +11,28 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
+func subscribe(g *gateway, plant *mqttsim.Config) {
+	g.mqttAddr = ""
+	g.mqttKeys = fmt.Sprintf("  subscribe: {url: mqtt://%s, username: %q, password: %q}", plant.Addr, plant.Username, plant.Password)
+}
+
+// waysIn each point a plant at a gateway that is not yet started.
+var waysIn = map[string]func(*gateway, *mqttsim.Config){
+	"listener": func(g *gateway, plant *mqttsim.Config) { plant.Addr = g.mqttAddr },
+	"Mosquitto": func(g *gateway, plant *mqttsim.Config) {
+		plant.Addr = servertest.Mosquitto(g, servers.MosquittoOptions{Config: "max_queued_messages 1000000"}).Addr
+		subscribe(g, plant)
+	},
+	"RabbitMQ's plugin": func(g *gateway, plant *mqttsim.Config) {
+		plant.Addr, plant.Username, plant.Password = g.vhost.MQTTAddr, g.vhost.MQTTUser(), "guest"
+		subscribe(g, plant)
+	},
+}
+
 // The judge holds each way in to the same truth, so all give the same aggregates and weighings.
 func TestSamePlantThroughEveryWayInAcrossAKill(t *testing.T) {
 	t.Parallel()
-	subscribe := func(g *gateway, plant *mqttsim.Config) {
-		g.mqttAddr = ""
-		g.mqttKeys = fmt.Sprintf("  subscribe: {url: mqtt://%s, username: %q, password: %q}", plant.Addr, plant.Username, plant.Password)
-	}
-	for name, route := range map[string]func(*gateway, *mqttsim.Config){
-		"listener": func(g *gateway, plant *mqttsim.Config) { plant.Addr = g.mqttAddr },
-		"Mosquitto": func(g *gateway, plant *mqttsim.Config) {
-			plant.Addr = servertest.Mosquitto(g, servers.MosquittoOptions{Config: "max_queued_messages 1000000"}).Addr
-			subscribe(g, plant)
-		},
-		"RabbitMQ's plugin": func(g *gateway, plant *mqttsim.Config) {
-			plant.Addr, plant.Username, plant.Password = g.vhost.MQTTAddr, g.vhost.MQTTUser(), "guest"
-			subscribe(g, plant)
-		},
-	} {
+	for name, route := range waysIn {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := newGateway(t)

@@ -26,6 +26,7 @@ type Proxy struct {
 	oneWay       atomic.Int64 // a time.Duration
 	accepted     atomic.Int64
 	carried      atomic.Int64
+	muted        atomic.Bool
 	workers      sync.WaitGroup
 
 	mu       sync.Mutex
@@ -84,12 +85,29 @@ func (p *Proxy) Stall() {
 	}
 }
 
+// Mute loses all that clients send, until Restore. They still hear the target.
+func (p *Proxy) Mute() { p.muted.Store(true) }
+
+// mutable is the side of a connection that Mute makes deaf.
+type mutable struct {
+	net.Conn
+	muted *atomic.Bool
+}
+
+func (m mutable) Write(data []byte) (int, error) {
+	if m.muted.Load() {
+		return len(data), nil
+	}
+	return m.Conn.Write(data)
+}
+
 // Delay adds that much to each round trip, half in each direction, without limiting throughput.
 // Zero ends it.
 func (p *Proxy) Delay(roundTrip time.Duration) { p.oneWay.Store(int64(roundTrip / 2)) }
 
-// Restore ends Refuse and Stall. Stalled connections go on where they were.
+// Restore ends Refuse, Stall and Mute. Stalled connections go on where they were.
 func (p *Proxy) Restore() error {
+	p.muted.Store(false)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stalled {
@@ -154,7 +172,7 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 		return
 	}
 	var pumps sync.WaitGroup
-	pumps.Go(func() { p.pump(ctx, hangUp, server, client) })
+	pumps.Go(func() { p.pump(ctx, hangUp, mutable{server, &p.muted}, client) })
 	pumps.Go(func() { p.pump(ctx, hangUp, client, server) })
 	<-ctx.Done()
 	for _, conn := range []net.Conn{client, server} {

@@ -1,0 +1,132 @@
+package edge_test
+
+import (
+	"fmt"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/eclipse/paho.golang/paho"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/truth"
+)
+
+var poorFirmware = []mqttsim.Firmware{
+	{Clock: mqttsim.Coarse, Seq: mqttsim.NoSeq, Steady: true},
+	{Clock: mqttsim.Stopped, Seq: mqttsim.Wraps, Steady: true},
+	{Clock: mqttsim.Uptime, Seq: mqttsim.Restarts, Steady: true},
+	{Clock: mqttsim.NoClock, Seq: mqttsim.NoSeq, Steady: true, ConstantID: true},
+	{Clock: mqttsim.Unset, Seq: mqttsim.Restarts, Steady: true, Sleeps: true},
+	{Seq: mqttsim.NoSeq, Steady: true, ConstantID: true},
+}
+
+func (g *gateway) awaitSubscription() *gateway {
+	g.Helper()
+	servertest.Must(g, g.process.Await(g.Context(), servers.Listening(g.httpAddr)))
+	g.awaitReport("the subscription", func(report *status.Report) bool { return report.Subscriber == nil || report.Subscriber.Connected })
+	return g
+}
+
+func TestPoorFirmwareLosesNothingThroughEveryWayInAcrossKills(t *testing.T) {
+	t.Parallel()
+	for name, route := range waysIn {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newGateway(t)
+			g.keys = "reduce: {window: 1s}"
+			config := mqttsim.Config{Sensors: 2, Version: mqttsim.Mixed, Rate: 10, Duration: 5 * time.Second, Window: time.Second}
+			route(g, &config)
+			g.start().awaitSubscription()
+			var playing []*servertest.Playing
+			for i, firmware := range poorFirmware {
+				config.Prefix, config.Firmware = fmt.Sprint("poor", i, "-"), firmware
+				playing = append(playing, servertest.Play(t, config))
+			}
+			const kills = 2
+			for range kills {
+				g.awaitReport("some samples", func(report *status.Report) bool { return report.Input.Samples >= 50 })
+				g.crash()
+				g.awaitSubscription()
+			}
+			plant := truth.Plant{}
+			for _, each := range playing {
+				maps.Copy(plant, each.Wait())
+			}
+			if name == "RabbitMQ's plugin" {
+				// It delivers up to its prefetch of 10 again under new packet ids, which proves nothing.
+				for id, device := range plant {
+					device.MayRepeat += kills * 10
+					plant[id] = device
+				}
+			}
+			servertest.AwaitTruth(t, g.Collector, plant)
+		})
+	}
+}
+
+func TestWhatABrokerDeliversAgainAfterItsAcknowledgementsWereLostCountsOnce(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"Mosquitto", "RabbitMQ's plugin"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newGateway(t)
+			var broker mqttsim.Config
+			waysIn[name](g, &broker)
+			link, viaLink := servertest.Proxy(t, broker.Addr), broker
+			viaLink.Addr = link.Addr()
+			subscribe(g, &viaLink)
+			g.start().awaitSubscription()
+			device := connect(t, broker.Addr, paho.Connect{
+				ClientID: "a", Username: broker.Username, UsernameFlag: broker.Username != "",
+				Password: []byte(broker.Password), PasswordFlag: broker.Password != "",
+			})
+			send := func(from, to int64) {
+				for n := from; n < to; n++ {
+					device.send("devices/a/raw", fmt.Sprintf(`{"ts":%d,"value":%d}`, 1780000020+n/4, n))
+				}
+				g.awaitReport("their acknowledgements", func(report *status.Report) bool {
+					return report.Input.Samples >= uint64(to) && report.Subscriber.Acknowledged >= uint64(to)
+				})
+			}
+			send(0, 9)
+			send(9, 10)
+			link.Mute()
+			send(10, 13)
+			g.process.Kill()
+			link.Cut()
+			servertest.Must(t, link.Restore())
+			g.start().awaitSubscription().awaitReport("the resends", func(report *status.Report) bool { return report.Input.Resends >= 3 })
+			device.send("devices/a/raw", `{"ts":1780000200,"value":0}`)
+			first := dataOf[message.Aggregate](t, g.await(message.TypeAggregate, "a", 1)[0])
+			if got := first.Channels["value"].Count; got != 13 {
+				t.Errorf("counted %d of 13", got)
+			}
+		})
+	}
+}
+
+func TestSamplesThatMosquittoDropsWhileTheAgentIsStoppedAreReported(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	broker := mqttsim.Config{Addr: servertest.Mosquitto(t, servers.MosquittoOptions{}).Addr}
+	subscribe(g, &broker)
+	g.start().awaitSubscription()
+	g.stop()
+	device := connect(t, broker.Addr, anyone)
+	const sent = 3000
+	for seq := range sent {
+		device.send("devices/a/raw", fmt.Sprintf(`{"seq":%d,"value":1}`, seq))
+	}
+	g.start().awaitSubscription().awaitReport("Mosquitto's queue", func(report *status.Report) bool { return report.Input.Samples >= 900 })
+	device.send("devices/a/raw", fmt.Sprintf(`{"seq":%d,"value":1}`, sent))
+	loss := dataOf[message.DataDropped](t, g.await(message.TypeDataDropped, "a", 1)[0])
+	arrived := g.awaitReport("a report", func(*status.Report) bool { return true }).Input.Samples
+	if loss.Reason != message.DropSequenceGap || loss.Count < 1900 || arrived+loss.Count != sent+1 {
+		t.Errorf("%d samples arrived, and %+v", arrived, loss)
+	}
+}

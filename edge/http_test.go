@@ -213,9 +213,10 @@ func TestMetricsAndAlertRulesPassPromtool(t *testing.T) {
 	}
 }
 
-func TestTheBackendHearsOfANewProblem(t *testing.T) {
+func TestTroubleIsShownAlikeToTheBackendTheTerminalAndPrometheus(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
+	g.keys = "reduce: {alarms: [{name: hot, channel: temperature, above: 80}]}\n"
 	conn, err := amqp.Dial(g.vhost.URL())
 	servertest.Must(t, err)
 	defer conn.Close()
@@ -237,10 +238,32 @@ func TestTheBackendHearsOfANewProblem(t *testing.T) {
 	awaitHealth("a first report", func(health message.GatewayHealth) bool {
 		return health.IntervalSeconds == 30 && health.BufferLimit > 0 && health.Problems != nil
 	})
-	connect(t, g.mqttAddr, paho.Connect{ClientID: "a"}).send("devices/a/raw", "not a number")
+	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "a"})
+	device.send("devices/a/raw", "not a number")
 	awaitHealth("a report of the problem", func(health message.GatewayHealth) bool {
 		return health.Devices == 1 && slices.ContainsFunc(health.Problems, func(p message.Problem) bool { return p.Code == "invalid_messages" })
 	})
+
+	device.send("devices/tank/raw", `{"temperature":91}`)
+	var trouble []message.DeviceTrouble
+	awaitHealth("a report of the alarm", func(health message.GatewayHealth) bool {
+		trouble = health.Trouble
+		return health.Alarms == 1 && health.Troubled == 2
+	})
+	if trouble[0].State != "alarm hot" || trouble[1].State != "unreadable" || !strings.Contains(trouble[1].Reason, "not a number") {
+		t.Fatalf("got %+v", trouble)
+	}
+	g.expectOutput("tank: hot: "+trouble[0].Reason, "status", "no-such-device")
+	g.expectOutput(trouble[1].Reason, "status", "a")
+	_, metrics := g.fetch("GET", "/metrics", "")
+	for _, want := range []string{
+		`weighbridge_device_alarm{device="tank",alarm="hot"} 1`, `weighbridge_device_trouble{device="a",state="unreadable"} 1`,
+		`weighbridge_device_trouble_age_seconds{device="tank",state="alarm"} `, "weighbridge_alarms 1", "weighbridge_devices_troubled 2",
+	} {
+		if !strings.Contains(metrics, want) {
+			t.Errorf("the metrics lack %s", want)
+		}
+	}
 }
 
 func TestOnAFullDiskTheAgentIsHealthyButNotReady(t *testing.T) {

@@ -1,138 +1,114 @@
 package edge_test
 
 import (
+	"encoding/json"
 	"fmt"
-	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/eclipse/paho.golang/paho"
-	"github.com/go-rod/rod"
-	"github.com/go-rod/rod/lib/launcher"
+	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/proto"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
-// tab is a page in headless Chromium, which can resolve no name and so stays on loopback.
-type tab struct {
-	t *testing.T
-	*rod.Page
-
-	mu     sync.Mutex
-	faults []string
-}
-
-func openTab(t *testing.T, address string) *tab {
-	chromium := launcher.New().Bin(servertest.Tool(t, "chromium")).Leakless(false).NoSandbox(true).
-		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-	endpoint, err := chromium.Launch()
-	servertest.Must(t, err)
-	t.Cleanup(chromium.Cleanup)
-	t.Cleanup(chromium.Kill)
-	browser := rod.New().ControlURL(endpoint).Context(t.Context()).WithPanic(func(fault any) { t.Fatal(fault) }).MustConnect()
-	opened := &tab{t: t, Page: browser.MustPage().Timeout(2 * servertest.Patience)}
-	note := func(fault string) {
-		opened.mu.Lock()
-		defer opened.mu.Unlock()
-		opened.faults = append(opened.faults, fault)
-	}
-	var listening sync.WaitGroup
-	t.Cleanup(listening.Wait)
-	listening.Go(opened.EachEvent(
-		func(e *proto.RuntimeExceptionThrown) { note(e.ExceptionDetails.Exception.Description) },
-		func(e *proto.RuntimeConsoleAPICalled) { note(e.Args[0].Description) },
-		func(e *proto.LogEntryAdded) {
-			if e.Entry.Source == proto.LogLogEntrySourceSecurity {
-				note(e.Entry.Text)
-			}
-		},
-		func(e *proto.NetworkRequestWillBeSent) {
-			if !strings.HasPrefix(e.Request.URL, address) {
-				note("it loaded " + e.Request.URL)
-			}
-		},
-	))
-	opened.MustNavigate(address).MustWaitLoad()
-	return opened
-}
-
-// await waits until a JavaScript expression is true. In it, $ finds an element and $$ all of them.
-func (b *tab) await(expression string) {
-	b.t.Helper()
-	servertest.Eventually(b.t, expression, func() bool {
-		return b.MustEval(`() => { const $ = s => document.querySelector(s), $$ = s => document.querySelectorAll(s); return !!(` + expression + `) }`).Bool()
-	})
-}
-
-func (b *tab) awaitText(selector, text string) {
-	b.t.Helper()
-	b.await(fmt.Sprintf("$(%q).checkVisibility() && $(%[1]q).textContent.includes(%q)", selector, text))
-}
-
-func TestThePageInABrowser(t *testing.T) {
-	t.Parallel()
-	const name, markup = `<img src=x onerror=alert(1)>"'&`, `</code><script>alert(2)</script><img src=x>`
-	g := newGateway(t)
-	link := g.viaProxy()
-	g.allowUsers(pagePassword, "")
-	scale := g.plug("mt-sics", "", "")
-	scale.Set(message.MustDecimal("1.200"), message.Stable)
-	g.start()
-	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "all"})
-	for i := range 500 {
-		_, err := device.Publish(t.Context(), &paho.Publish{Topic: fmt.Sprintf("devices/sensor-%d/raw", i), Payload: []byte("21.50")})
+// crowd has that many sensors send one value each.
+func (c *client) crowd(t *testing.T, count int) {
+	for i := range count {
+		_, err := c.Publish(t.Context(), &paho.Publish{Topic: fmt.Sprintf("devices/sensor-%03d/raw", i), Payload: []byte("21.50")})
 		servertest.Must(t, err)
 	}
-	device.send("devices/"+name+"/raw", `{"weight":0.000,"unit":"kg"}`)
+}
+
+// contrast is a JavaScript function that gives an element's contrast ratio, by WCAG's formula.
+const contrast = `(node => {
+	const pen = new OffscreenCanvas(1, 1).getContext("2d");
+	const light = colour => {
+		pen.fillStyle = colour;
+		pen.fillRect(0, 0, 1, 1);
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(c => c / 255).map(c => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const ratio = light(getComputedStyle(node).color) / light(getComputedStyle(node).backgroundColor);
+	return Math.max(ratio, 1 / ratio);
+})`
+
+func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	const name, markup = `<img src=x onerror=alert(1)>"'&`, `</code><script>alert(2)</script><img src=x>`
+	const longID = "packaging-hall-north-line-12-checkweigher-"
+	g := newGateway(t)
+	link := g.viaProxy()
+	g.keys = "reduce: {disconnect_after: never}\ndevices: [{id: tank7, alarms: [{name: hot, channel: temperature, above: 80}]}]\n"
+	g.start()
+	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "all"})
+	device.crowd(t, 300)
+	for _, id := range []string{name, longID + "a", longID + "b", "zz-gone", "zz-flaky"} {
+		device.send("devices/"+id+"/raw", `{"weight":0.000,"unit":"kg","stable":true,"lot":"a\u202eb"}`)
+	}
 	page := openTab(t, "http://"+g.pageAddr()+"/")
-	page.awaitText("#connected-of", "of 502")
+	page.awaitText("#connected-of", "of 306")
 
-	page.MustElement("#find").MustInput("SENSOR-499")
-	page.await(`$$("#devices tr").length === 1`)
-	page.awaitText("#devices", "21.50")
-	page.MustElement("#find").MustSelectAllText().MustInput("<img")
-	page.awaitText("#devices", name)
-	page.MustElement("#devices a").MustClick()
-	page.awaitText("#detail-name", name)
-
-	// Loads are played until one falls within the watch, however slow the browser is.
-	at := time.Now().Add(-time.Hour)
-	servertest.Eventually(t, "a weighing on the curve", func() bool {
-		var samples []string
-		for i := range 90 {
-			at = at.Add(20 * time.Millisecond)
-			samples = append(samples, fmt.Sprintf(`{"ts":%d,"weight":%s,"unit":"kg","stable":true,"note":%q}`,
-				at.UnixMilli(), []string{"0.000", "12.340", "0.000"}[i/30], markup))
-		}
-		device.send("devices/"+name+"/raw", "["+strings.Join(samples, ",")+"]")
-		device.send("devices/"+name+"/raw", markup)
-		return page.MustEval(`() => { const {points, marks} = document.querySelector("#plot").dataset; return points >= 90 && marks > 0 }`).Bool()
-	})
-	page.awaitText("#frames", markup)
-	page.awaitText("#detail-facts", markup)
+	device.send("devices/tank7/raw", `{"temperature":20,"unit":"°C"}`)
+	page.awaitText("#verdict", "All is well")
+	device.send("devices/zz-gone/status", "offline")
+	page.awaitText("#verdict", "1 device in trouble")
+	page.await(contrast + `($("#verdict")) >= 4.5`)
+	device.send("devices/tank7/raw", `{"temperature":91,"unit":"°C"}`)
+	page.awaitText("#verdict", "1 alarm")
+	page.awaitText("#problems", "above 80")
+	device.send("devices/zz-garbled/raw", "\xff\xfe")
+	device.send("devices/zz-flaky/raw", markup)
+	page.await(`[...$$("#devices a")].slice(0, 4).map(a => a.textContent).sort().join() === "tank7,zz-flaky,zz-garbled,zz-gone"`)
+	page.awaitText("#devices", "Unreadable")
+	page.awaitText("#devices", "It reported offline")
+	page.awaitText("#problems", "devices/zz-flaky/raw")
+	page.awaitText("#invalid", "In base64: //4=")
 	page.awaitText("#invalid", markup)
 	device.send("devices/"+name+"/event", fmt.Sprintf(`{"type":"DOOR_OPENED","by":%q}`, markup))
 	page.awaitText("#events", markup)
-	page.await(`$$("main img, main script").length === 0 && !$("#controls").checkVisibility()`)
-	for _, width := range []int{360, 1280} {
-		page.MustSetViewport(width, 800, 1, false)
-		page.await(`document.documentElement.scrollWidth <= innerWidth`)
+	page.await(`$$("main img, main script").length === 0 && !$("#problems").textContent.includes("\x60")`)
+	page.photograph("laptop-overview")
+	for _, width := range []int{320, 390} {
+		page.MustSetViewport(width, 740, 1, true)
+		page.await(`document.documentElement.scrollWidth <= ` + fmt.Sprint(width) + ` && $("header").offsetHeight < 80`)
+		page.photograph(fmt.Sprint("phone-overview-", width))
 	}
+	page.fill("#find", "CHECKWEIGHER")
+	page.await(`$$("#devices tr").length === 2 && [...$$("#devices .name")].every(cell => cell.scrollWidth <= cell.clientWidth)`)
+	page.photograph("phone-list")
+	page.MustSetViewport(1280, 800, 1, false)
 
-	page.MustElement("#account").MustClick()
-	page.MustElement("#user").MustInput("anna")
-	page.MustElement("#password").MustInput(pagePassword)
-	page.MustElement("#login button").MustClick()
-	page.MustEval(`hash => { location.hash = hash }`, url.Values{"device": {"mt-sics"}}.Encode())
-	page.awaitText("#detail-reading", "1.200 kg")
-	page.awaitText("#controls", "Tare")
-	page.MustEval(`() => document.querySelector("[data-word=tare]").click()`)
-	page.awaitText("#outcome", "Done")
-	g.await(message.TypeScaleTared, "mt-sics", 1)
+	// One reading and then silence is not shown as stable, and a device's text cannot turn ours round.
+	page.fill("#find", "<img")
+	page.await(`$$("#devices tr").length === 1`)
+	page.click("#devices a")
+	page.awaitText("#detail-name", name)
+	page.awaitText("#detail-state", "Quiet")
+	page.awaitText("#detail-facts", `lot a\u202eb`)
+	page.awaitText("#why-not", "http.password_file")
+	page.await(`$("#detail").contains(document.activeElement) && !$("#controls").checkVisibility()`)
+	page.Keyboard.MustType(input.Escape)
+	page.await(`!$("#detail").open && location.hash === "#find=%3Cimg" && $("#devices").contains(document.activeElement)`)
+
+	// The search and the place outlast opening a device, a reload, and going back.
+	page.fill("#find", "sensor-")
+	page.await(`$$("#devices tr").length === 50`)
+	page.click("#more")
+	page.await(`$$("#devices tr").length === 200`)
+	page.click("#devices tr:nth-child(150) a")
+	page.awaitText("#detail-reading", "21.50")
+	place := page.MustEval(`() => scrollY`).Int()
+	page.MustReload().MustWaitLoad()
+	page.awaitText("#detail-reading", "21.50")
+	page.MustEval(`() => history.back()`)
+	page.await(fmt.Sprintf(`!$("#detail").open && $("#find").value === "sensor-" && %d > 3000 && Math.abs(scrollY - %[1]d) < 200`, place))
 
 	link.Refuse()
 	link.Cut()
@@ -140,9 +116,138 @@ func TestThePageInABrowser(t *testing.T) {
 	page.awaitText("#problems", "RabbitMQ")
 	g.stop()
 	page.awaitText("#lost", "does not answer")
-	page.mu.Lock()
-	defer page.mu.Unlock()
-	if len(page.faults) > 0 {
-		t.Errorf("the browser reports: %q", page.faults)
+	page.await(`scrollY > 3000 && $("#lost").getBoundingClientRect().top >= 0 && $("#devices .state").textContent === "Not known"`)
+	page.photograph("laptop-lost")
+}
+
+func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.allowUsers(pagePassword, "")
+	scale := g.plug("mt-sics", "", "")
+	scale.Set(message.MustDecimal("1.200"), message.Stable)
+	g.start()
+	deaf := connect(t, g.mqttAddr, paho.Connect{ClientID: "deaf"})
+	deaf.listen("devices/deaf/cmd")
+	deaf.send("devices/deaf/raw", `{"weight":1.0}`)
+	page := openTab(t, "http://"+g.pageAddr()+"/")
+	page.open("mt-sics")
+	page.click("#sign-in")
+	page.signIn("guest")
+	page.awaitText("#why-not", "guest may only look")
+	page.click("#close")
+	page.click("#account")
+	page.awaitText("#account", "Sign in")
+	page.click("#account")
+	page.signIn("anna")
+
+	// Neither a click that comes as the buttons appear, nor the second of a double click, acts.
+	tooSoon := page.MustEval(`async () => {
+		[...document.querySelectorAll("#devices a")].find(link => link.textContent === "mt-sics").click();
+		return document.querySelector("[data-word=tare]").matches(":disabled");
+	}`)
+	if !tooSoon.Bool() {
+		t.Error("Tare takes a click at once")
 	}
+	page.awaitText("#detail-reading", "1.200 kg")
+	page.await(`!$("[data-word=tare]").matches(":disabled")`)
+	page.MustElement("[data-word=tare]").MustHover()
+	servertest.Must(t, page.Mouse.Click(proto.InputMouseButtonLeft, 2))
+	const whereIsTare = `() => JSON.stringify(document.querySelector("[data-word=tare]").getBoundingClientRect())`
+	before := page.MustEval(whereIsTare).Str()
+
+	page.fill("#order", "A1")
+	page.click("#start-order")
+	page.awaitText("#outcome", "Start order A1: done")
+	page.awaitText("#complete-order", "Complete A1")
+	page.fill("#order", "B2")
+	page.click("#complete-order")
+	page.awaitText("#outcome", "the running order is A1, not B2")
+	if now := page.MustEval(whereIsTare).Str(); now != before || scale.Executed(message.CommandTare) > 0 {
+		t.Errorf("Tare moved from %s to %s, and ran %d times", before, now, scale.Executed(message.CommandTare))
+	}
+	page.fill("#order", "A1")
+	page.click("#complete-order")
+	page.awaitText("#outcome", "Complete order A1: done")
+
+	// A device that does not answer holds up no other.
+	page.open("deaf")
+	page.click("[data-word=zero]")
+	page.awaitText("#outcome", "Zero: waiting")
+	page.open("mt-sics")
+	page.MustSetViewport(320, 640, 1, true)
+	page.click("[data-word=tare]")
+	page.awaitText("#outcome", "Tare: done")
+	page.await(`$("#controls").getBoundingClientRect().bottom < 300 && $("#detail").scrollWidth <= 320`)
+	page.photograph("phone-commands")
+	g.await(message.TypeScaleTared, "mt-sics", 1)
+
+	g.stop()
+	page.awaitText("#detail-reason", "does not answer")
+	g.start()
+	page.awaitText("#login-why", "restarts")
+	page.photograph("phone-signed-out")
+}
+
+func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.keys = "reduce: {disconnect_after: never}\n"
+	g.start()
+	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "a"})
+	at := time.Now().Add(-time.Minute)
+	// play sends each weight for a second.
+	play := func(stable bool, weights ...string) {
+		for _, weight := range weights {
+			var samples []string
+			for range 20 {
+				at = at.Add(50 * time.Millisecond)
+				samples = append(samples, fmt.Sprintf(`{"ts":%d,"weight":%s,"unit":"kg","stable":%t,"temperature":21.5}`, at.UnixMilli(), weight, stable))
+			}
+			device.send("devices/a/raw", "["+strings.Join(samples, ",")+"]")
+		}
+	}
+	play(true, "0.000")
+	page := openTab(t, "http://"+g.pageAddr()+"/")
+	page.open("a")
+	page.awaitText("#plot-title", "weight, in kg")
+	play(true, "0.000", "0.000", "12.340", "12.340", "12.340")
+	//WEIGHER page.await(`$("#plot").dataset.rests > 0 && $("#plot").dataset.lines == 2`)
+	//WEIGHER page.awaitText("#weigher", "a load begins above")
+	play(true, "0.000", "0.000")
+	page.awaitText("#weighings", "net 12.340 kg")
+	play(false, "3.000", "7.000", "5.000")
+	play(true, "0.000", "0.000")
+	page.awaitText("#weighings", "Weighing missed")
+	page.await(`$("#plot").dataset.marks >= 2`)
+	page.awaitText("#frames", "12.340")
+	page.photograph("laptop-device")
+	page.MustSetViewport(390, 844, 1, true)
+	page.await(`$("#plot").width < 390`)
+	page.photograph("phone-device")
+
+	folder := t.TempDir()
+	downloaded := page.Browser().WaitDownload(folder)
+	page.click("#download")
+	recording, err := os.ReadFile(filepath.Join(folder, downloaded().GUID))
+	servertest.Must(t, err)
+	var samples int
+	for line := range strings.Lines(string(recording)) {
+		var trace status.Trace
+		servertest.Must(t, json.Unmarshal([]byte(line), &trace))
+		samples += len(trace.Stable)
+	}
+	if samples != 12*20 || !strings.Contains(string(recording), ",12.340,") {
+		t.Errorf("the recording has %d samples with their flags:\n%.500s", samples, recording)
+	}
+
+	servertest.Eventually(t, "frames to come too fast for the page", func() bool {
+		for range 40 {
+			_, err := device.Publish(t.Context(), &paho.Publish{Topic: "devices/a/raw", Payload: []byte(`{"temperature":21.5}`)})
+			servertest.Must(t, err)
+		}
+		return page.MustHas("#frames .skipped")
+	})
+	page.MustElement("#channel").MustSelect("temperature")
+	page.awaitText("#plot-title", "temperature")
 }

@@ -71,6 +71,20 @@ type GatewayHealth struct {
 	BufferLimit     int64  `json:"bufferlimit"`
 	// Problems is empty for a healthy gateway.
 	Problems []Problem `json:"problems"`
+	// Alarms counts those that stand, and Troubled the devices in trouble. Trouble has the first few of those.
+	Alarms   int             `json:"alarms"`
+	Troubled int             `json:"troubled"`
+	Trouble  []DeviceTrouble `json:"trouble,omitempty"`
+}
+
+// DeviceTrouble is what is wrong with one device.
+type DeviceTrouble struct {
+	Device string `json:"device"`
+	// State is one word, such as "disconnected" or "unreadable", or "alarm" and the alarm's name.
+	State  string `json:"state"`
+	Reason string `json:"reason"`
+	// ReasonSeconds, if known, is how long ago the reason arose.
+	ReasonSeconds *int64 `json:"reasonseconds,omitempty"`
 }
 
 // Problem is something wrong, in plain words, with what to do about it. It holds no secret.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
@@ -67,13 +68,7 @@ func printReport(to io.Writer, report *status.Report) error {
 	out := printable.NewTable(to)
 	out.Row(fmt.Sprintf("%s/%s, version %s, up for %s", report.Site, report.Gateway, report.Version, roughly(report.UptimeSeconds)))
 	out.Row()
-	if len(report.Problems) == 0 {
-		out.Row("No problems.")
-	}
-	for _, problem := range report.Problems {
-		out.Row("PROBLEM", problem.Text)
-		out.Row("", "Next: "+problem.NextStep)
-	}
+	printTrouble(out, report)
 	out.Row()
 	printPath(out, report)
 	printDevices(out, report)
@@ -92,9 +87,40 @@ func printReport(to io.Writer, report *status.Report) error {
 	return out.Flush()
 }
 
+func printTrouble(out printable.Table, report *status.Report) {
+	for _, alarm := range report.Standing {
+		out.Row("ALARM", alarm.Device+": "+strings.TrimPrefix(alarm.State, "alarm ")+": "+withAge(alarm.Reason, alarm.ReasonSeconds))
+	}
+	if more := report.Alarms - len(report.Standing); more > 0 {
+		out.Row("", fmt.Sprintf("... and %d more", more))
+	}
+	for _, problem := range report.Problems {
+		out.Row("PROBLEM", problem.Text)
+		out.Row("", "Next: "+problem.NextStep)
+	}
+	if report.Troubled > 0 {
+		out.Row(english.Plural(report.Troubled, "device is", "devices are") + " in trouble.")
+	} else if len(report.Problems) == 0 {
+		out.Row("No problems.")
+	}
+}
+
+func withAge(reason string, seconds *int64) string {
+	if seconds == nil {
+		return reason
+	}
+	return fmt.Sprintf("%s (%s ago)", reason, roughly(*seconds))
+}
+
 func eventText(event status.Event) string {
+	if event.Encoding != "" {
+		return fmt.Sprintf("%s: in %s: %.80s", event.Text, event.Encoding, event.Payload)
+	}
 	if event.Payload != "" {
 		return fmt.Sprintf("%s: %.80s", event.Text, event.Payload)
+	}
+	if event.Advice != "" {
+		return fmt.Sprintf("%.160s. %s", event.Text, event.Advice)
 	}
 	return fmt.Sprintf("%.160s", event.Text)
 }
@@ -122,14 +148,14 @@ func printDevices(out printable.Table, report *status.Report) {
 		out.Row("No device to list.")
 		return
 	}
-	out.Row("DEVICE", "STATE", "VALUE", "AGE", "RATE", "ERRORS", "ORDER")
+	out.Row("DEVICE", "STATE", "VALUE", "AGE", "RATE", "ERRORS", "ORDER", "REASON")
 	for _, device := range report.Devices {
 		age := "never"
 		if device.AgeSeconds != nil {
 			age = roughly(int64(*device.AgeSeconds))
 		}
-		out.Row(device.ID, device.State, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
-			device.Errors, cmp.Or(device.Order, "-"))
+		out.Row(device.ID, device.State.Name, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
+			device.Errors, cmp.Or(device.Order, "-"), withAge(device.Reason, device.ReasonSeconds))
 	}
 	if more := report.Found - len(report.Devices); more > 0 {
 		out.Row(fmt.Sprintf("... and %d more; add --all, or part of an id", more))

@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +26,7 @@ func newWatchCommand() *cobra.Command {
 		Long:  "Print the device's reading whenever it changes, up to four times a second, and each of its events, until Ctrl-C.",
 		Example: `  weighbridge watch floor1
   weighbridge watch floor1 --raw
-  weighbridge watch floor1 --json --for 30s > curve.jsonl`,
+  weighbridge watch floor1 --record floor1.jsonl --for 2m`,
 		Args: cobra.ExactArgs(1),
 	}
 	path := configFlag(command)
@@ -31,6 +34,7 @@ func newWatchCommand() *cobra.Command {
 	command.Flags().StringVar(&look.Channel, "channel", "", "the `channel` whose every sample --json gives (default the main one)")
 	raw := command.Flags().Bool("raw", false, "print every frame or payload beside what it was read as")
 	asJSON := command.Flags().Bool("json", false, "print a JSON line four times a second, with the samples since the last")
+	record := command.Flags().String("record", "", "also write the lines of --json to this `file`, for weighbridge weigh")
 	span := command.Flags().Duration("for", 0, "stop after this long")
 	command.ValidArgsFunction = func(command *cobra.Command, args []string, typed string) (ids []string, _ cobra.ShellCompDirective) {
 		if len(args) == 0 {
@@ -51,7 +55,17 @@ func newWatchCommand() *cobra.Command {
 		if *asJSON {
 			show = func(trace *status.Trace) error { return writeJSONLine(command.OutOrStdout(), trace) }
 		}
-		return follow(command.Context(), agent, look, *span, show)
+		if *record == "" {
+			return follow(command.Context(), agent, look, *span, show)
+		}
+		recording, err := os.Create(*record)
+		if err != nil {
+			return err
+		}
+		err = follow(command.Context(), agent, look, *span, func(trace *status.Trace) error {
+			return errors.Join(writeJSONLine(recording, trace), show(trace))
+		})
+		return errors.Join(err, recording.Close())
 	}
 	return command
 }
@@ -107,7 +121,8 @@ func (p *tracePrinter) print(trace *status.Trace) error {
 		p.line(event.Time, string(event.Type)+"  "+eventText(event))
 	}
 	device := &trace.Device
-	reading := strings.TrimSpace(strings.Join([]string{device.Reading, device.State, strings.Join(device.Others, ", ")}, "  "))
+	parts := []string{device.Reading, device.State.Name, device.Reason, strings.Join(device.Others, ", ")}
+	reading := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  ")
 	if reading != p.reading && (!p.raw || p.reading == "") {
 		at := device.Time
 		if !device.Connected || at == 0 {

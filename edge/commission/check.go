@@ -102,6 +102,7 @@ func listenAddresses(cfg *config.Config) []listenAddress {
 	return slices.DeleteFunc([]listenAddress{
 		{key: "mqtt.listen", address: cfg.MQTT.Listener.Listen},
 		{key: "mqtt.tls.listen", address: cfg.MQTT.Listener.TLS.Listen},
+		{key: "mqtt.websocket.listen", address: cfg.MQTT.Listener.WebSocket.Listen},
 		{key: "http.listen", address: cfg.HTTP.Address(), optional: cfg.HTTP.Listen == ""},
 	}, func(l listenAddress) bool { return l.address == "" })
 }

@@ -23,8 +23,7 @@ const (
 	// roundInterval is how often the Board looks at the parts when nobody else does.
 	roundInterval = 5 * time.Second
 	// firstRound leaves the uplink time to connect, so that the first health report goes out with it.
-	firstRound     = time.Second
-	healthInterval = 30 * time.Second
+	firstRound = time.Second
 	// stuckAfter is how long the agent may go without ending a commit, well or badly.
 	stuckAfter = 2 * time.Minute
 )
@@ -85,7 +84,7 @@ func (b *Board) Ready() bool {
 // comes to know.
 func (b *Board) Run(ctx context.Context) error {
 	var seen progress
-	var told herald
+	var told lastHealth
 	timer := time.NewTimer(firstRound)
 	defer timer.Stop()
 	for {
@@ -101,7 +100,7 @@ func (b *Board) Run(ctx context.Context) error {
 		b.mu.Unlock()
 		seen = b.checkProgress(seen, report)
 		b.endWatches(now)
-		if told.due(report, now) {
+		if told.due(report, b.parts.Feed.alarmChanges.Load(), now) {
 			b.sendHealth()
 		}
 	}
@@ -124,47 +123,4 @@ func (b *Board) checkProgress(before progress, report *Report) progress {
 		line.Await(line.Update(func(*pipeline.Tx) {}), 0)
 	}
 	return now
-}
-
-// herald remembers what the backend was last told.
-type herald struct {
-	at       time.Duration
-	connects uint64
-	codes    []string
-}
-
-// due reports whether to send a health report, and if so counts it as sent. None is sent without
-// a connection, as it would be out of date on arrival.
-func (h *herald) due(report *Report, now time.Duration) bool {
-	next := herald{at: now, connects: report.Uplink.Connects}
-	for _, problem := range report.Problems {
-		next.codes = append(next.codes, problem.Code)
-	}
-	unchanged := next.connects == h.connects && slices.Equal(next.codes, h.codes)
-	if report.Uplink.State == uplink.StateDown || unchanged && now-h.at < healthInterval-roundInterval/2 {
-		return false
-	}
-	*h = next
-	return true
-}
-
-func (b *Board) sendHealth() {
-	report := b.Report(Query{})
-	health := message.GatewayHealth{
-		Version:         report.Version,
-		UptimeSeconds:   report.UptimeSeconds,
-		IntervalSeconds: int64(healthInterval.Seconds()),
-		Devices:         report.Input.Devices,
-		Connected:       report.Connected,
-		Backlog:         report.Buffer.Count,
-		BufferBytes:     report.Buffer.MessageBytes,
-		BufferLimit:     report.Buffer.Capacity,
-		Problems:        report.Problems,
-	}
-	var parcel message.Parcel
-	var err error
-	b.parts.Pipeline.Update(func(tx *pipeline.Tx) { parcel, err = tx.Unstored(message.GatewaySubject, health) })
-	if err == nil { // Numbers and strings always encode.
-		b.parts.Uplink.SendNow(parcel)
-	}
 }

@@ -19,9 +19,14 @@ type Event struct {
 	// Headline is its first number with the unit, such as a weighing's net weight.
 	Headline string `json:"headline,omitempty"`
 	Text     string `json:"text"`
-	// Topic and Payload are set for an invalid message, whose Text is the reason.
-	Topic   string `json:"topic,omitempty"`
-	Payload string `json:"payload,omitempty"`
+	// Doubted marks a weighing in doubt. Advice says what to change, for that or a missed one.
+	Doubted bool   `json:"doubted,omitempty"`
+	Advice  string `json:"advice,omitempty"`
+	// Topic and Payload are set for an invalid message, whose Text is the reason. Encoding is
+	// "base64" for a payload that is not text.
+	Topic    string `json:"topic,omitempty"`
+	Payload  string `json:"payload,omitempty"`
+	Encoding string `json:"encoding,omitempty"`
 }
 
 // keptEvent is an Event whose words are still JSON, which may be cut short.
@@ -55,13 +60,19 @@ func (k *keptEvent) describe() Event {
 		return ""
 	}
 	if event.Type == message.TypeInvalidMessage {
-		event.Text, event.Topic, event.Payload = named("reason"), named("topic"), printable.Text(named("payload"))
+		event.Text, event.Topic = named("reason"), named("topic")
+		event.Payload, event.Encoding = printable.Text(named("payload")), named("encoding")
 		return event
 	}
 	var words []string
 	for _, f := range fields {
 		switch agents := event.Type.IsAgents(); {
 		case agents && slices.Contains(minorFields, f.name):
+		case agents && f.name == "advice":
+			event.Advice = f.text
+		case agents && f.name == "doubts":
+			event.Doubted, event.Advice = true, adviceOn(f.text)
+			words = append(words, "in doubt: "+f.text)
 		case agents && (f.name == "reason" || f.name == "status" || f.name == "detail"):
 			words = append(words, f.text)
 		case agents && f.isNumber && event.Headline == "" && f.name != "count" && f.name != "limit":
@@ -101,6 +112,26 @@ func readFields(object []byte) (fields []field) {
 		if value[0] == '"' {
 			_ = json.Unmarshal(value, &next.text) // Decode has checked it.
 		}
+		var texts []string
+		if value[0] == '[' && json.Unmarshal(value, &texts) == nil {
+			next.text = strings.Join(texts, ", ")
+		}
 		fields = append(fields, next)
 	}
+}
+
+// Details puts what a result holds beside its status and reason into words.
+func Details(result *message.CommandResult) string {
+	var words []string
+	if result.Reading != nil {
+		words = append(words, result.Reading.String())
+	}
+	fields := readFields(result.Data)
+	for _, f := range fields {
+		words = append(words, f.name+" "+f.text)
+	}
+	if len(fields) == 0 && len(result.Data) > 0 {
+		words = append(words, string(result.Data))
+	}
+	return strings.Join(words, ", ")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -20,6 +21,9 @@ const (
 // Feed is the pipeline's Observer. It keeps the latest events, and what watched devices send, in
 // rings of a fixed size. It only copies; they are put into words when someone looks.
 type Feed struct {
+	// alarmChanges counts the alarms raised and cleared.
+	alarmChanges atomic.Uint64
+
 	mu sync.Mutex
 	// last numbers the entries of all rings.
 	last            uint64
@@ -41,6 +45,9 @@ func (f *Feed) nextLocked() uint64 {
 func (f *Feed) Message(envelope *message.Envelope, body []byte) {
 	if envelope.Type == message.TypeLiveValue || envelope.Type == message.TypeAggregate {
 		return
+	}
+	if envelope.Type == message.TypeAlarmRaised || envelope.Type == message.TypeAlarmCleared {
+		f.alarmChanges.Add(1)
 	}
 	// The data comes last in a body, and no string before it can hold a bare quote.
 	_, data, _ := bytes.Cut(body, []byte(`,"data":`))
@@ -67,7 +74,7 @@ func (f *Feed) Sample(device string, sample *message.Sample) {
 			continue
 		}
 		if channel := sample.Find(w.channel); channel != nil {
-			*w.points.add(f.nextLocked()) = point{sample.Time, channel.Value, channel.Missing}
+			*w.points.add(f.nextLocked()) = pointOf(sample, channel)
 		}
 	}
 }

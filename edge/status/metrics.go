@@ -13,7 +13,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
 	"github.com/weighbridge-io/weighbridge/bridge/util/exposition"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
-	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
 // WriteMetrics writes every metric in Prometheus's text format.
@@ -33,7 +32,9 @@ func (b *Board) WriteMetrics(to io.Writer) error {
 	out.buffer(report)
 	out.uplink(report)
 	b.parts.Sources.WriteMetrics(out.Writer)
-	out.devices(b.parts.Pipeline.Devices())
+	devices := b.devices(report)
+	out.devices(report, devices)
+	out.trouble(report, devices)
 	metrics.WriteProcMetrics(out)
 	metrics.WriteFDMetrics(out)
 	return out.Flush()
@@ -107,27 +108,47 @@ func (e scrape) uplink(report *Report) {
 	e.CountAll(map[string]uint64{"nacked": link.Nacked, "returned": link.Returned, "set_aside": link.SetAside}, "reason")
 }
 
-func (e scrape) devices(all []pipeline.DeviceStatus) {
-	var connected uint64
+func (e scrape) devices(report *Report, all []judgedDevice) {
+	e.Family("devices", "Devices that were heard, or that the config names.").Add(float64(len(all)))
+	e.Family("devices_connected", "Devices that are heard now.").Add(float64(report.Connected))
 	e.Family("device_connected", "1 while the device is heard.")
-	for i := range all {
-		if all[i].Connected {
-			connected++
-		}
-		e.Flag(all[i].Connected, "device", all[i].ID)
+	for _, device := range all {
+		e.Flag(device.Connected, "device", device.ID)
 	}
 	e.Family("device_samples_total", "Samples of the device.")
-	for i := range all {
-		e.Count(all[i].Samples, "device", all[i].ID)
+	for _, device := range all {
+		e.Count(device.Samples, "device", device.ID)
 	}
 	e.Family("device_invalid_total", "Invalid messages of a device that has sent any.")
-	for i := range all {
-		if all[i].Invalid > 0 {
-			e.Count(all[i].Invalid, "device", all[i].ID)
+	for _, device := range all {
+		if device.Invalid > 0 {
+			e.Count(device.Invalid, "device", device.ID)
 		}
 	}
-	e.Family("devices", "Devices that were heard, or that the config names.").Add(float64(len(all)))
-	e.Family("devices_connected", "Devices that are heard now.").Count(connected)
+}
+
+// trouble leaves out the reasons, as each new text would make a new series.
+func (e scrape) trouble(report *Report, all []judgedDevice) {
+	e.Family("devices_troubled", "Devices in trouble.").Add(float64(report.Troubled))
+	e.Family("device_trouble", "1 for the state of a device in trouble.")
+	for _, device := range all[:report.Troubled] {
+		e.Add(1, "device", device.ID, "state", device.state.word())
+	}
+	e.Family("device_trouble_age_seconds", "How long ago the reason for that state arose, where that is known.")
+	for _, device := range all[:report.Troubled] {
+		if age := device.state.ReasonSeconds; age != nil {
+			e.Add(float64(*age), "device", device.ID, "state", device.state.word())
+		}
+	}
+	e.Family("alarms", "Alarms that stand.").Add(float64(report.Alarms))
+	e.Family("device_alarm", "1 for each alarm that stands.")
+	for _, device := range all {
+		names := map[string]uint64{}
+		for _, alarm := range device.Alarms {
+			names[alarm.Alarm] = 1
+		}
+		e.CountAll(names, "device", device.ID, "alarm")
+	}
 }
 
 // scrape is the gateway's metrics, part by part.

@@ -1,8 +1,12 @@
 package status
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
@@ -45,11 +49,13 @@ func ownProblems(report *Report) (problems []message.Problem) {
 			NextStep: "Check the link's bandwidth and the broker's load, or send fewer live values and forwarded messages.",
 		})
 	}
-	if report.Trend.NewInvalid > 0 {
+	if report.Trend.NewInvalid > 0 && len(report.Invalid) > 0 {
+		newest := report.Invalid[0]
 		problems = append(problems, message.Problem{
-			Code:     "invalid_messages",
-			Text:     "A device has sent a message that could not be read, within the last minute.",
-			NextStep: "See the recent invalid messages for the reason. Mend the device, or add a route for its payload and test it with `weighbridge try`.",
+			Code: "invalid_messages",
+			Text: fmt.Sprintf("%s could not be read in the last minute. The newest, on %.100s: %.200s.",
+				english.Plural(int(min(report.Trend.NewInvalid, math.MaxInt32)), "message", ""), newest.Topic, newest.Text),
+			NextStep: "Mend the device, or add a route for its payload and test it with `weighbridge try`.",
 		})
 	}
 	return problems

@@ -1,8 +1,6 @@
 package status
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +13,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/source"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
+
+// maxTrouble keeps health reports small, as they may go over a metered link.
+const maxTrouble = 10
 
 // Query chooses what a Report lists. Its zero value lists nothing.
 type Query struct {
@@ -44,56 +45,76 @@ type Report struct {
 	Results  map[message.Status]uint64 `json:"results"`
 	source.Status
 
-	// Connected counts among all devices, and Found those that match the query.
-	Connected int `json:"connected"`
-	Found     int `json:"found"`
+	// These are of all devices, whatever the query. Trouble has the first few of the Troubled devices,
+	// and Standing the first few of the Alarms.
+	Connected int                     `json:"connected"`
+	Troubled  int                     `json:"troubled"`
+	Trouble   []message.DeviceTrouble `json:"trouble"`
+	Alarms    int                     `json:"alarms"`
+	Standing  []message.DeviceTrouble `json:"standing"`
+
+	// Found counts the devices that match the query.
+	Found int `json:"found"`
 	// Devices starts with those in trouble. Events and Invalid start with the newest.
 	Devices []Device `json:"devices"`
 	Events  []Event  `json:"events"`
 	Invalid []Event  `json:"invalid"`
 }
 
-// Device is one scale or sensor.
-type Device struct {
-	pipeline.DeviceStatus
-	// State says in a word or two how it is doing.
-	State string `json:"state"`
-	// Reading is the main channel's value with its unit, in the digits that the device gave.
-	Reading string `json:"reading"`
-	// Others has the other channels in the same way, each after its name, and then the labels.
-	Others []string `json:"others,omitempty"`
-	// Errors counts invalid messages, or a serial scale's unreadable frames.
-	Errors uint64 `json:"errors"`
-	// Link is set for a serial scale.
-	Link *scales.Status `json:"link,omitempty"`
-}
-
 // Report takes time in proportion to the number of devices, whatever the backlog.
 func (b *Board) Report(query Query) *Report {
 	report := b.summary()
-	all := b.parts.Pipeline.Devices()
+	devices := b.devices(report)
 	find := strings.ToLower(strings.TrimSpace(query.Find))
-	var troubled, sound []*pipeline.DeviceStatus
-	for i := range all {
-		device := &all[i]
-		if device.Connected {
-			report.Connected++
+	report.Devices = []Device{}
+	for _, device := range devices {
+		if find != "" && !strings.Contains(strings.ToLower(device.ID), find) {
+			continue
 		}
-		switch {
-		case find != "" && !strings.Contains(strings.ToLower(device.ID), find):
-		case !device.Connected || len(device.Alarms) > 0 || device.Condition != "":
-			troubled = append(troubled, device)
-		default:
-			sound = append(sound, device)
+		report.Found++
+		if report.Found <= query.Devices {
+			report.Devices = append(report.Devices, device.described())
 		}
-	}
-	report.Found = len(troubled) + len(sound)
-	report.Devices = make([]Device, min(max(query.Devices, 0), report.Found))
-	for i, device := range slices.Concat(troubled, sound)[:len(report.Devices)] {
-		report.Devices[i] = deviceOf(device, report.Links)
 	}
 	report.Events, report.Invalid = b.parts.Feed.recent(query.Events)
 	return report
+}
+
+// devices lists all devices, the most urgent first, and adds what they come to in all to the report.
+func (b *Board) devices(report *Report) []judgedDevice {
+	links := make(map[string]*scales.Status, len(report.Links))
+	for i := range report.Links {
+		links[report.Links[i].ID] = &report.Links[i]
+	}
+	all := b.parts.Pipeline.Devices()
+	devices := make([]judgedDevice, len(all))
+	for i := range all {
+		devices[i] = judge(&all[i], links[all[i].ID], report.Time)
+	}
+	slices.SortStableFunc(devices, byUrgency)
+	report.Trouble, report.Standing = []message.DeviceTrouble{}, []message.DeviceTrouble{}
+	for _, device := range devices {
+		report.count(device)
+	}
+	return devices
+}
+
+func (r *Report) count(device judgedDevice) {
+	if device.Connected {
+		r.Connected++
+	}
+	if device.state.InTrouble() {
+		r.Troubled++
+		if r.Troubled <= maxTrouble {
+			r.Trouble = append(r.Trouble, device.state.trouble(device.ID))
+		}
+	}
+	for i := range device.Alarms {
+		r.Alarms++
+		if r.Alarms <= maxTrouble {
+			r.Standing = append(r.Standing, alarmState(&device.Alarms[i], r.Time).trouble(device.ID))
+		}
+	}
 }
 
 // summary is a Report without what takes a look at each device.
@@ -108,66 +129,9 @@ func (b *Board) summary() *Report {
 	b.mu.Lock()
 	report.Trend = b.history.trend(report, markOf(report, b.uptime()))
 	b.mu.Unlock()
+	if report.Trend.NewInvalid > 0 {
+		_, report.Invalid = parts.Feed.recent(1)
+	}
 	report.Problems = problemsOf(report)
 	return report
-}
-
-func deviceOf(from *pipeline.DeviceStatus, links []scales.Status) Device {
-	device := Device{DeviceStatus: *from, State: stateOf(from), Errors: from.Invalid}
-	if from.Scale {
-		if at := slices.IndexFunc(links, func(link scales.Status) bool { return link.ID == from.ID }); at >= 0 {
-			device.Link = &links[at]
-			device.Errors += device.Link.InvalidFrames
-		}
-	}
-	main := mainChannel(from.Values)
-	for _, name := range slices.Sorted(maps.Keys(from.Values)) {
-		text := "no value"
-		if value := from.Values[name]; value != nil {
-			text = strings.TrimSpace(value.String() + " " + from.UnitOf(name))
-		}
-		if name == main {
-			device.Reading = cmp.Or(string(from.Condition), text)
-		} else {
-			device.Others = append(device.Others, name+" "+text)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(from.Labels)) {
-		device.Others = append(device.Others, name+" "+from.Labels[name])
-	}
-	if device.Reading != "" && main != message.ChannelWeight && main != message.ChannelValue {
-		device.Reading = main + " " + device.Reading
-	}
-	return device
-}
-
-// mainChannel is the weight, else the bare value, else the first by name.
-func mainChannel(values map[string]*message.Decimal) (main string) {
-	for _, name := range []string{message.ChannelWeight, message.ChannelValue} {
-		if _, found := values[name]; found {
-			return name
-		}
-	}
-	for name := range values {
-		if main == "" || name < main {
-			main = name
-		}
-	}
-	return main
-}
-
-func stateOf(d *pipeline.DeviceStatus) string {
-	switch {
-	case !d.Connected:
-		return "disconnected"
-	case len(d.Alarms) > 0:
-		return "alarm " + d.Alarms[0].Alarm
-	case d.Condition != "":
-		return string(d.Condition)
-	case d.Stable == nil:
-		return "connected"
-	case *d.Stable:
-		return "stable"
-	}
-	return "moving"
 }

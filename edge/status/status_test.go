@@ -110,7 +110,7 @@ func TestWatchesAreBoundedAndEndByThemselves(t *testing.T) {
 }
 
 func TestHealthIsReportedOnTimeAndOnChanges(t *testing.T) {
-	var told herald
+	var told lastHealth
 	var sent []int
 	for second := 1; second < 120; second += 5 {
 		report := &Report{Uplink: uplink.Status{State: uplink.StateUp, Connects: 1}}
@@ -122,11 +122,11 @@ func TestHealthIsReportedOnTimeAndOnChanges(t *testing.T) {
 		} else if second > 75 {
 			report.Uplink.State = uplink.StateDown
 		}
-		if told.due(report, time.Duration(second)*time.Second) {
+		if told.due(report, uint64(second/100), time.Duration(second)*time.Second) {
 			sent = append(sent, second)
 		}
 	}
-	if fmt.Sprint(sent) != "[1 31 41 71 91]" {
+	if fmt.Sprint(sent) != "[1 31 41 71 91 101]" {
 		t.Errorf("sent at %v", sent)
 	}
 }

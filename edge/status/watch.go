@@ -10,6 +10,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
+	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 const (
@@ -46,11 +47,11 @@ type Trace struct {
 	Next    uint64 `json:"next"`
 	Channel string `json:"channel"`
 	Unit    string `json:"unit,omitempty"`
-	// Times, in milliseconds since 1970, and Values are the channel's every sample. Nil is a missing value.
-	Times  []int64            `json:"times"`
-	Values []*message.Decimal `json:"values"`
-	Frames []Frame            `json:"frames"`
-	Events []Event            `json:"events"`
+	Samples
+	// Weigher is set for the weight of a scale.
+	Weigher *Weigher `json:"weigher,omitempty"`
+	Frames  []Frame  `json:"frames"`
+	Events  []Event  `json:"events"`
 }
 
 // Frame is a serial frame or an MQTT payload beside what it was read as.
@@ -70,12 +71,6 @@ type watch struct {
 	points ring[point]
 	frames ring[keptFrame]
 	events ring[keptEvent]
-}
-
-type point struct {
-	time    message.Time
-	value   message.Decimal
-	missing bool
 }
 
 type keptFrame struct {
@@ -101,12 +96,19 @@ func (b *Board) Watch(look Look) (*Trace, error) {
 		b.setWatched(look.Device, b.parts.Feed.isWatched(look.Device))
 		return nil, err
 	}
-	trace.Device, trace.Unit = deviceOf(&state, b.parts.Sources.Status().Links), state.UnitOf(look.Channel)
+	var link *scales.Status
+	links := b.parts.Sources.Status().Links
+	if at := slices.IndexFunc(links, func(link scales.Status) bool { return link.ID == look.Device }); at >= 0 {
+		link = &links[at]
+	}
+	trace.Device = judge(&state, link, message.TimeOf(time.Now())).described()
+	trace.Unit = state.UnitOf(look.Channel)
 	return trace, nil
 }
 
 func (b *Board) setWatched(device string, on bool) (state pipeline.DeviceStatus, known bool) {
-	if state, known = b.parts.Pipeline.Watch(device, on); known {
+	state, known = b.parts.Pipeline.Watch(device, on)
+	if known {
 		b.parts.Sources.Watch(device, on)
 	}
 	return state, known
@@ -150,14 +152,8 @@ func (f *Feed) look(look Look, until time.Duration) (*Trace, error) {
 	if look.After > f.last { // It is from before a restart.
 		look.After = 0
 	}
-	trace := &Trace{Next: f.last, Channel: look.Channel, Times: []int64{}, Values: []*message.Decimal{}, Frames: []Frame{}}
-	for kept := range w.points.after(look.After, keptPoints) {
-		var value *message.Decimal
-		if !kept.missing {
-			value = new(kept.value)
-		}
-		trace.Times, trace.Values = append(trace.Times, kept.time.Std().UnixMilli()), append(trace.Values, value)
-	}
+	trace := &Trace{Next: f.last, Channel: look.Channel, Frames: []Frame{}}
+	trace.Samples = samplesOf(w.points.after(look.After, keptPoints))
 	for kept := range w.frames.after(look.After, look.Frames) {
 		trace.Frames = append(trace.Frames, Frame{kept.number, kept.time, string(kept.raw), string(kept.meaning)})
 	}

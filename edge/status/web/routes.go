@@ -125,6 +125,7 @@ func (a *api) command(out http.ResponseWriter, request *http.Request, who websit
 	}
 	website.WriteJSON(out, struct {
 		message.CommandResult
-		Text string `json:"text"`
-	}{result, result.String()})
+		Text    string `json:"text"`
+		Details string `json:"details,omitempty"`
+	}{result, result.String(), status.Details(&result)})
 }

@@ -1,55 +1,44 @@
-import {Refusal, call, poll, signIn, signOut} from "./api.js";
-import {showControls} from "./detail.js";
-import {byId, setText} from "./dom.js";
-import {showReport, showVerdict} from "./overview.js";
+// Asks the agent for its report, and hands it to the parts of the page.
 
-const pageSize = 50;
-let devicesWanted = pageSize, visitor = {}, wantsLogin = false;
+import {call, poll} from "../common/api.js";
+import {byId, setText} from "../common/dom.js";
+import {onMove, restoreScroll} from "../common/place.js";
+import {asVisitor, startSession} from "../common/session.js";
+import {clock} from "../common/words.js";
+import {allowCommands} from "./commands.js";
+import {allowDetail} from "./detail.js";
+import {deviceQuery, showDevices} from "./devices.js";
+import {showOverview, showVerdict} from "./overview.js";
 
-function showVisitor() {
-  byId("main").hidden = !visitor.canread;
-  byId("login").hidden = visitor.canread && !wantsLogin;
-  byId("account").hidden = !visitor.canread || !visitor.cansignin;
-  setText(byId("account"), visitor.user ? "Sign out" : wantsLogin ? "Cancel" : "Sign in");
-  byId("account").title = visitor.user ?? "";
-  showControls(visitor.canoperate);
-}
+// last is the newest report, with the browser's time of its arrival.
+let last = null;
 
 const refresh = poll(1000, async () => {
-  let report, lost = false;
+  let report;
   try {
-    report = await call("status", {query: {find: byId("find").value, devices: devicesWanted}});
-  } catch (error) {
-    lost = !(error instanceof Refusal && error.status === 401);
+    report = await asVisitor(() => call("status", {query: deviceQuery()}));
+  } catch {
+    return showLost();
   }
-  byId("lost").hidden = !lost;
-  byId("main").classList.toggle("stale", lost);
-  byId("verdict").hidden = !report && !lost;
-  if (lost) return showVerdict("No answer", "bad");
-  visitor = report?.visitor ?? {};
-  showVisitor();
-  if (report) showReport(report);
+  byId("lost").hidden = true;
+  byId("main").classList.remove("stale");
+  byId("main").hidden = !report;
+  allowDetail(report !== null);
+  allowCommands(report?.visitor ?? {});
+  if (!report) return showVerdict("Sign in", "quiet");
+  last = {report, at: Date.now()};
+  showOverview(report);
+  showDevices(report);
+  restoreScroll();
 });
 
-byId("find").addEventListener("input", () => { devicesWanted = pageSize; refresh(); });
-byId("more").addEventListener("click", () => { devicesWanted *= 4; refresh(); });
+function showLost() {
+  showVerdict("No answer", "bad");
+  setText(byId("lost-since"), last ? `The agent does not answer. What is below is from ${clock(last.at)}.` : "The agent does not answer.");
+  byId("lost").hidden = false;
+  byId("main").classList.add("stale");
+  if (last) showDevices(last.report, (Date.now() - last.at) / 1000);
+}
 
-byId("account").addEventListener("click", () => {
-  if (visitor.user) return signOut().finally(refresh);
-  wantsLogin = !wantsLogin;
-  showVisitor();
-  byId("user").focus();
-});
-
-byId("login").addEventListener("submit", async event => {
-  event.preventDefault();
-  try {
-    await signIn(byId("user").value.trim(), byId("password").value);
-    wantsLogin = false;
-    setText(byId("refusal"), "");
-    refresh();
-  } catch (error) {
-    setText(byId("refusal"), error instanceof Refusal ? error.message : "The agent does not answer.");
-  }
-  byId("password").value = "";
-});
+startSession(refresh);
+onMove(refresh);

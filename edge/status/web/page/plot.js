@@ -1,16 +1,24 @@
-// A curve of every sample, by the samples' own time, with events marked on it.
+// A curve of every sample, by the samples' own time, with what the weigher sees and the events marked on it.
 
-import {clock, eventName, eventTone} from "./words.js";
+import {visible} from "../common/dom.js";
+import {clock} from "../common/words.js";
+import {eventName, eventTone} from "./words.js";
 
-const maxPoints = 40000, maxMarks = 100;
+const maxPoints = 40000;
+const maxMarks = 100;
 const margin = {top: 34, right: 6, bottom: 20};
 const unmarked = ["COMMAND_RESULT", "INVALID_MESSAGE", "DEVICE_CONNECTED", "READING_TAKEN"];
+const timeSteps = [5, 10, 15, 30, 60, 300, 600, 1800].map(seconds => seconds * 1000);
 
 export class Plot {
   #canvas;
   #channel;
+  #unit = "";
   #points = [];
   #marks = [];
+  #weigher = {};
+  // rests are those that the weigher chose, each {settled, weight, from, to}.
+  #rests = [];
   // span is the milliseconds shown, and gap the silence that breaks the line.
   #span = 30000;
   #gap = 5000;
@@ -20,26 +28,44 @@ export class Plot {
     this.draw();
   }
 
-  add({channel, times, values, events, device}) {
+  add({channel, unit, times, values, events, device, weigher}) {
     const interval = device.rate > 0 ? 1000 / device.rate : 0;
     this.#span = Math.min(Math.max(30000, 20 * interval), 3600000);
     this.#gap = Math.max(2000, 3 * interval);
-    if (channel !== this.#channel) [this.#channel, this.#points] = [channel, []];
+    if (channel !== this.#channel) this.#points = [];
+    this.#channel = channel;
+    this.#unit = visible(unit ?? "");
     times.forEach((time, i) => {
       // A device whose clock was set back starts afresh.
       if (time < this.#points.at(-1)?.time - this.#span) this.#points = [];
       this.#points.push({time, value: values[i]});
     });
-    const start = this.#points.at(-1)?.time - this.#span;
-    this.#points = this.#points.filter(point => point.time >= start).slice(-maxPoints);
+    const end = this.#points.at(-1)?.time;
+    this.#points = this.#points.filter(point => point.time >= end - this.#span).slice(-maxPoints);
     this.#marks = [...this.#marks, ...events.filter(event => !unmarked.includes(event.type))].slice(-maxMarks);
+    this.#weigher = weigher ?? {};
+    this.#addRest(end);
+  }
+
+  #addRest(end) {
+    const {rest, settled, restseconds = 0} = this.#weigher;
+    if (rest === undefined || end === undefined) return;
+    if (this.#rests.at(-1)?.settled !== settled) this.#rests.push({settled, from: end - restseconds * 1000});
+    const current = this.#rests.at(-1);
+    current.weight = rest;
+    // The choice stands while the load leaves, but the rest is over by then.
+    const hasMoved = Math.abs(this.#points.at(-1).value - rest) > this.#weigher.band;
+    if (!hasMoved || current.to === undefined) current.to = end;
+    this.#rests = this.#rests.slice(-maxMarks);
   }
 
   draw() {
-    const canvas = this.#canvas, width = canvas.clientWidth, height = canvas.clientHeight;
+    const canvas = this.#canvas;
+    const {clientWidth: width, clientHeight: height} = canvas;
     canvas.width = width * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
-    const pen = canvas.getContext("2d"), style = getComputedStyle(canvas);
+    const pen = canvas.getContext("2d");
+    const style = getComputedStyle(canvas);
     const colour = name => style.getPropertyValue(`--${name}`);
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
@@ -48,20 +74,38 @@ export class Plot {
     canvas.dataset.points = values.length;
     if (!values.length) {
       pen.textAlign = "center";
-      return pen.fillText("The curve starts with the next sample.", width / 2, height / 2);
+      pen.fillText("The curve starts with the next sample.", width / 2, height / 2);
+      return;
     }
 
-    const levels = levelsFor(values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b)));
-    const left = Math.max(...levels.map(level => pen.measureText(level).width)) + 10;
-    const right = width - margin.right, bottom = height - margin.bottom, end = this.#points.at(-1).time;
+    const lines = this.#weigherLines();
+    const shown = [...values, ...lines.map(line => line.value)];
+    const levels = levelsFor(shown.reduce((a, b) => Math.min(a, b)), shown.reduce((a, b) => Math.max(a, b)));
+    const left = Math.max(...levels.map(level => pen.measureText(this.#withUnit(level)).width)) + 10;
+    const right = width - margin.right;
+    const bottom = height - margin.bottom;
+    const end = this.#points.at(-1).time;
     const frame = {
       pen, colour, left, right, bottom, end,
       x: time => right - (end - time) / this.#span * (right - left),
       y: value => bottom - (value - levels[0]) / (levels.at(-1) - levels[0]) * (bottom - margin.top),
     };
     this.#drawAxes(frame, levels);
+    canvas.dataset.rests = this.#drawRests(frame);
     this.#drawCurve(frame);
+    drawLines(frame, lines);
+    canvas.dataset.lines = lines.length;
     canvas.dataset.marks = this.#drawMarks(frame);
+  }
+
+  #withUnit(value) {
+    return `${value} ${this.#unit.slice(0, 8)}`.trim();
+  }
+
+  #weigherLines() {
+    const {zero, threshold} = this.#weigher;
+    if (zero === undefined) return [];
+    return [{name: "zero", value: zero, tone: "quiet"}, {name: "a load begins", value: threshold, tone: "warn"}];
   }
 
   #drawAxes({pen, colour, left, right, bottom, end, x, y}, levels) {
@@ -70,13 +114,26 @@ export class Plot {
       pen.fillStyle = colour("line");
       pen.fillRect(left, Math.round(y(level)), right - left, 1);
       pen.fillStyle = colour("quiet");
-      pen.fillText(level, left - 8, y(level) + 4);
+      pen.fillText(this.#withUnit(level), left - 8, y(level) + 4);
     }
-    const step = [5, 10, 15, 30, 60, 300, 600, 1800].map(seconds => seconds * 1000).find(each => x(end + each) - right > 80) ?? this.#span;
+    const step = timeSteps.find(each => x(end + each) - right > 80) ?? this.#span;
     pen.textAlign = "center";
     for (let time = end - end % step; x(time) > left + 20; time -= step) {
       if (x(time) < right - 24) pen.fillText(clock(time), x(time), bottom + 16);
     }
+  }
+
+  #drawRests({pen, colour, left, x, y}) {
+    const inView = this.#rests.filter(rest => x(rest.to) > left);
+    pen.save();
+    pen.fillStyle = colour("good");
+    pen.globalAlpha = 0.35;
+    for (const {from, to, weight} of inView) {
+      const start = Math.max(x(from), left);
+      pen.fillRect(start, y(weight) - 5, Math.max(x(to) - start, 4), 10);
+    }
+    pen.restore();
+    return inView.length;
   }
 
   #drawCurve({pen, colour, x, y}) {
@@ -107,7 +164,8 @@ export class Plot {
     for (const mark of [...this.#marks].reverse()) {
       const at = Math.min(x(Date.parse(mark.time)), right);
       if (at < left) continue;
-      const label = mark.type.startsWith("WEIGHT_") && mark.headline || eventName(mark), row = freeUpTo.findIndex(free => at < free);
+      const label = labelOf(mark);
+      const row = freeUpTo.findIndex(free => at < free);
       const labelEnd = Math.max(at - 4, pen.measureText(label).width);
       pen.strokeStyle = pen.fillStyle = colour(eventTone(mark) || "quiet");
       pen.beginPath();
@@ -124,6 +182,30 @@ export class Plot {
   }
 }
 
+function labelOf(mark) {
+  if (!mark.type.startsWith("WEIGHT_") || !mark.headline) return visible(eventName(mark));
+  return visible(mark.doubted ? `${mark.headline}?` : mark.headline);
+}
+
+// drawLines names the lines side by side, as they often lie too close for one name above the other.
+function drawLines({pen, colour, left, right, y}, lines) {
+  let labelStart = left + 4;
+  pen.save();
+  pen.textAlign = "left";
+  pen.lineWidth = 1;
+  pen.setLineDash([6, 4]);
+  for (const {name, value, tone} of lines) {
+    pen.strokeStyle = pen.fillStyle = colour(tone);
+    pen.beginPath();
+    pen.moveTo(left, y(value));
+    pen.lineTo(right, y(value));
+    pen.stroke();
+    pen.fillText(name, labelStart, y(value) - 4);
+    labelStart += pen.measureText(name).width + 12;
+  }
+  pen.restore();
+}
+
 // levelsFor gives round values that enclose a range.
 function levelsFor(low, high) {
   const range = Math.max(high - low, Math.abs(high) / 1000) || 1;
@@ -131,6 +213,7 @@ function levelsFor(low, high) {
   const step = [1, 2, 5, 10].map(factor => factor * power).find(each => each >= range / 4) ?? range;
   // Noise just past a level, as around zero, is not worth a further one.
   const slack = 0.08;
-  const first = Math.floor(low / step + slack), steps = Math.max(Math.ceil(high / step - slack) - first, 1);
+  const first = Math.floor(low / step + slack);
+  const steps = Math.max(Math.ceil(high / step - slack) - first, 1);
   return Array.from({length: steps + 1}, (_, i) => Number(((first + i) * step).toPrecision(12)));
 }

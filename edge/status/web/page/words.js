@@ -1,42 +1,52 @@
-// Numbers and states, as people read them.
+// Devices and events, as people read them.
 
-export const count = number => number.toLocaleString("en");
+import {make, withCode} from "../common/dom.js";
+import {addressWith, go} from "../common/place.js";
+import {clock, duration, sentence} from "../common/words.js";
 
-export const rate = number => number >= 10 ? count(Math.round(number)) : String(Number(number.toPrecision(2)));
-
-export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-
-export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1);
-
-export function duration(seconds) {
-  if (seconds < 120) return `${Math.floor(seconds)} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  if (seconds < 172800) return `${Math.round(seconds / 3600)} h`;
-  return seconds < 6e7 ? `${Math.round(seconds / 86400)} days` : "years";
+// ageOf is the age of the device's last sample, some seconds after it was reported.
+export function ageOf(device, later = 0) {
+  if (device.ageseconds === undefined) return "never";
+  const age = device.ageseconds + later;
+  return age < 1 ? "now" : duration(age);
 }
 
-export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4), scaled = bytes / 1024 ** power;
-  return `${scaled.toFixed(power && scaled < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-}
-
-// clock gives the browser's local time, with the date if that is not today.
-export function clock(time) {
-  const date = new Date(time), text = date.toLocaleTimeString("en-GB");
-  if (date.toDateString() === new Date().toDateString()) return text;
-  return `${date.toLocaleDateString("en-GB", {day: "numeric", month: "short"})} ${text}`;
-}
-
-export const ageOf = device => device.ageseconds === undefined ? "never" : device.ageseconds < 1 ? "now" : duration(device.ageseconds);
-
-export function toneOf(device) {
-  if (!device.connected || device.condition) return "bad";
-  return device.alarms ? "warn" : "good";
+// reasonOf gives a device's reason with its age, or nothing.
+export function reasonOf({reason, reasonseconds}, later = 0) {
+  if (!reason) return "";
+  return reasonseconds === undefined ? sentence(reason) : `${sentence(reason)} (${duration(reasonseconds + later)} ago)`;
 }
 
 export const eventName = event => sentence(event.type.toLowerCase().replaceAll("_", " "));
 
-export const eventTone = event => ({
+const eventTones = {
   WEIGHT_MEASURED: "good", WEIGHT_CHANGED: "good", ALARM_RAISED: "bad", DATA_DROPPED: "bad",
-  WEIGHING_MISSED: "warn", DEVICE_DISCONNECTED: "warn", INVALID_MESSAGE: "warn",
-})[event.type] ?? "";
+  WEIGHING_MISSED: "warn", DEVICE_DISCONNECTED: "warn", INVALID_MESSAGE: "warn", READING_IGNORED: "warn",
+};
+
+export const eventTone = event => event.doubted ? "warn" : eventTones[event.type] ?? "";
+
+export function deviceLink(id) {
+  const link = make("a", "", id);
+  link.href = addressWith({device: id});
+  link.addEventListener("click", event => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go({device: id});
+  });
+  return link;
+}
+
+// eventItem is a line of a log. Its heading starts with whatever else is given.
+export function eventItem(event, ...heading) {
+  const payload = event.encoding ? `Not text. In ${event.encoding}: ${event.payload}` : event.payload ?? "";
+  return make("li", "",
+    make("time", "quiet", clock(event.time)),
+    make("div", "", ...heading, event.topic ? make("span", "quiet", event.topic) : make("b", eventTone(event), eventName(event))),
+    make("p", event.topic ? "" : "quiet", ...withCode(event.text)),
+    make("p", "", ...withCode(sentence(event.advice ?? ""))),
+    make("code", "quiet", payload));
+}
+
+export const problemCard = problem =>
+  make("div", "card problem", make("strong", "", ...withCode(problem.text)), make("p", "next", ...withCode(problem.nextstep)));

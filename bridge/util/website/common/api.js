@@ -1,4 +1,4 @@
-// Requests to the agent, and the operator's token.
+// Requests to the server, and the user's token.
 
 const tokenKey = "weighbridge-authorization";
 
@@ -9,41 +9,50 @@ export class Refusal extends Error {
   }
 }
 
-export async function call(path, {method = "GET", query = {}, body, patience = 8000} = {}) {
-  const headers = {}, token = localStorage.getItem(tokenKey);
-  if (token) headers.Authorization = token;
+// callText gives the answer as it came. It throws a Refusal if the server says no.
+export async function callText(path, {method = "GET", query = {}, body, patience = 8000} = {}) {
+  const headers = {};
+  if (hasToken()) headers.Authorization = localStorage.getItem(tokenKey);
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`,
     {method, headers, body: body && JSON.stringify(body), signal: AbortSignal.timeout(patience)});
   if (!response.ok) throw new Refusal(response.status, await response.text());
-  return response.status === 204 ? null : response.json();
+  return response.text();
 }
+
+export const call = async (path, options) => JSON.parse(await callText(path, options));
+
+export const hasToken = () => localStorage.getItem(tokenKey) !== null;
+
+export const forgetToken = () => localStorage.removeItem(tokenKey);
 
 export async function signIn(user, password) {
   const session = await call("session", {method: "POST", body: {user, password}});
   localStorage.setItem(tokenKey, session.authorization);
 }
 
-export async function signOut() {
-  try {
-    await call("session", {method: "DELETE"});
-  } finally {
-    localStorage.removeItem(tokenKey);
-  }
-}
+export const signOut = () => callText("session", {method: "DELETE"}).finally(forgetToken);
 
 // poll runs step again and again, one at a time, and only while the page can be seen.
 // The function that it returns has the next one run at once.
 export function poll(interval, step) {
-  let wake = () => {}, hurried = false;
-  const hurry = () => { hurried = true; wake(); };
+  let wake = () => {};
+  let hurried = false;
+  const hurry = () => {
+    hurried = true;
+    wake();
+  };
+  const pause = () => new Promise(resolve => {
+    wake = resolve;
+    setTimeout(resolve, interval);
+  });
   document.addEventListener("visibilitychange", hurry);
-  (async () => {
+  queueMicrotask(async () => {
     for (;;) {
       hurried = false;
       if (!document.hidden) await step().catch(console.error);
-      if (!hurried) await new Promise(resolve => { wake = resolve; setTimeout(resolve, interval); });
+      if (!hurried) await pause();
     }
-  })();
+  });
   return hurry;
 }

@@ -212,8 +212,6 @@ func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
 	page.open("a")
 	page.awaitText("#plot-title", "weight, in kg")
 	play(true, "0.000", "0.000", "12.340", "12.340", "12.340")
-	//WEIGHER page.await(`$("#plot").dataset.rests > 0 && $("#plot").dataset.lines == 2`)
-	//WEIGHER page.awaitText("#weigher", "a load begins above")
 	play(true, "0.000", "0.000")
 	page.awaitText("#weighings", "net 12.340 kg")
 	play(false, "3.000", "7.000", "5.000")

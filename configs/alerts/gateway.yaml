@@ -59,6 +59,29 @@ groups:
           summary: "The scale {{ $labels.device }} on {{ $labels.instance }} does not answer"
           description: "`weighbridge status` gives the likely cause."
 
+      - alert: WeighbridgeMessagesMissing
+        expr: increase(weighbridge_missing_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages that devices numbered never reached {{ $labels.instance }}"
+          description: Its DATA_DROPPED events with the reason sequence_gap name the devices.
+
+      - alert: WeighbridgeAlarm
+        expr: weighbridge_device_alarm == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The alarm {{ $labels.alarm }} stands for {{ $labels.device }} on {{ $labels.instance }}"
+          description: "`weighbridge status` gives the value and the limit."
+
+      - alert: WeighbridgeDeviceUnreadable
+        expr: weighbridge_device_trouble{state="unreadable"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read what {{ $labels.device }} sends"
+          description: "`weighbridge status` gives the cause."
+
       # Whatever has no rule of its own, such as set-aside messages, invalid messages or an unset clock.
       - alert: WeighbridgeProblem
         expr: weighbridge_problem{code!~"scale_(port.*|silent|unreadable)|buffer_(full|shedding|unwritable)|disk_.*"} > 0

@@ -29,6 +29,10 @@ tests:
       - {series: 'weighbridge_scale_connected{instance="d",device="floor1"}', values: 0x60}
       - {series: 'weighbridge_problem{instance="d",code="scale_silent"}', values: 1x60}
       - {series: 'weighbridge_problem{instance="d",code="messages_set_aside"}', values: 1x60}
+      - {series: 'weighbridge_missing_total{instance="e"}', values: 0+1x60}
+      - {series: 'weighbridge_device_alarm{instance="e",device="tank7",alarm="hot"}', values: 1x60}
+      - {series: 'weighbridge_device_trouble{instance="e",device="s1",state="unreadable"}', values: 1x60}
+      - {series: 'weighbridge_device_trouble{instance="e",device="s2",state="disconnected"}', values: 1x60}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 1h
@@ -41,3 +45,6 @@ tests:
           - {labels: '{alertname="WeighbridgeBufferFilling",instance="c"}', value: 1}
           - {labels: '{alertname="WeighbridgeScaleDisconnected",instance="d"}', value: 1}
           - {labels: '{alertname="WeighbridgeProblem",instance="d"}', value: 1}
+          - {labels: '{alertname="WeighbridgeMessagesMissing",instance="e"}', value: 1}
+          - {labels: '{alertname="WeighbridgeAlarm",instance="e"}', value: 1}
+          - {labels: '{alertname="WeighbridgeDeviceUnreadable",instance="e"}', value: 1}

@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -96,6 +97,7 @@ func newLane(flow Flow) *lane {
 	switch {
 	case flow.Backfill:
 		l.rank, l.keySuffix = rankBackfill, "."+message.LevelBackfill
+	case flow.Former > 0:
 	case flow.Exchange == message.ExchangeLive:
 		l.rank, l.keySuffix = rankCurrent, "."+message.LevelCurrent
 	case flow.Exchange == message.ExchangeEvents:
@@ -104,6 +106,14 @@ func newLane(flow Flow) *lane {
 		l.rank = rankAggregates
 	}
 	return l
+}
+
+// problemKey keeps the present name's confirms from clearing a former name's problem.
+func (l *lane) problemKey() string {
+	if l.flow.Former > 0 {
+		return fmt.Sprint(l.flow.Exchange, " of former name ", l.flow.Former)
+	}
+	return l.flow.Exchange
 }
 
 func (l *lane) mandatory() bool { return l.flow.Exchange != message.ExchangeLive }

@@ -134,7 +134,7 @@ func (s *session) delivered(lane *lane, now time.Time) {
 	if lane.refused == 0 {
 		lane.failing = false
 		lane.backoff.Reset()
-		s.problems.Clear(lane.flow.Exchange, "messages reach their exchange again")
+		s.problems.Clear(lane.problemKey(), "messages reach their exchange again")
 	}
 }
 
@@ -176,7 +176,7 @@ func (s *session) setAside(lane *lane, parcel Stored, reason string) bool {
 		return false
 	}
 	s.counts.setAside.Add(1)
-	s.problems.Clear(lane.flow.Exchange, "the message that held up its flow is set aside")
+	s.problems.Clear(lane.problemKey(), "the message that held up its flow is set aside")
 	s.options.Log.Warn("set a message aside", "exchange", lane.flow.Exchange, "id", parcel.ID, "reason", reason)
 	return true
 }
@@ -184,7 +184,10 @@ func (s *session) setAside(lane *lane, parcel Stored, reason string) bool {
 // holdUp rests a lane, and then lets it probe with one message: each attempt leaves a copy in
 // the queues that do take it.
 func (s *session) holdUp(lane *lane, problem message.Problem, now time.Time) {
-	s.problems.Set(lane.flow.Exchange, problem)
+	if lane.flow.Former > 0 {
+		problem.Text = "This is only about messages of the gateway's former name. " + problem.Text
+	}
+	s.problems.Set(lane.problemKey(), problem)
 	s.restart(lane)
 	lane.failing, lane.limit, lane.retryAt = true, 1, now.Add(lane.backoff.Next())
 }

@@ -10,6 +10,8 @@ type Flow struct {
 	Exchange string
 	// Backfill is set for the live values that are no longer current.
 	Backfill bool
+	// Former is 0 for messages made under the gateway's present name. Each former name has another number.
+	Former int
 }
 
 // Stored is a parcel with its place in its flow.

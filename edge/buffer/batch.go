@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// blockSize is the length at which a run of parcels is cut, before compression.
+	// blockSize is the length at which a run of parcels or state changes is cut, before compression.
 	blockSize = 128 << 10
 	// keptCapacity is the most memory that a reused slice holds on to after one large commit.
 	keptCapacity = 512 << 10
@@ -19,57 +19,71 @@ const (
 // Batch collects what one Commit stores. The zero value is ready for use. Every method copies its
 // arguments, and a batch that is reused does not allocate.
 type Batch struct {
-	state    []byte
+	state    cuts
 	flows    []batchFlow
-	parcels  int
+	size     int
 	snapshot bool
 	reported []uint64
 	// age is how long its oldest live value has waited.
 	age time.Duration
 	// settled leave their flow with this commit.
-	settled []place
+	settled []settlement
 }
 
-type place struct {
-	exchange string
-	position uint64
+type settlement struct {
+	flow flowKey
+	span
 }
 
-// batchFlow is a batch's parcels for one exchange.
+// batchFlow is a batch's parcels for one flow. Each cut becomes one block.
 type batchFlow struct {
-	exchange string
-	cuts     []cut
-	// firstRaw is the first cut that Pack has left as it is.
-	firstRaw int
+	key  flowKey
+	cuts cuts
 }
 
-// cut is a run of parcels, each after its length, that becomes one block. It has either raw or packed bytes.
+// cut is a run of parcels or of state changes. It has either raw or packed bytes.
 type cut struct {
 	raw, packed    []byte
 	count, rawSize int
+	// appended is how much of it came from Append.
+	appended int
 }
 
-// openCut gives the cut for the next parcel. Each has memory of its own, so a large batch is never copied to grow.
-func (f *batchFlow) openCut() *cut {
-	if len(f.cuts) == 0 || f.cuts[len(f.cuts)-1].rawSize >= blockSize {
-		f.cuts = slices.Grow(f.cuts, 1)[:len(f.cuts)+1]
-		if next := &f.cuts[len(f.cuts)-1]; len(f.cuts) > 1 {
-			next.raw = slices.Grow(next.raw, blockSize+blockSize/16)
-		}
+// cuts each have memory of their own, so a large batch is never copied to grow.
+type cuts []cut
+
+// open gives the cut for an entry of about that size.
+func (c *cuts) open(size int) *cut {
+	count := len(*c)
+	if count > 0 && (*c)[count-1].rawSize+size <= blockSize {
+		return &(*c)[count-1]
 	}
-	return &f.cuts[len(f.cuts)-1]
+	*c = slices.Grow(*c, 1)[:count+1]
+	next := &(*c)[count]
+	if count > 0 {
+		next.raw = slices.Grow(next.raw, blockSize)
+	}
+	return next
 }
 
-// reset keeps the memory of the first few cuts.
-func (f *batchFlow) reset() {
+// reset keeps the memory of the first few.
+func (c *cuts) reset() {
 	kept := 0
-	for i, used := range f.cuts {
-		f.cuts[i] = cut{}
-		if kept += cap(used.raw); kept <= keptCapacity {
-			f.cuts[i].raw = used.raw[:0]
+	for i, used := range *c {
+		(*c)[i] = cut{}
+		kept += cap(used.raw)
+		if kept <= keptCapacity {
+			(*c)[i].raw = used.raw[:0]
 		}
 	}
-	f.cuts, f.firstRaw = f.cuts[:0], 0
+	*c = (*c)[:0]
+}
+
+// extend takes a cut's bytes with one more entry.
+func (b *Batch) extend(c *cut, raw []byte) {
+	b.size += len(raw) - c.rawSize
+	c.raw, c.rawSize = raw, len(raw)
+	c.count++
 }
 
 type stateOp uint8
@@ -87,19 +101,20 @@ func codeChange(c *compact.Codec, op *stateOp, key *string, value *[]byte) {
 }
 
 func (b *Batch) change(op stateOp, key string, value []byte) {
-	// Doubling leaves a fifth of the garbage that append would on the way to a large snapshot.
-	if need := len(key) + len(value) + 3*binary.MaxVarintLen64; need > cap(b.state)-len(b.state) {
-		b.state = slices.Grow(b.state, need+cap(b.state))
-	}
-	c := compact.Writer(b.state)
+	last := b.state.open(len(key) + len(value) + binary.MaxVarintLen64)
+	c := compact.Writer(last.raw)
 	codeChange(&c, &op, &key, &value)
-	b.state = c.Data()
+	b.extend(last, c.Data())
+	if op == opAppend {
+		last.appended += len(value)
+	}
 }
 
 // Put sets a key of the state.
 func (b *Batch) Put(key string, value []byte) { b.change(opPut, key, value) }
 
-// Append adds to the end of a key's value, which is empty if the key was not set.
+// Append adds to the end of a key's value, which is empty if the key was not set. Chunks are taken
+// to be incompressible.
 func (b *Batch) Append(key string, chunk []byte) { b.change(opAppend, key, chunk) }
 
 // Delete removes a key of the state.
@@ -116,47 +131,50 @@ func (b *Batch) Reported(loss Loss) { b.reported = append(b.reported, loss.id) }
 
 // Add puts a parcel at the end of its exchange's flow.
 func (b *Batch) Add(parcel *message.Parcel) {
-	at := slices.IndexFunc(b.flows, func(f batchFlow) bool { return f.exchange == parcel.Exchange })
+	b.add(flowKey{parcel.Exchange, currentGeneration}, parcel)
+}
+
+// Hold is Add for a parcel that was made under the gateway's former name. It joins those that
+// Buffer.HoldBacklog has held, which must have been called.
+func (b *Batch) Hold(parcel *message.Parcel) {
+	b.add(flowKey{parcel.Exchange, formerGeneration}, parcel)
+}
+
+func (b *Batch) add(key flowKey, parcel *message.Parcel) {
+	at := slices.IndexFunc(b.flows, func(f batchFlow) bool { return f.key == key })
 	if at < 0 {
-		at, b.flows = len(b.flows), append(b.flows, batchFlow{exchange: parcel.Exchange})
+		at = len(b.flows)
+		b.flows = append(b.flows, batchFlow{key: key})
 	}
-	c := b.flows[at].openCut()
-	c.raw = appendParcel(c.raw, parcel)
-	b.parcels += len(c.raw) - c.rawSize
-	c.count, c.rawSize = c.count+1, len(c.raw)
+	const usualHead = 256
+	last := b.flows[at].cuts.open(usualHead + len(parcel.Body))
+	b.extend(last, appendParcel(last.raw, parcel))
 }
 
 // Pack compresses the batch's finished blocks ahead of its commit, for a caller whose batch has grown too
 // large to hold as it is. The batch takes further parcels afterwards.
 func (b *Buffer) Pack(batch *Batch) {
-	for i := range batch.flows {
-		f := &batch.flows[i]
-		for ; f.firstRaw < len(f.cuts) && f.cuts[f.firstRaw].rawSize >= blockSize; f.firstRaw++ {
-			c := &f.cuts[f.firstRaw]
+	for _, f := range batch.flows {
+		for i := len(f.cuts) - 2; i >= 0 && f.cuts[i].packed == nil; i-- {
+			c := &f.cuts[i]
 			c.raw, c.packed = nil, slices.Clone(b.packer.encoder.EncodeAll(c.raw, nil))
 		}
 	}
 }
 
 // Size is the batch's length in bytes, before compression.
-func (b *Batch) Size() int { return len(b.state) + b.parcels }
+func (b *Batch) Size() int { return b.size }
 
 // Empty reports whether committing the batch would change nothing.
-func (b *Batch) Empty() bool { return b.Size() == 0 && !b.snapshot && len(b.reported) == 0 }
+func (b *Batch) Empty() bool { return b.size == 0 && !b.snapshot && len(b.reported) == 0 }
 
 // Reset empties the batch for reuse.
 func (b *Batch) Reset() {
+	b.state.reset()
 	for i := range b.flows {
-		b.flows[i].reset()
+		b.flows[i].cuts.reset()
 	}
-	*b = Batch{state: emptied(b.state), flows: b.flows, reported: b.reported[:0]}
-}
-
-func emptied(data []byte) []byte {
-	if cap(data) > keptCapacity {
-		return nil
-	}
-	return data[:0]
+	*b = Batch{state: b.state, flows: b.flows, reported: b.reported[:0]}
 }
 
 // applyChanges replays the state changes of one commit.
@@ -167,7 +185,8 @@ func applyChanges(state map[string][]byte, changes []byte) error {
 			key   string
 			value []byte
 		)
-		if codeChange(&c, &op, &key, &value); c.Err() != nil {
+		codeChange(&c, &op, &key, &value)
+		if c.Err() != nil {
 			return c.Err()
 		}
 		switch op {
@@ -203,7 +222,8 @@ func codeParcelHead(c *compact.Codec, parcel *message.Parcel) {
 	compact.Int(c, &parcel.Partition)
 	// Not compact.List, whose callback would move the codec to the heap for every parcel.
 	count := uint64(len(parcel.Headers))
-	if compact.Uint(c, &count); c.Reading() && count > 0 {
+	compact.Uint(c, &count)
+	if c.Reading() && count > 0 {
 		parcel.Headers = make([]message.Header, min(count, uint64(len(c.Data()))))
 	}
 	for i := range parcel.Headers {

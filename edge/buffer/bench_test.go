@@ -15,7 +15,7 @@ import (
 )
 
 // BenchmarkCommit reports what reaches the block device, the file system's journal included. Run it
-// with -benchtime 5000x, so that journals are changed several times.
+// with -benchtime 5000x, so that the ring comes round several times.
 func BenchmarkCommit(b *testing.B) {
 	for _, load := range []struct {
 		name                  string
@@ -24,9 +24,11 @@ func BenchmarkCommit(b *testing.B) {
 		interval              time.Duration
 		uplink                bool
 	}{
-		{"20000 samples a second", 200, 90, 40, 200 * time.Millisecond, true},
-		{"20000 samples a second in an outage", 200, 90, 40, 200 * time.Millisecond, false},
-		{"slow sensors", 12, 5, 3, 125 * time.Millisecond, true},
+		{"20000 samples a second", 200, 200, 40, 200 * time.Millisecond, true},
+		{"20000 samples a second in an outage", 200, 200, 40, 200 * time.Millisecond, false},
+		{"slow sensors", 32, 10, 17, 250 * time.Millisecond, true},
+		{"one in flight", 20, 10, 1, 10 * time.Millisecond, true},
+		{"one in flight in an outage", 20, 10, 1, 10 * time.Millisecond, false},
 	} {
 		b.Run(load.name, func(b *testing.B) {
 			r, disk := onDisk(b, 512<<20, Options{})

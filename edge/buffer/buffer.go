@@ -1,26 +1,24 @@
-// Package buffer keeps the gateway's state and outgoing messages on disk, in Badger, until RabbitMQ
-// has confirmed them. What Commit has returned for survives a crash and a power cut.
+// Package buffer keeps the gateway's state and outgoing messages on disk until RabbitMQ has confirmed
+// them. What Commit has returned for survives a crash and a power cut.
 //
-// Each commit is one value in the current journal, a small database. Journals are replaced every few
-// megabytes; what an old one still holds unconfirmed moves to the backlog, a row of immutable
-// databases for each flow. Disk space comes back by removing whole databases. docs/buffer.md gives
-// the format.
+// Each commit goes to a small ring that is written over in place. What is still unconfirmed when the
+// ring comes round moves to the backlog, a row of immutable Badger databases for each flow. Disk space
+// comes back by removing whole databases. docs/buffer.md gives the format.
 package buffer
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
-	"github.com/weighbridge-io/weighbridge/bridge/util/logonce"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 // Errors of Open and of a closed Buffer.
@@ -41,77 +39,50 @@ type Options struct {
 	UnsafeNoSync bool
 }
 
-// Recovered is the state as of the last commit.
-type Recovered struct {
-	State map[string][]byte
-	// StateDamaged means that commits are missing, so that any value may be stale, missing, or
-	// lack appended chunks. It stays set at each start until a snapshot is committed.
-	StateDamaged bool
-}
-
-// Buffer is safe for concurrent use. Its locks are taken in the order they are declared.
+// Buffer is safe for concurrent use. Each part has its own lock, and uses only the parts listed after it.
 type Buffer struct {
-	folder   *folder
-	sizes    sizes
-	packer   packer
-	log      *slog.Logger
-	failures *logonce.Log
-	sync     func(*os.File) error
-	now      func() time.Time
+	*shared
+	// settling is held to retry or discard parcels.
+	settling sync.Mutex
 
-	changed, wakeTending, wakeMoving chan struct{}
-	room                             [classCount]atomic.Bool
-	wantsSnapshot                    atomic.Bool
-
-	// lastSeen is when each logged problem last stood. It belongs to tend.
-	lastSeen map[string]time.Time
-
-	// moving is held to create or remove segments, and to remove journals.
-	moving sync.Mutex
-	// unfinished is a segment that failed, and that the disk was too full to close.
-	unfinished *segmentWriter
-
-	// sorting is held to retry or discard set-aside parcels.
-	sorting sync.Mutex
-
-	// writing is held throughout a commit.
-	writing    sync.Mutex
-	frame      frameBuilder
-	nextCommit uint64
-
-	// creating is held to create a journal, so that they are used in the order made.
-	creating    sync.Mutex
-	nextJournal uint64
-
-	shelf shelf
-
-	// mu guards the rest, and is never held while the disk is used.
-	mu    sync.Mutex
-	flows []*flow
-	// journals are in order. The last is active, unless none has been started since Open.
-	journals      []*journal
-	active, spare *journal
-	// base holds the newest snapshot, and snapshotSize is that commit's length.
-	base         *journal
-	snapshotSize int64
-	lastInput    time.Time
-	// unsavedSince is when the first change was made that no commit holds yet, or zero.
-	unsavedSince time.Time
-	freshBytes   int
-	ledger       lossLedger
-	space        space
-	counters     counters
-	faults       map[task]error
-	damaged      []damagedFolder
-	onChange     func()
-	notify       bool
-	closed       bool
+	mover     *mover
+	committer *committer
+	backlog   *backlog
+	space     *space
+	catalog   *catalog
 }
 
 var _ uplink.Store = (*Buffer)(nil)
 
+// shared is what all parts of a Buffer use. Its fields do not change.
+type shared struct {
+	folder *folder
+	sizes  sizes
+	packer packer
+	log    *slog.Logger
+	now    func() time.Time
+	health *health
+
+	wakeTending, wakeMoving chan struct{}
+	onChange                atomic.Pointer[func()]
+	changePending           atomic.Bool
+}
+
+// notify has Run call the function given to OnChange.
+func (s *shared) notify() {
+	s.changePending.Store(true)
+	signal(s.wakeTending)
+}
+
+func signal(channel chan struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
 // Open locks the folder and recovers what it holds. It needs no free disk space, and damage is not
-// an error: it shows in Recovered, Losses and Stats.
+// an error: it shows in Recovered, Losses and Stats. A folder of format 1 stays so until the first commit.
 func Open(options Options) (*Buffer, Recovered, error) {
 	b, recovered, err := open(options, time.Now)
 	if err != nil {
@@ -128,116 +99,102 @@ func open(options Options, now func() time.Time) (*Buffer, Recovered, error) {
 	if err != nil {
 		return nil, Recovered{}, err
 	}
-	folder, err := openFolder(options.Dir)
+	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	folder, err := openFolder(options.Dir, log)
 	if err != nil {
 		return nil, Recovered{}, err
 	}
-	diskSize, diskFree := folder.disk()
-	log := cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	b := &Buffer{
-		folder: folder, sizes: options.Config.sizes(diskSize), packer: packer, log: log, failures: logonce.New(log), now: now,
-		changed: make(chan struct{}, 1), wakeTending: make(chan struct{}, 1), wakeMoving: make(chan struct{}, 1),
-		frame: frameBuilder{packer: packer}, space: space{diskFree: diskFree}, faults: map[task]error{},
-		lastSeen: map[string]time.Time{},
+	diskSize, _ := disk.Space(options.Dir)
+	s := &shared{
+		folder: folder, sizes: options.Config.sizes(diskSize), packer: packer, log: log, now: now, health: newHealth(log),
+		wakeTending: make(chan struct{}, 1), wakeMoving: make(chan struct{}, 1),
 	}
-	if !options.UnsafeNoSync {
-		b.sync = badgerlog.SyncData
+	b := &Buffer{shared: s, catalog: &catalog{shared: s, changed: make(chan struct{}, 1)}}
+	b.space = &space{shared: s, catalog: b.catalog}
+	b.backlog = &backlog{shared: s, catalog: b.catalog}
+	b.committer = &committer{shared: s, catalog: b.catalog, space: b.space, payload: payload{packer: packer}}
+	b.mover = &mover{shared: s, catalog: b.catalog, space: b.space, backlog: b.backlog, committer: b.committer}
+
+	syncFile := disk.SyncData
+	if options.UnsafeNoSync {
+		syncFile = func(*os.File) error { return nil }
 	}
-	recovered, err := b.recover()
+	recovered, err := recoverFolder(b, syncFile)
 	if err != nil {
-		return nil, Recovered{}, errors.Join(err, b.closeFiles())
+		return nil, Recovered{}, errors.Join(err, folder.close())
 	}
-	b.wantsSnapshot.Store(true)
-	b.updateRoomLocked()
-	signal(b.changed)
+	b.space.measure()
+	signal(b.catalog.changed)
 	return b, recovered, nil
 }
 
 // Close saves confirm progress, so that a clean restart resends nothing. Call it after Run has
 // returned. Whatever it returns, nothing committed is lost.
 func (b *Buffer) Close() error {
-	b.moving.Lock()
-	defer b.moving.Unlock()
-	saveErr := b.saveProgress()
+	b.mover.mu.Lock()
+	defer b.mover.mu.Unlock()
+	saveErr := b.committer.saveProgress()
 	if errors.Is(saveErr, ErrClosed) {
 		return nil
 	}
-	sweepErr := b.sweep()
-
-	b.writing.Lock()
-	defer b.writing.Unlock()
-	b.creating.Lock()
-	defer b.creating.Unlock()
-	b.mu.Lock()
-	b.closed = true
-	b.mu.Unlock()
-	return errors.Join(saveErr, sweepErr, b.closeFiles())
+	sweepErr := b.mover.sweepLocked()
+	b.catalog.close()
+	return errors.Join(saveErr, sweepErr, b.committer.close(), b.folder.close())
 }
-
-func (b *Buffer) closeFiles() error {
-	failures := []error{b.dropUnfinished()}
-	if b.spare != nil {
-		failures = append(failures, b.spare.close(), b.folder.remove(b.spare.name))
-	}
-	for _, j := range b.journals {
-		// Closing only adds an index that recovery does not need, so a full disk is no failure.
-		if err := j.close(); !badgerlog.IsFull(err) {
-			failures = append(failures, err)
-		}
-	}
-	return errors.Join(append(failures, b.folder.close())...)
-}
-
-// WantsSnapshot reports that the next batch should hold all state, even if it holds nothing else.
-// Only then can older journals go. It is an atomic load.
-func (b *Buffer) WantsSnapshot() bool { return b.wantsSnapshot.Load() }
 
 // OnChange sets what Run calls, holding no lock, when HasRoom has changed, a loss was recorded, or
 // WantsSnapshot became true. It must not block.
-func (b *Buffer) OnChange(call func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.onChange = call
-}
+func (b *Buffer) OnChange(call func()) { b.onChange.Store(&call) }
 
-func (b *Buffer) notifyLocked() {
-	b.notify = true
-	signal(b.wakeTending)
-}
+const (
+	tick = time.Second
+	// saveAfter is how long confirms wait for a commit to ride on. It lets them wait for input that
+	// comes once a second.
+	saveAfter = 1200 * time.Millisecond
+)
 
-func signal(channel chan struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
-}
-
-// findFlowLocked returns nil for an exchange that never had a parcel.
-func (b *Buffer) findFlowLocked(exchange string) *flow {
-	if i := slices.IndexFunc(b.flows, func(f *flow) bool { return f.exchange == exchange }); i >= 0 {
-		return b.flows[i]
+// Run does the background work until ctx ends: saving confirm progress, moving parcels to the
+// backlog, shedding, and giving disk space back. A failure is logged, shown in Stats and tried
+// again, so Run returns nil. An idle buffer writes nothing.
+func (b *Buffer) Run(ctx context.Context) error {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() {
+		for ctx.Err() == nil {
+			b.mover.run(ctx)
+			select {
+			case <-ctx.Done():
+			case <-b.wakeMoving:
+			}
+		}
+	})
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		b.tend()
+		select {
+		case <-ctx.Done():
+		case <-b.wakeTending:
+		case <-ticker.C:
+			signal(b.wakeMoving)
+		}
 	}
 	return nil
 }
 
-func (b *Buffer) flowLocked(exchange string) *flow {
-	f := b.findFlowLocked(exchange)
-	if f == nil {
-		f = &flow{exchange: exchange}
-		b.flows = append(b.flows, f)
+// tend does the short jobs, which must not wait for the mover.
+func (b *Buffer) tend() {
+	b.space.measure()
+	if b.folder.forgetDeleted() {
+		b.catalog.forgetDamage()
 	}
-	return f
-}
-
-// finishLocked takes positions out of their flow for good.
-func (b *Buffer) finishLocked(f *flow, parts ...span) {
-	f.done.add(parts...)
-	f.unsaved = true
-	b.markUnsavedLocked()
-}
-
-func (b *Buffer) markUnsavedLocked() {
-	if b.unsavedSince.IsZero() {
-		b.unsavedSince = b.now()
+	b.health.logProblems(b.Stats().Problems, b.now())
+	unsavedFor := b.catalog.age()
+	call, pending := b.onChange.Load(), b.changePending.Swap(false)
+	if call != nil && pending {
+		(*call)()
+	}
+	if unsavedFor >= saveAfter {
+		_ = b.committer.saveProgress() // A commit reports its own failure.
 	}
 }

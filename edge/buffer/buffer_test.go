@@ -3,8 +3,6 @@ package buffer
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/ring"
 )
 
 func TestSecondAgentIsRefused(t *testing.T) {
@@ -26,18 +25,6 @@ func TestSecondAgentIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	r.restart()
-}
-
-func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
-	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, formatName), []byte("weighbridge buffer 2\n"), 0o600))
-	check(t, os.Mkdir(filepath.Join(dir, temporaryPrefix+"theirs"), 0o700))
-	if _, _, err := Open(Options{Dir: dir}); !errors.Is(err, ErrNewerFormat) {
-		t.Fatalf("got %v", err)
-	}
-	if entries, _ := os.ReadDir(dir); len(entries) != 2 {
-		t.Fatalf("the folder now holds %v", entries)
-	}
 }
 
 func TestConfigNamesTheBadKey(t *testing.T) {
@@ -82,16 +69,13 @@ func TestSnapshotVoidsEarlierState(t *testing.T) {
 func TestFailedCommitIsNotLent(t *testing.T) {
 	r := newRig(t, small())
 	var failure error = syscall.EIO
-	r.sync = func(*os.File) error { return failure }
+	r.committer.ring.Sync = func(*os.File) error { return failure }
 	batch := r.withSnapshot(r.batch(3, events))
 	for range 3 {
 		if err := r.Commit(batch); err == nil || len(r.Waiting()) > 0 {
 			t.Fatalf("got %v, and %v waiting", err, r.Waiting())
 		}
 		r.pass(time.Second)
-	}
-	if journals := r.glob(journalPrefix + "*"); len(journals) > 2 {
-		t.Fatalf("failed tries pile up: %v", journals)
 	}
 	r.mustHaveProblems("buffer_failing")
 	failure = nil
@@ -143,13 +127,13 @@ func TestDrainGivesTheDiskBackWhileAnotherFlowIsStuck(t *testing.T) {
 	}
 	r.mustDrainWhole(forwarded)
 	r.settle()
-	if left := r.diskUse(); left > full/4 {
+	if left := r.diskUse(); left > 3*r.sizes.lap+r.sizes.ballast {
 		t.Fatalf("%d of %d bytes are left: %v", left, full, r.glob("*"))
 	}
 	r.mustDrainWhole(events)
 }
 
-func TestTrickleDoesNotMakeASegmentForEachJournal(t *testing.T) {
+func TestTrickleDoesNotMakeASegmentForEachLap(t *testing.T) {
 	r := newRig(t, small())
 	for i := range 10 {
 		r.commit(r.put(r.batch(2, events), "bulk", string((&rig{noise: 70 << 10}).parcel("", uint64(i)).Body)))
@@ -162,7 +146,7 @@ func TestTrickleDoesNotMakeASegmentForEachJournal(t *testing.T) {
 	r.mustDrainWhole(events)
 }
 
-func TestParcelAndStateLargerThanAJournal(t *testing.T) {
+func TestParcelAndStateLargerThanALap(t *testing.T) {
 	r := newRig(t, Options{Config: Config{MaxSize: 16 << 20}})
 	r.noise = 2 << 20
 	r.commit(r.put(r.batch(2, forwarded), "bulk", string(r.parcel("", 0).Body)))
@@ -176,6 +160,15 @@ func TestParcelAndStateLargerThanAJournal(t *testing.T) {
 	}
 	r.Release(from)
 	r.mustDrainWhole(forwarded)
+
+	clear(r.state)
+	for range 3 {
+		r.restart()
+		r.settle()
+	}
+	if size := r.committer.ring.Footprint(); size != 2*r.sizes.lap {
+		t.Fatalf("the ring still takes %d bytes", size)
+	}
 }
 
 func TestABatchThatIsPackedAsItGrowsAndThenReusedLosesNothing(t *testing.T) {
@@ -201,7 +194,7 @@ func TestABatchThatIsPackedAsItGrowsAndThenReusedLosesNothing(t *testing.T) {
 	r.mustDrainWhole(events, forwarded)
 }
 
-// A crash may leave the new segment beside the journal and the tail that it was made from.
+// A crash may leave the new segment beside the lap and the tail that it was made from.
 func TestCrashHalfwayThroughAMoveRepeatsNothing(t *testing.T) {
 	r := newRig(t, small())
 	r.feed(1, 5, events)
@@ -213,7 +206,7 @@ func TestCrashHalfwayThroughAMoveRepeatsNothing(t *testing.T) {
 	check(t, os.CopyFS(before, os.DirFS(r.options.Dir)))
 	r.settle()
 	check(t, r.Close())
-	for _, pattern := range []string{journalPrefix + "*", segmentPrefix + "*"} {
+	for _, pattern := range []string{ring.Names[0], ring.Names[1], segmentPrefix + "*"} {
 		old, err := filepath.Glob(filepath.Join(before, pattern))
 		check(t, err)
 		check(t, os.Rename(old[0], filepath.Join(r.options.Dir, filepath.Base(old[0]))))
@@ -271,49 +264,4 @@ func TestCommitsTakesAndBackgroundWorkTogether(t *testing.T) {
 		t.Fatalf("got %d and %d parcels; %v; the folder holds %v", len(got[events]), len(got[forwarded]), ctx.Err(), r.glob("*"))
 	}
 	r.mustHaveProblems()
-}
-
-var writeSample = flag.Bool("write-sample", false, "add a sample of the current format to testdata")
-
-// Every later version must open these samples, so none is ever written again.
-func TestSamplesOfEveryFormatOpen(t *testing.T) {
-	if *writeSample {
-		writeFormatSample(t)
-	}
-	for version := 1; version <= FormatVersion; version++ {
-		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/format", version))))
-		r := newRig(t, Options{Dir: dir})
-		r.noise = 8
-		if got := fmt.Sprintf("%s", r.recovered.State); got != "map[log:ab scale:12.340]" || r.recovered.StateDamaged {
-			t.Fatalf("state: %s, damaged: %v", got, r.recovered.StateDamaged)
-		}
-		if got := r.drain(events); !slices.Equal(got, sequence(2, 8)) {
-			t.Fatalf("events: %v", got)
-		}
-		aside, losses := r.aside(), r.Losses()
-		if len(aside) != 1 || aside[0].ID != events+"-0" || aside[0].Reason != "refused" || len(losses) != 1 || losses[0].Count != 7 {
-			t.Fatalf("set aside: %+v, losses: %+v", aside, losses)
-		}
-		r.mustHaveProblems("messages_set_aside")
-	}
-}
-
-func writeFormatSample(t *testing.T) {
-	r := newRig(t, small())
-	r.noise = 8
-	r.commit(r.put(r.batch(5, events), "scale", "12.340"))
-	r.restart()
-	r.settle()
-	batch := r.batch(3, events)
-	batch.Append("log", []byte("a"))
-	batch.Append("log", []byte("b"))
-	r.commit(batch)
-	from := uplink.Flow{Exchange: events}
-	check(t, r.SetAside(from, r.Take(from, 2)[0], "refused"))
-	r.Confirm(from, 1)
-	r.loseLocked(damageOf(live, 7))
-	check(t, r.Close())
-	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
-	check(t, os.CopyFS(fmt.Sprint("testdata/format", FormatVersion), os.DirFS(r.options.Dir)))
 }

@@ -3,14 +3,23 @@ package buffer
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/ring"
 )
 
-// maxFreshBytes bounds the copies of new parcels that spare a healthy uplink the disk.
-const maxFreshBytes = 1 << 20
+const (
+	// snapshotsPerLap keeps a large state from being most of what is written.
+	snapshotsPerLap = 4
+	// maxCommit leaves room for a segment's own bytes around any block.
+	maxCommit = badgerlog.MaxSize - 1<<20
+	// smallCommit is what fits in one block of the ring beside a usual directory.
+	smallCommit = ring.BlockPayload - 256
+)
 
 // Commit stores a batch, whole or not at all, and returns once it is synced. Only then can its
 // parcels be taken. It does not look at HasRoom: that is for the caller to ask before taking input.
@@ -22,224 +31,226 @@ func (b *Buffer) Commit(batch *Batch) error {
 	if batch.Empty() {
 		return nil
 	}
-	if len(batch.state) > maxUnpacked {
-		return fmt.Errorf("%d bytes of state are more than the %d that one commit holds", len(batch.state), maxUnpacked)
-	}
-	b.writing.Lock()
-	defer b.writing.Unlock()
-	return b.commit(batch)
+	return b.committer.commit(batch)
+}
+
+// WantsSnapshot reports that the next batch should hold all state, even if it holds nothing else.
+// Only then can the ring's next lap begin. It is an atomic load.
+func (b *Buffer) WantsSnapshot() bool { return b.committer.wantsSnapshot.Load() }
+
+// committer owns the ring: it writes the commits, and decides when a lap ends.
+type committer struct {
+	*shared
+	catalog *catalog
+	space   *space
+
+	wantsSnapshot atomic.Bool
+
+	// mu is held while the disk is used.
+	mu      sync.Mutex
+	ring    *ring.Ring
+	payload payload
+	next    uint64
+	// snapshotted is set by the first snapshot since Open, and failed until a commit succeeds.
+	prepared, snapshotted, failed, closed bool
+	// status reaches the other parts through space.
+	status ringStatus
+}
+
+// ringStatus is what other parts need to know of the ring. Sizes are in bytes.
+type ringStatus struct {
+	// snapshotLap holds the newest snapshot. It is 0 while the ring has none.
+	lap, snapshotLap uint32
+	lapBegun         time.Time
+	// room is what can be written without more disk space.
+	used, room, footprint int64
+	snapshotSize          int64
+	// refused is the size of the commit that is waiting for disk space, if any.
+	refused int64
+
+	commits, failedCommits, committedBytes uint64
+	syncTime, lastSyncTime                 time.Duration
 }
 
 // saveProgress commits confirms and losses by themselves, if any are unsaved.
-func (b *Buffer) saveProgress() error {
-	b.writing.Lock()
-	defer b.writing.Unlock()
-	b.mu.Lock()
-	saved := b.unsavedSince.IsZero() && !b.closed
-	b.mu.Unlock()
-	if saved {
+func (c *committer) saveProgress() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed && !c.catalog.unsaved() {
 		return nil
 	}
-	return b.commit(&Batch{})
+	return c.commitLocked(&Batch{})
 }
 
-// draft is a commit on its way to the disk.
-type draft struct {
-	record
-	batch *Batch
-	begun time.Time
-	// lossList is nil if the list has not changed.
-	lossList      []Loss
-	savesProgress bool
-
-	journal *journal
-	value   badgerlog.Value
+func (c *committer) commit(batch *Batch) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.commitLocked(batch)
 }
 
-// commit needs b.writing.
-func (b *Buffer) commit(batch *Batch) error {
-	if b.closed { // It changes only with b.writing held too.
+func (c *committer) commitLocked(batch *Batch) error {
+	if c.closed {
 		return ErrClosed
 	}
-	begun := b.now()
+	begun := c.now()
 	d := draft{batch: batch, begun: begun, record: record{snapshot: batch.snapshot, unix: begun.Unix()}}
-	b.frame.reset()
-	b.packBatch(&d)
+	c.packLocked(&d)
+	c.catalog.begin(&d)
+	started := c.now()
+	commit, err := c.writeLocked(&d)
+	c.failed = err != nil
+	c.health.report(taskCommit, err)
 
-	b.mu.Lock()
-	b.addProgressLocked(&d)
-	b.mu.Unlock()
-
-	started := b.now()
-	err := b.write(&d)
-	took := b.now().Sub(started)
-	_, diskFree := b.folder.disk()
-	b.report(taskCommit, err)
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.space.diskFree = diskFree
+	status := &c.status
 	if batch.Size() > 0 {
-		if b.space.refused = 0; badgerlog.IsFull(err) {
-			b.space.refused = int64(len(b.frame.data))
+		status.refused = 0
+		if disk.IsFull(err) {
+			status.refused = int64(c.payload.size)
 		}
 	}
-	if b.active != nil {
-		b.active.measureLocked()
-	}
+	c.payload.reset() // It must not keep a large batch in memory.
+	defer c.reviewLocked()
 	if err != nil {
-		b.undoLocked(&d)
-	} else {
-		b.applyLocked(&d)
-		b.counters.countCommit(len(d.value.Payload), took)
-	}
-	b.updateRoomLocked()
-	if b.needsSpareLocked() {
-		signal(b.wakeTending)
-	}
-	return err
-}
-
-// packBatch compresses the batch into the frame. Its blocks are numbered from 0 for now.
-func (b *Buffer) packBatch(d *draft) {
-	d.state = b.frame.pack(d.batch.state)
-	for _, f := range d.batch.flows {
-		entry := flowEntry{exchange: f.exchange}
-		for _, c := range f.cuts {
-			part := span{entry.next, entry.next + uint64(c.count)}
-			entry.blocks = append(entry.blocks, blockEntry{part, uint64(c.rawSize), b.frame.add(c.raw, c.packed)})
-			entry.next = part.end
-		}
-		if len(entry.blocks) > 0 {
-			d.flows = append(d.flows, entry)
-		}
-	}
-}
-
-func (d *draft) entry(exchange string) *flowEntry {
-	at := slices.IndexFunc(d.flows, func(e flowEntry) bool { return e.exchange == exchange })
-	if at < 0 {
-		at, d.flows = len(d.flows), append(d.flows, flowEntry{exchange: exchange})
-	}
-	return &d.flows[at]
-}
-
-// addProgressLocked gives the new parcels their positions, and has all that is unsaved ride along.
-func (b *Buffer) addProgressLocked(d *draft) {
-	for _, f := range b.flows {
-		if f.unsaved || d.snapshot {
-			d.entry(f.exchange)
-		}
-	}
-	for _, p := range d.batch.settled {
-		d.entry(p.exchange).done.add(one(p.position))
-	}
-	for i := range d.flows {
-		entry := &d.flows[i]
-		f := b.flowLocked(entry.exchange)
-		for k := range entry.blocks {
-			entry.blocks[k].first += f.next
-			entry.blocks[k].end += f.next
-		}
-		entry.next += f.next
-		entry.done.add(f.done...)
-		f.unsaved = false
-	}
-	if b.ledger.unsaved || d.snapshot || len(d.batch.reported) > 0 {
-		d.lossList = append([]Loss{}, b.ledger.without(d.batch.reported)...)
-	}
-	d.damageSeen, d.savesProgress = b.ledger.damageSeen, !b.unsavedSince.IsZero()
-	b.ledger.unsaved, b.unsavedSince = false, time.Time{}
-}
-
-func (b *Buffer) write(d *draft) error {
-	if d.lossList != nil {
-		list, err := json.Marshal(d.lossList)
-		if err != nil {
-			return err
-		}
-		d.losses = b.frame.pack(list)
-	}
-	frame := b.frame.finish(&d.record)
-	if len(frame) > badgerlog.MaxSize-1<<20 {
-		return fmt.Errorf("%d compressed bytes are more than one commit holds", len(frame))
-	}
-	var err error
-	if d.journal, err = b.journalFor(len(frame), d.snapshot); err != nil {
+		status.failedCommits++
+		c.catalog.undo(&d)
 		return err
 	}
-	d.value = badgerlog.Value{Number: b.nextCommit, Payload: b.frame.payload()}
-	err = b.folder.withBallast(func() (err error) {
-		d.value.Offset, err = d.journal.writer.Append(d.value.Number, frame)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("write to %s: %w", d.journal.name, err)
+	c.next++
+	status.commits++
+	status.committedBytes += uint64(commit.Size())
+	status.lastSyncTime = c.now().Sub(started)
+	status.syncTime += status.lastSyncTime
+	if d.snapshot {
+		c.snapshotted = true
+		status.snapshotLap, status.snapshotSize = commit.Lap(), commit.Size()
 	}
-	b.nextCommit++
-	// The commit stands without its witness, which only helps to notice damage.
-	_, err = b.folder.witness.WriteAt(witnessOf(d.value.Number), 0)
-	b.report(taskWitness, err)
+	c.catalog.apply(&d, commit)
 	return nil
 }
 
-func (b *Buffer) undoLocked(d *draft) {
-	for _, entry := range d.flows {
-		b.flowLocked(entry.exchange).unsaved = true
+// packLocked lays out the batch, and compresses only while the commit would take more than one block.
+// Parcels go first, as they shrink most. Their positions count from 0 for now.
+func (c *committer) packLocked(d *draft) {
+	c.payload.reset()
+	size := d.batch.Size()
+	add := func(next *cut) extent {
+		part := c.payload.addCut(next, size > smallCommit)
+		size -= next.rawSize - int(part.size)
+		return part
 	}
-	b.ledger.unsaved = b.ledger.unsaved || d.lossList != nil
-	if d.savesProgress {
-		b.unsavedSince = b.now() // This spaces out the tries.
-	}
-	b.counters.failedCommits++
-}
-
-func (b *Buffer) applyLocked(d *draft) {
-	now := b.now()
-	d.journal.used = true
-	for _, entry := range d.flows {
-		f := b.flowLocked(entry.exchange)
-		if entry.next > f.next {
-			f.arrivals = append(f.arrivals, arrival{f.next, d.begun.Add(-d.batch.age)})
-			f.added += entry.next - f.next
-			f.next = entry.next
-			signal(b.changed)
-		}
-		if !slices.Equal(f.saved, entry.done) {
-			f.saved = entry.done
-			f.done.add(entry.done...)
-			b.freshBytes -= f.dropBlocks(f.saved.covers)
-			if len(f.segments) > 0 && f.saved.covers(f.segments[0].span) {
-				signal(b.wakeMoving)
-			}
-		}
-		b.addBlocksLocked(d, f, entry.blocks)
-	}
-	if len(d.batch.reported) > 0 {
-		b.ledger.list = b.ledger.without(d.batch.reported)
-	}
-	if d.batch.Size() > 0 {
-		b.lastInput = now
-	}
-	if d.snapshot {
-		b.base, b.snapshotSize = d.journal, int64(len(d.value.Payload))
-		b.updateWantsSnapshotLocked()
-		signal(b.wakeMoving)
-	}
-}
-
-func (b *Buffer) addBlocksLocked(d *draft, f *flow, entries []blockEntry) {
-	for _, source := range d.batch.flows {
-		if source.exchange != f.exchange {
+	for _, f := range d.batch.flows {
+		if len(f.cuts) == 0 {
 			continue
 		}
-		for i, c := range source.cuts {
-			added := d.journal.blockAt(d.value, d.unix, entries[i])
-			if b.freshBytes+len(c.raw) <= maxFreshBytes {
-				added.raw = slices.Clone(c.raw)
-				b.freshBytes += len(c.raw)
-			}
-			f.addBlock(added)
+		entry := flowEntry{key: f.key}
+		for i, next := range f.cuts {
+			part := span{entry.next, entry.next + uint64(next.count)}
+			entry.blocks = append(entry.blocks, blockEntry{part, uint64(next.rawSize), add(&f.cuts[i])})
+			entry.next = part.end
 		}
+		d.flows, d.sources = append(d.flows, entry), append(d.sources, f.cuts)
 	}
+	d.state.offset = c.payload.size
+	for i := range d.batch.state {
+		d.state.size += add(&d.batch.state[i]).size
+		d.stateSize += uint64(d.batch.state[i].rawSize)
+	}
+}
+
+func (c *committer) writeLocked(d *draft) (commit ring.Commit, err error) {
+	if d.lossList != nil {
+		list, err := json.Marshal(d.lossList)
+		if err != nil {
+			return commit, err
+		}
+		d.losses = c.payload.addCut(&cut{raw: list}, len(d.lossList) > 0)
+	}
+	pieces := c.payload.finish(&d.record)
+	if c.payload.size > maxCommit || d.stateSize > maxUnpacked {
+		return commit, fmt.Errorf("%d bytes, %d once compressed, are more than one commit holds", d.batch.Size(), c.payload.size)
+	}
+	// After a failure the other file may have the room, or the sound blocks, that this one lacks.
+	if (d.snapshot || c.failed) && c.canTurnLocked() {
+		c.ring.Turn()
+		c.status.lapBegun = c.now()
+	}
+	err = c.folder.withBallast(func() error {
+		if err := c.prepareLocked(); err != nil {
+			return err
+		}
+		commit, err = c.ring.Write(c.next, pieces, c.sizes.lap/16)
+		return err
+	})
+	return commit, err
+}
+
+// prepareLocked marks the folder only once the ring is there, so that a marked one without it is damaged.
+func (c *committer) prepareLocked() error {
+	if c.prepared {
+		return nil
+	}
+	err := c.ring.Prepare(c.next)
+	if err == nil {
+		err = c.folder.markFormat()
+	}
+	c.prepared = err == nil
+	return err
+}
+
+// canTurnLocked reports that nothing in the previous lap is needed any more.
+func (c *committer) canTurnLocked() bool {
+	lap := c.ring.Lap()
+	return c.status.snapshotLap == lap && !c.catalog.needsLapBefore(lap)
+}
+
+func (c *committer) lapSizeLocked() int64 {
+	return max(c.sizes.lap, snapshotsPerLap*c.status.snapshotSize)
+}
+
+// reviewLocked publishes the ring's status, and asks for a snapshot if one is due.
+func (c *committer) reviewLocked() {
+	status, canTurn := &c.status, c.canTurnLocked()
+	wasHalfFull := status.used >= c.sizes.lap/2
+	room, nextRoom := c.ring.Room()
+	if canTurn {
+		room += nextRoom
+	}
+	status.lap, status.used = c.ring.Lap(), c.ring.Used()
+	status.room, status.footprint = room, c.ring.Footprint()
+	c.space.noteRing(status)
+	if !canTurn && !wasHalfFull && status.used >= c.sizes.lap/2 {
+		signal(c.wakeMoving)
+	}
+
+	// The last eighth is for the commits that come before the snapshot.
+	lapIsOver := canTurn && status.used >= c.lapSizeLocked()/8*7
+	wants := !c.snapshotted || status.snapshotLap != status.lap || lapIsOver
+	wanted := c.wantsSnapshot.Swap(wants)
+	if wants && !wanted {
+		c.notify()
+	}
+}
+
+// maintain claims the ring's usual size while the disk can spare it, and gives back what it has grown
+// beyond need. After damage it asks for a snapshot, so that the next start needs no earlier commit.
+func (c *committer) maintain(damaged bool) (err error) {
+	least := c.sizes.lap
+	if !c.space.canSpare(2*least - c.space.state().ring.footprint) {
+		least = 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.snapshotted = c.snapshotted && !damaged
+	if c.prepared && !c.failed && !c.closed {
+		err = c.ring.Resize(least, c.lapSizeLocked(), c.canTurnLocked(), c.next)
+	}
+	c.reviewLocked()
+	return err
+}
+
+func (c *committer) close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	return c.ring.Close()
 }

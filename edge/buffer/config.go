@@ -55,40 +55,42 @@ func (c *Config) Capacity() int64 { return c.sizes(0).messages }
 type sizes struct {
 	limit int64
 	// messages is what is left of limit after the working space and the reserve.
-	messages                     int64
-	forwarded, invalid, setAside int64
+	messages int64
 	// reserve takes what cannot wait once messages is used up.
 	reserve int64
 	damaged int64
 
-	journal, journalIndex, journalAhead int64
+	// lap is the usual size of each of the ring's two files.
+	lap int64
 	// segment is where a segment is cut, and one smaller than tail is rewritten as part of the next.
 	segment, tail int64
-	// ballast is held in a file, to start a journal with on a full disk.
+	// ballast is held in a file, to go on with on a full disk.
 	ballast int64
-	// diskMargin is the free space that changing journals takes. With less, the disk counts as full.
+	// diskMargin is the free space that moving a lap to the backlog takes. With less, the disk counts as full.
 	diskMargin int64
+
+	// The shares are in percent.
+	forwarded, invalid, setAside int64
 }
 
 func (c *Config) sizes(diskSize int64) sizes {
 	limit := cmp.Or(int64(c.MaxSize), DefaultMaxSize)
-	journal := min(max(min(limit, cmp.Or(diskSize, limit))/16, 64<<10), 4<<20) &^ (64<<10 - 1)
+	usable := min(limit, cmp.Or(diskSize, limit))
+	lap := min(max(usable/16, 128<<10), 4<<20) &^ (64<<10 - 1)
 	s := sizes{
-		limit:        limit,
-		reserve:      max(limit/32, 128<<10),
-		damaged:      limit / 16,
-		journal:      journal,
-		journalIndex: min(max(journal/8, 32<<10), 256<<10) &^ (32<<10 - 1),
-		journalAhead: min(max(journal/2, 64<<10), 1<<20),
-		segment:      min(journal, 1<<20),
-		tail:         min(journal/4, 256<<10) + 24<<10,
-		ballast:      min(journal/2, 1<<20) + 128<<10,
+		limit:     limit,
+		reserve:   max(limit/32, 128<<10),
+		damaged:   limit / 16,
+		lap:       lap,
+		segment:   min(lap, 1<<20),
+		tail:      min(lap/4, 256<<10) + 24<<10,
+		ballast:   min(lap/4, 1<<20) + 128<<10,
+		forwarded: int64(cmp.Or(c.ForwardedPercent, DefaultForwardedPercent)),
+		invalid:   int64(cmp.Or(c.InvalidPercent, DefaultInvalidPercent)),
+		setAside:  int64(cmp.Or(c.SetAsidePercent, DefaultSetAsidePercent)),
 	}
-	opening := s.journalAhead*5/4 + 2*s.journalIndex
-	s.diskMargin = journal + opening + 256<<10
-	s.messages = limit - s.reserve - s.ballast - 2*(journal+opening)
-	s.forwarded = s.messages / 100 * int64(cmp.Or(c.ForwardedPercent, DefaultForwardedPercent))
-	s.invalid = s.messages / 100 * int64(cmp.Or(c.InvalidPercent, DefaultInvalidPercent))
-	s.setAside = s.messages / 100 * int64(cmp.Or(c.SetAsidePercent, DefaultSetAsidePercent))
+	s.diskMargin = lap + s.segment + 256<<10
+	// The ring takes two laps, and a third may be on its way into the backlog.
+	s.messages = limit - s.reserve - s.ballast - 3*lap
 	return s
 }

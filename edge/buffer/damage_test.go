@@ -11,6 +11,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 // harm changes a file's content. Returning nil removes it.
@@ -25,6 +26,16 @@ func flipped(data []byte) []byte {
 	data[used(data)/2] ^= 0x10
 	return data
 }
+
+func flippedAt(block int) harm {
+	return func(data []byte) []byte {
+		data[block*disk.BlockSize+40] ^= 0x10
+		return data
+	}
+}
+
+// The ring's files in the second lap.
+const thisLap, previousLap = "RING0", "RING1"
 
 // used leaves out the space that a file holds in advance.
 func used(data []byte) int { return len(bytes.TrimRight(data, "\x00")) }
@@ -46,8 +57,8 @@ func (r *rig) inflict(pattern string, h harm) {
 	}
 }
 
-// killedWithBacklog leaves a folder with 300 events in a segment of three blocks, and 50 more in a
-// journal of a snapshot and five commits.
+// killedWithBacklog leaves a folder with 300 events in a segment of three blocks, and 50 more in the
+// ring, in a lap of a snapshot and five commits of two blocks each.
 func killedWithBacklog(t *testing.T) *rig {
 	r := newRig(t, Options{Config: Config{MaxSize: 16 << 20}})
 	r.noise = 600
@@ -87,17 +98,23 @@ func TestDamageCostsOnlyWhatItTouches(t *testing.T) {
 		{"halved", "backlog-*/*.vlog", halved, outcome{150, 200, false, true}},
 		{"zeroed", "backlog-*/*.vlog", zeroed, outcome{50, 300, false, true}},
 		{"removed", "backlog-*/*.vlog", removed, outcome{50, 300, false, true}},
-		{"flipped", "journal-*/*.vlog", flipped, outcome{340, 10, true, true}},
-		{"halved", "journal-*/*.vlog", halved, outcome{320, 0, true, true}},
-		{"zeroed", "journal-*/*.vlog", zeroed, outcome{300, 0, true, true}},
-		{"emptied", "journal-*/*.vlog", cutToNothing, outcome{300, 0, true, true}},
-		{"removed", "journal-*/*.vlog", removed, outcome{300, 0, true, true}},
-		{"last commit cut", "journal-*/*.vlog", func(data []byte) []byte { return data[:used(data)-20] }, outcome{340, 0, true, true}},
-		{"zeroed", witnessName, zeroed, outcome{350, 0, true, true}},
+		{"a commit flipped", thisLap, flippedAt(5), outcome{340, 10, true, false}},
+		{"the snapshot flipped", thisLap, flippedAt(0), outcome{350, 0, true, false}},
+		{"the last commit's first block flipped", thisLap, flippedAt(9), outcome{340, 0, true, false}},
+		{"the last commit's last block flipped", thisLap, flippedAt(10), outcome{340, 0, true, false}},
+		{"the last commit zeroed", thisLap, func(data []byte) []byte { clear(data[9*disk.BlockSize:]); return data }, outcome{340, 0, true, false}},
+		{"cut after a commit", thisLap, func(data []byte) []byte { return data[:5*disk.BlockSize] }, outcome{320, 0, true, false}},
+		{"zeroed", thisLap, zeroed, outcome{300, 0, true, false}},
+		{"emptied", thisLap, cutToNothing, outcome{300, 0, true, false}},
+		{"removed", thisLap, removed, outcome{300, 0, true, false}},
+		{"flipped past its end", thisLap, flippedAt(20), outcome{survive: 350}},
+		{"cut past its end", thisLap, halved, outcome{survive: 350}},
+		{"flipped", previousLap, flippedAt(3), outcome{survive: 350}},
+		// A newer lap could have been there.
+		{"removed", previousLap, removed, outcome{350, 0, true, false}},
+		{"both removed", "RING?", removed, outcome{300, 0, true, false}},
 		{"zeroed", formatName, zeroed, outcome{survive: 350}},
 		{"removed", ballastName, removed, outcome{survive: 350}},
-		{"zeroed", "journal-*/[0MK]*[mTY]", zeroed, outcome{survive: 350}},
-		{"halved", "journal-*/*.mem", halved, outcome{survive: 350}},
 		{"zeroed", "backlog-*/*.sst", zeroed, outcome{survive: 350, keptAside: true}},
 		{"flipped", "backlog-*/*.sst", flipped, outcome{survive: 350, keptAside: true}},
 		{"halved", "backlog-*/*.sst", halved, outcome{survive: 350, keptAside: true}},
@@ -146,6 +163,9 @@ func (r *rig) mustWorkOn(losses []Loss) {
 	r.restart()
 	r.mustBeWhole()
 	r.mustDrainWhole(forwarded)
+	r.feed(3, 1, forwarded)
+	r.crash()
+	r.mustBeWhole()
 	for _, path := range r.glob(damagedPrefix + "*") {
 		r.mustHaveProblems("buffer_damaged")
 		check(r.t, os.RemoveAll(path))
@@ -169,6 +189,9 @@ func TestEveryFileZeroed(t *testing.T) {
 
 func TestDeletedSegmentIsReported(t *testing.T) {
 	r := killedWithBacklog(t)
+	r.open()
+	r.commit(&Batch{}) // Until its lap is written over, the ring has the segment's parcels too.
+	r.stop()
 	check(t, os.RemoveAll(r.glob(segmentPrefix + "*")[0]))
 	r.open()
 	if losses := r.Losses(); len(losses) != 1 || losses[0].Count != 300 || losses[0].Exchange != events || len(r.drain(events)) != 50 {
@@ -176,32 +199,59 @@ func TestDeletedSegmentIsReported(t *testing.T) {
 	}
 }
 
+// A power cut may leave any of a commit's blocks as they were.
 func TestTornLastCommitIsNotDamage(t *testing.T) {
-	r := newRig(t, small())
-	r.commit(r.put(r.batch(5, events), "key", "synced"))
-	witness, err := os.ReadFile(filepath.Join(r.options.Dir, witnessName))
-	check(t, err)
-	var torn Batch
-	torn.Put("key", []byte("torn"))
-	torn.Add(r.parcel(events, 5))
-	r.commit(&torn)
-	r.stop()
-	r.inflict(witnessName, func([]byte) []byte { return witness })
-	r.inflict("journal-*/*.vlog", func(data []byte) []byte {
-		clear(data[used(data)-100:])
-		return data
-	})
+	for _, snapshot := range []bool{false, true} {
+		original := newRig(t, small())
+		original.commit(original.put(original.batch(5, events), "key", "synced"))
+		name, start := previousLap, 1
+		if snapshot {
+			name, start = thisLap, 0
+		}
+		original.pass(0)
+		before, err := os.ReadFile(filepath.Join(original.options.Dir, name))
+		check(t, err)
+		torn := Batch{snapshot: snapshot}
+		torn.Put("key", (&rig{noise: 9000}).parcel("", 0).Body)
+		torn.Add(original.parcel(events, 5))
+		check(t, original.Commit(&torn))
+		original.stop()
+
+		for unwritten := 1; unwritten < 8; unwritten++ {
+			r := original.clone(t)
+			r.inflict(name, func(data []byte) []byte {
+				for block := range 3 {
+					if at := (start + block) * disk.BlockSize; unwritten&(1<<block) != 0 {
+						copy(data[at:], before[at:][:disk.BlockSize])
+					}
+				}
+				return data
+			})
+			r.open()
+			r.mustBeWhole()
+			r.made[events] = 5
+			r.commit(r.batch(5, events))
+			r.crash()
+			r.mustBeWhole()
+			r.mustDrainWhole(events)
+		}
+	}
+}
+
+func TestMendingTheRingHidesNoLoss(t *testing.T) {
+	r := killedWithBacklog(t)
+	r.inflict(thisLap, flippedAt(9))
 	r.open()
-	r.mustBeWhole()
-	r.commit(r.batch(5, events))
+	check(t, r.committer.prepareLocked())
 	r.crash()
-	r.mustBeWhole()
-	r.mustDrainWhole(events)
+	if !r.recovered.StateDamaged || len(r.Losses()) != 1 {
+		t.Fatalf("damaged: %v, losses: %+v", r.recovered.StateDamaged, r.Losses())
+	}
 }
 
 func TestDamagedStateIsFlaggedUntilASnapshotAndReportedOnce(t *testing.T) {
 	r := killedWithBacklog(t)
-	r.inflict("journal-*/*.vlog", halved)
+	r.inflict(thisLap, flippedAt(10))
 	r.open()
 	r.pass(time.Minute)
 	r.crash()
@@ -211,15 +261,11 @@ func TestDamagedStateIsFlaggedUntilASnapshotAndReportedOnce(t *testing.T) {
 	r.mustWorkOn(r.Losses())
 }
 
-func TestJournalDamagedWhileRunningIsReplaced(t *testing.T) {
+func TestRingDamagedWhileRunningCostsOneCommit(t *testing.T) {
 	r := newRig(t, small())
 	r.feed(3, 10, events)
 	r.pass(freshFor)
-	log, err := os.OpenFile(r.glob("journal-*/*.vlog")[0], os.O_WRONLY, 0)
-	check(t, err)
-	_, err = log.WriteAt([]byte("harm"), r.active.size/2)
-	check(t, err)
-	check(t, log.Close())
+	r.inflict(previousLap, flippedAt(1))
 	if got := r.drain(events); len(got) != 20 || len(r.Losses()) != 1 || r.Losses()[0].Count != 10 {
 		t.Fatalf("got %v, and losses %+v", got, r.Losses())
 	}

@@ -1,9 +1,11 @@
 package buffer
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,20 +19,11 @@ func onDisk(t testing.TB, size int64, options Options) (*rig, *faults.Disk) {
 	return newRig(t, options), disk
 }
 
-// cutPower closes the old buffer only afterwards, when its files are no longer those of the disk.
+// cutPower closes the old buffer's files only afterwards, when they are no longer those of the disk.
 func (r *rig) cutPower(disk *faults.Disk) {
 	r.t.Helper()
 	check(r.t, disk.PowerCut())
-	aside := filepath.Join(disk.Dir(), "aside")
-	check(r.t, os.Rename(r.options.Dir, aside))
-	// Badger closes by path, so it gets a copy to work on.
-	check(r.t, os.CopyFS(r.options.Dir, os.DirFS(aside)))
-	for _, table := range r.glob("journal-*/*.sst") {
-		check(r.t, os.Remove(table))
-	}
-	_ = r.Close()
-	check(r.t, os.RemoveAll(r.options.Dir))
-	check(r.t, os.Rename(aside, r.options.Dir))
+	check(r.t, errors.Join(r.committer.close(), r.folder.close()))
 	r.open()
 }
 
@@ -92,6 +85,49 @@ func TestDiskFilledByOthers(t *testing.T) {
 	r.mustDrainWhole(events)
 }
 
+func TestFullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
+	r, disk := onDisk(t, 16<<20, small())
+	r.feed(1, 1, events)
+	for range 4 * r.sizes.lap / 4096 {
+		r.drain(events)
+		if r.committer.ring.Used() <= 4096 {
+			check(t, disk.Fill(0))
+		}
+		r.feed(1, 1, events)
+	}
+	if lap := r.committer.ring.Lap(); lap < 4 || !r.HasRoom(ClassReserve) {
+		t.Fatalf("in lap %d: %+v", lap, r.Stats())
+	}
+}
+
+func TestGarbageTakesOnlyItsShareOfASmallDisk(t *testing.T) {
+	r, _ := onDisk(t, 16<<20, Options{})
+	r.noise = 2000
+	r.fillUntilStalled(ClassInvalid, 50, invalid)
+	r.settle()
+	r.mustHaveRoomFor(ClassSamples, ClassForwarded, ClassReserve)
+	if stats := r.Stats(); stats.MessageBytes > stats.Capacity/5 {
+		t.Fatalf("%+v", stats)
+	}
+}
+
+func TestSmallCommitWritesOneBlock(t *testing.T) {
+	r, disk := onDisk(t, 32<<20, Options{})
+	r.feed(2, 1, events)
+	check(t, disk.Free()) // This syncs the file system's journal.
+	before, err := disk.Written()
+	check(t, err)
+	const commits = 100
+	for range commits {
+		r.commit(r.put(r.batch(3, events), "key", "value"))
+	}
+	after, err := disk.Written()
+	check(t, err)
+	if written := after - before; written > commits*4096*11/10 {
+		t.Fatalf("%d commits wrote %d bytes", commits, written)
+	}
+}
+
 func TestDiskSmallerThanMaxSize(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, Options{})
 	check(t, disk.Fill(5<<20))
@@ -131,9 +167,18 @@ func TestBacklogDrainsWhenNothingCanBeWritten(t *testing.T) {
 	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
 	check(t, disk.Fill(0))
 	r.open()
-	r.mustHaveRoomFor()
+	// A copy-on-write file system needs new blocks even for the ring.
+	r.committer.ring.Sync = func(*os.File) error {
+		if free, err := disk.Available(); free == 0 {
+			return errors.Join(err, syscall.ENOSPC)
+		}
+		return nil
+	}
 	r.mustDrainWhole(events)
 	r.pass(saveAfter)
+	if r.Stats().FailedCommits == 0 {
+		t.Fatal("the confirms were saved")
+	}
 	r.settle()
 	r.mustHaveProblems()
 	r.restart()

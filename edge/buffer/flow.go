@@ -3,23 +3,60 @@ package buffer
 import (
 	"slices"
 	"sort"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/ring"
 )
 
 // freshFor is how long a live value counts as current, and any parcel is kept in memory.
 const freshFor = 2 * time.Second
 
-// setAsideExchange names the flow of set-aside parcels. No config can name such an exchange.
-const setAsideExchange = "\x00set-aside"
+// flowKey names a flow. Each renaming of the gateway starts a new generation of flows.
+type flowKey struct {
+	exchange   string
+	generation int
+}
+
+// A Batch does not know the numbers of these generations.
+const (
+	currentGeneration = -1
+	formerGeneration  = -2
+)
+
+// setAsideKey names the one flow of set-aside parcels. No config can name such an exchange.
+var setAsideKey = flowKey{exchange: "\x00set-aside"}
+
+// String is the stored form.
+func (k flowKey) String() string {
+	if k.generation == 0 {
+		return k.exchange
+	}
+	return k.exchange + "\x00" + strconv.Itoa(k.generation)
+}
+
+func (k *flowKey) code(c *compact.Codec) {
+	text := k.String()
+	compact.Text(c, &text)
+	if !c.Reading() {
+		return
+	}
+	*k = flowKey{exchange: text}
+	exchange, number, _ := strings.Cut(text, "\x00")
+	if generation, err := strconv.ParseUint(number, 10, 30); err == nil {
+		*k = flowKey{exchange, int(generation)}
+	}
+}
 
 // flow is the parcels for one exchange, numbered from 0 in the order committed. Each position below
-// next is done, or lies in a segment or in a journal block. Buffer.mu guards it.
+// next is done, or lies in a segment or in a ring block. catalog.mu guards all but its key.
 type flow struct {
-	exchange string
-	next     uint64
-	// done is what was confirmed, set aside, shed or lost. saved is as much of it as the journal knows.
+	flowKey
+	next uint64
+	// done is what was confirmed, set aside, shed or lost. saved is as much of it as the ring knows.
 	done, saved spans
 	unsaved     bool
 
@@ -31,7 +68,7 @@ type flow struct {
 	arrivals []arrival
 
 	segments                 []*segment
-	blocks                   []*journalBlock
+	blocks                   []*ringBlock
 	segmentBytes, blockBytes int64
 
 	added, confirmed uint64
@@ -49,13 +86,20 @@ type lane struct {
 	reading block
 }
 
-// journalBlock says where a block lies in a journal.
-type journalBlock struct {
-	// block has no packed bytes, and raw ones only while they are fresh.
+// ringBlock says where a block lies in the ring. One from a journal of format 1 lies in memory.
+type ringBlock struct {
+	// block has raw bytes only while they are fresh, and packed ones only if commit is nil.
 	block
-	journal      *journal
-	offset, size int64
-	sum          uint32
+	commit *ring.Commit
+	data   extent
+}
+
+// lap is 0 for a block of format 1.
+func (b *ringBlock) lap() uint32 {
+	if b.commit == nil {
+		return 0
+	}
+	return b.commit.Lap()
 }
 
 func (f *flow) all() span { return span{0, f.next} }
@@ -94,8 +138,10 @@ func (f *flow) firstFresh(now time.Time) uint64 {
 	return f.arrivals[0].first
 }
 
-// taken lists the sets of positions that cannot be lent.
-func (f *flow) taken() []spans { return []spans{f.done, f.ordinary.lent, f.backfill.lent, f.shedding} }
+// free is the first run of positions that a lane can lend now. It may be empty.
+func (f *flow) free(backfill bool, now time.Time) span {
+	return firstGap(f.window(backfill, now), f.done, f.ordinary.lent, f.backfill.lent, f.shedding)
+}
 
 // segmentAfter and blockAfter find the first of their kind that ends after position.
 func (f *flow) segmentAfter(position uint64) int {
@@ -106,8 +152,8 @@ func (f *flow) blockAfter(position uint64) int {
 	return sort.Search(len(f.blocks), func(i int) bool { return f.blocks[i].end > position })
 }
 
-// locate finds what holds a position: a segment, a journal block, or nothing.
-func (f *flow) locate(position uint64) (*segment, *journalBlock) {
+// locate finds what holds a position: a segment, a ring block, or nothing.
+func (f *flow) locate(position uint64) (*segment, *ringBlock) {
 	if i := f.segmentAfter(position); i < len(f.segments) && f.segments[i].has(position) {
 		return f.segments[i], nil
 	}
@@ -116,6 +162,9 @@ func (f *flow) locate(position uint64) (*segment, *journalBlock) {
 	}
 	return nil, nil
 }
+
+// liesBefore reports whether any of its parcels lies in an earlier lap than this one.
+func (f *flow) liesBefore(lap uint32) bool { return len(f.blocks) > 0 && f.blocks[0].lap() < lap }
 
 // missing is the positions that are neither done nor stored.
 func (f *flow) missing() spans {
@@ -142,20 +191,18 @@ func (f *flow) oldest() time.Time {
 	return time.Time{}
 }
 
-func (f *flow) addBlock(b *journalBlock) {
+func (f *flow) addBlock(b *ringBlock) {
 	f.blocks = append(f.blocks, b)
-	f.blockBytes += b.size
-	b.journal.blocks++
+	f.blockBytes += int64(b.data.size)
 }
 
-// dropBlocks forgets the journal blocks that are no longer needed, and returns the memory freed.
+// dropBlocks forgets the ring blocks that are no longer needed, and returns the memory freed.
 func (f *flow) dropBlocks(needless func(span) bool) (freed int) {
-	f.blocks = slices.DeleteFunc(f.blocks, func(b *journalBlock) bool {
+	f.blocks = slices.DeleteFunc(f.blocks, func(b *ringBlock) bool {
 		if !needless(b.span) {
 			return false
 		}
-		f.blockBytes -= b.size
-		b.journal.blocks--
+		f.blockBytes -= int64(b.data.size)
 		freed += len(b.raw)
 		return true
 	})

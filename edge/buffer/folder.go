@@ -1,48 +1,54 @@
 package buffer
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
-// FormatVersion is the version of the disk format that this code writes, and the newest it reads.
-const FormatVersion = 1
-
-// What the buffer's folder holds. Anything else in it is left alone.
+// What the buffer's folder holds beside the ring and its format. Anything else in it is left alone.
 const (
-	formatName  = "FORMAT"
-	formatText  = "weighbridge buffer %d\n"
-	witnessName = "LAST"
-	ballastName = "RESERVE"
-
-	journalPrefix   = "journal-"
+	ballastName     = "RESERVE"
 	segmentPrefix   = "backlog-"
 	damagedPrefix   = "damaged-"
 	temporaryPrefix = "tmp-"
 )
 
-// folder is the locked folder and its small files.
+// memoryDir is where Linux keeps files that are only in memory.
+const memoryDir = "/dev/shm"
+
+// folder is the locked folder, its small files, and the damaged databases that are kept in it.
 type folder struct {
-	dir    *os.File
+	dir *os.File
+	log *slog.Logger
+	// marked is set if the folder says that it has this version's format.
 	marked bool
-	// witness holds the number of the last synced commit. It is not synced itself, so it may lag but
-	// never leads: a journal that ends before it was damaged, and not merely torn by a power cut.
-	witness *os.File
+	// stagingPrefix starts the names of its staging folders, and of no other buffer's.
+	stagingPrefix string
 
 	ballastMu sync.Mutex
+
+	damagedMu sync.Mutex
+	damaged   []damagedFolder
 }
 
-func openFolder(path string) (*folder, error) {
+// damagedFolder is a damaged database, kept for a person to look at after all that could be read was sent.
+type damagedFolder struct {
+	path string
+	size int64
+}
+
+func openFolder(path string, log *slog.Logger) (*folder, error) {
 	if err := makeFolder(path); err != nil {
 		return nil, err
 	}
@@ -50,11 +56,8 @@ func openFolder(path string) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir}
-	// Locking the folder itself takes no disk space, and ends with the process.
-	if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		err = ErrLocked
-	}
+	f := &folder{dir: dir, log: log}
+	err = f.lock()
 	if err == nil {
 		err = f.checkFormat()
 	}
@@ -62,6 +65,18 @@ func openFolder(path string) (*folder, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	return f, nil
+}
+
+// lock is on the folder itself, which takes no disk space and ends with the process.
+func (f *folder) lock() error {
+	err := unix.Flock(int(f.dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return ErrLocked
+	}
+	var stat unix.Stat_t
+	err = errors.Join(err, unix.Fstat(int(f.dir.Fd()), &stat))
+	f.stagingPrefix = fmt.Sprintf("%sweighbridge-%x-%x-", temporaryPrefix, stat.Dev, stat.Ino)
+	return err
 }
 
 // makeFolder is os.MkdirAll, with each new name synced.
@@ -79,71 +94,10 @@ func makeFolder(path string) error {
 	if err := os.Mkdir(path, 0o750); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return badgerlog.SyncPath(parent)
+	return disk.SyncPath(parent)
 }
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir.Name(), name) }
-
-// checkFormat lets a missing or garbled mark pass: frames of another version would be kept as damaged.
-func (f *folder) checkFormat() error {
-	text, err := os.ReadFile(f.path(formatName))
-	if err != nil && !badgerlog.IsDamage(err) {
-		return err
-	}
-	var version uint64
-	if _, err := fmt.Sscanf(string(text), formatText, &version); err == nil && version > FormatVersion {
-		return fmt.Errorf("%w (format %d, and this one reads up to %d): install that version again, "+
-			"or move the folder away to start empty", ErrNewerFormat, version, FormatVersion)
-	}
-	f.marked = version == FormatVersion
-	return nil
-}
-
-func witnessOf(commit uint64) []byte {
-	number := binary.BigEndian.AppendUint64(nil, commit)
-	return binary.BigEndian.AppendUint32(number, badgerlog.Salt(FormatVersion).Sum(number))
-}
-
-// readWitness leaves f.witness nil if the file is missing or damaged.
-func (f *folder) readWitness() (commit uint64, err error) {
-	data, err := os.ReadFile(f.path(witnessName))
-	if err != nil && !badgerlog.IsDamage(err) {
-		return 0, err
-	}
-	if len(data) < 8 || string(data) != string(witnessOf(binary.BigEndian.Uint64(data))) {
-		return 0, nil
-	}
-	f.witness, err = os.OpenFile(f.path(witnessName), os.O_WRONLY, 0)
-	return binary.BigEndian.Uint64(data), err
-}
-
-// prepare writes the small files that must be there before a journal is.
-func (f *folder) prepare(lastCommit uint64) (err error) {
-	if !f.marked {
-		if err := f.replace(formatName, fmt.Appendf(nil, formatText, FormatVersion)); err != nil {
-			return err
-		}
-		f.marked = true
-	}
-	if f.witness == nil {
-		if err := f.replace(witnessName, witnessOf(lastCommit)); err != nil {
-			return err
-		}
-		f.witness, err = os.OpenFile(f.path(witnessName), os.O_WRONLY, 0)
-	}
-	return err
-}
-
-func (f *folder) replace(name string, content []byte) error {
-	temporary := temporaryPrefix + name
-	if err := os.WriteFile(f.path(temporary), content, 0o600); err != nil {
-		return err
-	}
-	if err := badgerlog.SyncPath(f.path(temporary)); err != nil {
-		return err
-	}
-	return f.rename(temporary, name)
-}
 
 func (f *folder) rename(from, to string) error {
 	if err := os.Rename(f.path(from), f.path(to)); err != nil {
@@ -154,20 +108,35 @@ func (f *folder) rename(from, to string) error {
 
 // remove renames a database first, so that one that is half removed is not taken for a damaged one.
 func (f *folder) remove(name string) error {
-	if !strings.HasPrefix(name, temporaryPrefix) && os.Rename(f.path(name), f.path(temporaryPrefix+name)) == nil {
-		name = temporaryPrefix + name
+	if strings.HasPrefix(name, temporaryPrefix) {
+		return os.RemoveAll(f.path(name))
 	}
-	return os.RemoveAll(f.path(name))
+	if err := os.Rename(f.path(name), f.path(temporaryPrefix+name)); err != nil {
+		return os.RemoveAll(f.path(name))
+	}
+	return os.RemoveAll(f.path(temporaryPrefix + name))
 }
 
-// disk gives the file system's size and free space. If it will not tell, writes find out.
-func (f *folder) disk() (size, free int64) {
-	var stat unix.Statfs_t
-	if unix.Fstatfs(int(f.dir.Fd()), &stat) != nil || stat.Blocks == 0 {
-		return 0, 1 << 60
+// stage makes an empty folder with that much room: in memory if possible, or else in this one.
+func (f *folder) stage(size int64) (path string, err error) {
+	for _, parent := range []string{memoryDir, f.dir.Name()} {
+		err = unix.ENOSPC
+		if _, free := disk.Space(parent); free > size {
+			path, err = os.MkdirTemp(parent, f.stagingPrefix)
+		}
+		if err == nil {
+			break
+		}
 	}
-	unit := uint64(stat.Bsize)
-	return int64(min(stat.Blocks*unit, 1<<60)), int64(min(stat.Bavail*unit, 1<<60))
+	return path, err
+}
+
+// clearStaging frees the memory that a killed agent left behind.
+func (f *folder) clearStaging() {
+	left, _ := filepath.Glob(filepath.Join(memoryDir, f.stagingPrefix+"*"))
+	for _, path := range left {
+		_ = os.RemoveAll(path) // It may be another user's.
+	}
 }
 
 func (f *folder) ballast() int64 {
@@ -184,19 +153,19 @@ func (f *folder) holdBallast(size int64) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(badgerlog.Allocate(file, 0, size), file.Close())
+	return errors.Join(disk.Allocate(file, size), file.Close())
 }
 
 // withBallast calls write, and once more without the ballast if the disk was full.
 func (f *folder) withBallast(write func() error) error {
-	err := write()
-	if !badgerlog.IsFull(err) {
-		return err
+	full := write()
+	if !disk.IsFull(full) {
+		return full
 	}
 	f.ballastMu.Lock()
 	defer f.ballastMu.Unlock()
-	if os.Remove(f.path(ballastName)) != nil {
-		return err
+	if err := os.Remove(f.path(ballastName)); err != nil {
+		return full
 	}
 	// Some file systems hand out freed blocks only once the removal is durable.
 	if err := f.dir.Sync(); err != nil {
@@ -205,9 +174,59 @@ func (f *folder) withBallast(write func() error) error {
 	return write()
 }
 
-func (f *folder) close() (err error) {
-	if f.witness != nil {
-		err = errors.Join(f.witness.Sync(), f.witness.Close())
+// dispose removes a database that is no longer needed, or keeps it under another name if it is
+// damaged. The newest damaged one is always kept, and older ones as far as their quota goes.
+func (s *shared) dispose(name string, damaged bool) error {
+	if !damaged {
+		return s.folder.remove(name)
 	}
-	return errors.Join(err, f.dir.Close())
+	kept := fmt.Sprintf("%s%s-%s", damagedPrefix, s.now().UTC().Format("20060102T150405Z"), name)
+	if err := os.Rename(s.folder.path(name), s.folder.path(kept)); err != nil {
+		return s.folder.remove(name)
+	}
+	s.log.Warn("set a damaged part of the buffer aside", "folder", s.folder.path(kept))
+	s.folder.noteDamaged(kept)
+	for {
+		paths, size := s.folder.listDamaged()
+		if len(paths) <= 1 || size <= s.sizes.damaged {
+			return nil
+		}
+		if err := s.folder.remove(filepath.Base(paths[0])); err != nil {
+			return err
+		}
+		s.folder.forgetDeleted()
+	}
 }
+
+func (f *folder) noteDamaged(name string) {
+	found := damagedFolder{f.path(name), disk.Footprint(f.path(name))}
+	f.damagedMu.Lock()
+	defer f.damagedMu.Unlock()
+	f.damaged = append(f.damaged, found)
+}
+
+// listDamaged gives the oldest first.
+func (f *folder) listDamaged() (paths []string, size int64) {
+	f.damagedMu.Lock()
+	defer f.damagedMu.Unlock()
+	for _, d := range f.damaged {
+		paths = append(paths, d.path)
+		size += d.size
+	}
+	return paths, size
+}
+
+// forgetDeleted notices the damaged folders that are gone, and reports whether there were any.
+func (f *folder) forgetDeleted() bool {
+	paths, _ := f.listDamaged()
+	gone := slices.DeleteFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return !errors.Is(err, fs.ErrNotExist)
+	})
+	f.damagedMu.Lock()
+	defer f.damagedMu.Unlock()
+	f.damaged = slices.DeleteFunc(f.damaged, func(d damagedFolder) bool { return slices.Contains(gone, d.path) })
+	return len(gone) > 0
+}
+
+func (f *folder) close() error { return f.dir.Close() }

@@ -39,6 +39,8 @@ const (
 	invalid   = message.ExchangeInvalid
 )
 
+var eventsFlow = uplink.Flow{Exchange: events}
+
 // rig drives a buffer step by step on a virtual clock, as the agent's pipeline would.
 type rig struct {
 	*Buffer
@@ -107,7 +109,7 @@ func (r *rig) crash() {
 func (r *rig) pass(d time.Duration) {
 	r.elapsed.Add(int64(d))
 	r.tend()
-	r.rearrange(context.Background())
+	r.mover.run(context.Background())
 }
 
 // settle runs an idle agent until there is nothing left to do.

@@ -1,65 +1,51 @@
 package buffer
 
 import (
-	"errors"
+	"iter"
 	"slices"
 
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
-
-// Waiting implements uplink.Store.
-func (b *Buffer) Waiting() (waiting []uplink.Flow) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := b.now()
-	for _, f := range b.flows {
-		for _, backfill := range []bool{false, true} {
-			if f.exchange != setAsideExchange && !firstGap(f.window(backfill, now), f.taken()...).empty() {
-				waiting = append(waiting, uplink.Flow{Exchange: f.exchange, Backfill: backfill})
-			}
-		}
-	}
-	return waiting
-}
-
-// Changed implements uplink.Store.
-func (b *Buffer) Changed() <-chan struct{} { return b.changed }
 
 // maxTakeBytes keeps a run of large parcels from being loaded all at once.
 const maxTakeBytes = 1 << 20
 
+// Changed implements uplink.Store.
+func (b *Buffer) Changed() <-chan struct{} { return b.catalog.changed }
+
+// Waiting implements uplink.Store.
+func (b *Buffer) Waiting() []uplink.Flow { return b.catalog.waiting() }
+
+// Confirm implements uplink.Store. It ignores positions that are not lent.
+func (b *Buffer) Confirm(of uplink.Flow, positions ...uint64) { b.catalog.confirm(of, positions) }
+
+// Release implements uplink.Store.
+func (b *Buffer) Release(of uplink.Flow) { b.catalog.release(of) }
+
 // Take implements uplink.Store. It stops early at about maxTakeBytes. If the disk cannot be read
 // just now it gives none, and Changed fires again later. The parcels' bodies must not be changed.
 func (b *Buffer) Take(from uplink.Flow, limit int) (parcels []uplink.Stored) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	f := b.findFlowLocked(from.Exchange)
-	if f == nil {
-		return nil
-	}
-	l, window := f.lane(from.Backfill), f.window(from.Backfill, b.now())
-	for size := 0; len(parcels) < limit && size < maxTakeBytes && !b.closed; {
-		free := firstGap(window, f.taken()...)
-		if free.empty() {
+	var source block
+	for size := 0; len(parcels) < limit && size < maxTakeBytes; {
+		f, part := b.catalog.lend(from, limit-len(parcels), &source)
+		if part.empty() {
 			break
 		}
-		if !l.reading.has(free.first) {
+		if source.empty() {
 			var err error
-			if l.reading, err = b.fetchLocked(f, free.first); err != nil {
+			source, err = b.backlog.fetch(f, part.first)
+			if err != nil {
 				break
 			}
-			continue // Anything may have changed while the disk was read.
+			continue
 		}
-		free = free.within(l.reading.span).within(span{0, free.first + uint64(limit-len(parcels))})
-		parcels = slices.Grow(parcels, int(free.end-free.first))
-		for position, data := range l.reading.parcels(free) {
+		parcels = slices.Grow(parcels, int(part.end-part.first))
+		for position, data := range source.parcels(part) {
 			parcel, err := parseParcel(f.exchange, data)
 			if err != nil {
-				b.writeOffLocked(f, one(position))
+				b.catalog.writeOff(f, one(position))
 				continue
 			}
-			l.lent.add(one(position))
 			size += len(data)
 			parcels = append(parcels, uplink.Stored{Parcel: parcel, Position: position})
 		}
@@ -67,94 +53,167 @@ func (b *Buffer) Take(from uplink.Flow, limit int) (parcels []uplink.Stored) {
 	return parcels
 }
 
-// Confirm implements uplink.Store. It ignores positions that are not lent.
-func (b *Buffer) Confirm(of uplink.Flow, positions ...uint64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	f := b.findFlowLocked(of.Exchange)
+// Parcels yields the parcels that wait for an exchange, oldest first, without taking them. It may
+// be used while the uplink runs, and leaves out what is committed after it starts. An error ends it.
+func (b *Buffer) Parcels(exchange string) iter.Seq2[uplink.Stored, error] {
+	return b.parcels(func(names naming, key flowKey) bool { return key == flowKey{exchange, names.generation} })
+}
+
+func (b *Buffer) parcels(chosen func(naming, flowKey) bool) iter.Seq2[uplink.Stored, error] {
+	return func(yield func(uplink.Stored, error) bool) {
+		for _, waiting := range b.catalog.unfinished(chosen) {
+			for rest := waiting.span; ; {
+				source, parts, err := b.nextUnfinished(waiting.flow, rest)
+				if err != nil {
+					yield(uplink.Stored{}, err)
+					return
+				}
+				if source.empty() {
+					break
+				}
+				for position, data := range source.parcels(rest) {
+					if !parts.covers(one(position)) {
+						continue
+					}
+					parcel, err := parseParcel(waiting.flow.exchange, data)
+					if !yield(uplink.Stored{Parcel: parcel, Position: position}, err) || err != nil {
+						return
+					}
+				}
+				rest.first = source.end
+			}
+		}
+	}
+}
+
+// nextUnfinished gives the first block in window that has parcels which are not done, and their positions.
+func (b *Buffer) nextUnfinished(f *flow, window span) (source block, parts spans, err error) {
+	for source.empty() && err == nil {
+		parts, err = b.catalog.notDone(f, window)
+		if len(parts) == 0 {
+			break
+		}
+		source, err = b.backlog.fetch(f, parts[0].first)
+	}
+	return source, parts, err
+}
+
+// flowPart is some positions of a flow.
+type flowPart struct {
+	flow *flow
+	span
+	// count is how many of them are not done.
+	count uint64
+}
+
+// unfinished lists the chosen flows that have parcels.
+func (c *catalog) unfinished(chosen func(naming, flowKey) bool) (parts []flowPart) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.flows {
+		if f.count() > 0 && chosen(c.names, f.flowKey) {
+			parts = append(parts, flowPart{f, f.all(), f.count()})
+		}
+	}
+	return parts
+}
+
+func (c *catalog) notDone(f *flow, window span) (spans, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, ErrClosed
+	}
+	return gaps(window, f.done), nil
+}
+
+// locate finds what holds a position. If nothing does, it writes off all such positions of the flow.
+func (c *catalog) locate(f *flow, position uint64) (*segment, *ringBlock) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, source := f.locate(position)
+	if s == nil && source == nil {
+		c.writeOffLocked(f, f.missing()...)
+	}
+	return s, source
+}
+
+func (c *catalog) waiting() (waiting []uplink.Flow) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.now()
+	for _, f := range c.flows {
+		for _, backfill := range [...]bool{false, true} {
+			if c.names.maySend(f.flowKey) && !f.free(backfill, now).empty() {
+				waiting = append(waiting, c.names.uplinkFlow(f.flowKey, backfill))
+			}
+		}
+	}
+	return waiting
+}
+
+// lend lends the next parcels of one block, and sets source to that block. The caller may offer one
+// in source. If the block is not in memory, nothing is lent and source is left empty: the caller
+// fetches the block for the returned positions, and asks again.
+func (c *catalog) lend(from uplink.Flow, limit int, source *block) (*flow, span) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.findLocked(c.names.keyOf(from))
+	if f == nil || c.closed || !c.names.maySend(f.flowKey) {
+		return nil, span{}
+	}
+	l, free := f.lane(from.Backfill), f.free(from.Backfill, c.now())
+	_, fresh := f.locate(free.first)
+	switch {
+	case free.empty():
+		return nil, span{}
+	case l.reading.has(free.first):
+	case source.has(free.first):
+		l.reading = *source
+	case fresh != nil && fresh.raw != nil:
+		l.reading = fresh.block
+	default:
+		*source = block{}
+		return f, free
+	}
+	*source = l.reading
+	free.end = min(free.end, source.end, free.first+uint64(limit))
+	l.lent.add(free)
+	return f, free
+}
+
+// lentFlow returns nil unless the position is lent.
+func (c *catalog) lentFlow(from uplink.Flow, position uint64) *flow {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.findLocked(c.names.keyOf(from))
+	if f == nil || !f.lane(from.Backfill).lent.covers(one(position)) {
+		return nil
+	}
+	return f
+}
+
+func (c *catalog) confirm(of uplink.Flow, positions []uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.findLocked(c.names.keyOf(of))
 	if f == nil {
 		return
 	}
 	for _, position := range positions {
-		if f.lane(of.Backfill).lent.remove(position) {
-			b.finishLocked(f, one(position))
+		wasLent := f.lane(of.Backfill).lent.remove(position)
+		if wasLent && !f.done.covers(one(position)) {
+			c.finishLocked(f, one(position))
 			f.confirmed++
 		}
 	}
 }
 
-// Release implements uplink.Store.
-func (b *Buffer) Release(of uplink.Flow) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if f := b.findFlowLocked(of.Exchange); f != nil && len(f.lane(of.Backfill).lent) > 0 {
+func (c *catalog) release(of uplink.Flow) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.findLocked(c.names.keyOf(of)); f != nil && len(f.lane(of.Backfill).lent) > 0 {
 		f.lane(of.Backfill).lent = nil
-		signal(b.changed)
+		signal(c.changed)
 	}
-}
-
-// fetchLocked gives the open block that holds a position, and lets go of b.mu to read it. An empty
-// block means that the position has moved or was written off, and that the caller should look again.
-func (b *Buffer) fetchLocked(f *flow, position uint64) (block, error) {
-	s, source := f.locate(position)
-	if s == nil && source == nil {
-		b.writeOffLocked(f, f.missing()...)
-		return block{}, nil
-	}
-	if source != nil && source.raw != nil {
-		return source.block, nil
-	}
-	b.mu.Unlock()
-	defer b.mu.Lock()
-
-	var found block
-	var err error
-	if source != nil {
-		found, err = b.readJournalBlock(f, source)
-	} else {
-		var blocks []block
-		blocks, err = b.load(f, s)
-		if i := slices.IndexFunc(blocks, func(candidate block) bool { return candidate.has(position) }); i >= 0 {
-			found = blocks[i]
-		}
-	}
-	if errors.Is(err, errMoved) {
-		return block{}, nil
-	}
-	b.report(taskRead, err)
-	if err != nil || found.empty() || !b.unpack(f, &found) {
-		return block{}, err
-	}
-	found.packed = nil
-	return found, nil
-}
-
-// readJournalBlock gives a packed block, or an empty one after writing off a damaged one.
-func (b *Buffer) readJournalBlock(f *flow, source *journalBlock) (block, error) {
-	packed, err := source.read()
-	if err == nil {
-		return block{span: source.span, rawSize: source.rawSize, unix: source.unix, packed: packed}, nil
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if _, listed := f.locate(source.first); listed != source || b.closed {
-		return block{}, errMoved // Its journal was being removed.
-	}
-	if !badgerlog.IsDamage(err) {
-		return block{}, err
-	}
-	source.journal.damaged = true
-	b.writeOffLocked(f, source.span)
-	return block{}, nil
-}
-
-// unpack opens a block, or writes it off.
-func (b *Buffer) unpack(f *flow, packed *block) bool {
-	if packed.open(b.packer) == nil {
-		return true
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.writeOffLocked(f, packed.span)
-	return false
 }

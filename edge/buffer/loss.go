@@ -2,14 +2,11 @@ package buffer
 
 import (
 	"cmp"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
 
 const (
@@ -28,9 +25,9 @@ type Loss struct {
 // Losses lists what is to be reported. A loss stays listed, across crashes, until a batch that
 // Reported it is committed. It allocates nothing if there are none.
 func (b *Buffer) Losses() []Loss {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clone(b.ledger.list)
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	return slices.Clone(b.catalog.ledger.list)
 }
 
 type lossLedger struct {
@@ -39,6 +36,13 @@ type lossLedger struct {
 	unsaved bool
 	// damageSeen keeps missing commits from being reported again at each start.
 	damageSeen uint64
+	counts     lossCounts
+}
+
+// lossCounts are of messages, since Open.
+type lossCounts struct {
+	shed, damaged, discarded uint64
+	lastShed, lastDamage     time.Time
 }
 
 func (l *lossLedger) without(ids []uint64) []Loss {
@@ -75,19 +79,20 @@ func joinRanges(ranges []message.SeriesRange) []message.SeriesRange {
 	return joined
 }
 
-func (b *Buffer) loseLocked(loss message.DataDropped) {
-	b.ledger.add(loss)
-	b.ledger.unsaved = true
-	b.markUnsavedLocked()
-	b.notifyLocked()
+func (c *catalog) loseLocked(loss message.DataDropped) {
+	c.ledger.add(loss)
+	c.ledger.unsaved = true
+	c.markUnsavedLocked()
+	c.notify()
+	counts := &c.ledger.counts
 	if loss.Reason == message.DropShed {
-		b.counters.shed += loss.Count
-		b.counters.lastShed = b.now()
+		counts.shed += loss.Count
+		counts.lastShed = c.now()
 		return
 	}
-	b.counters.damaged += loss.Count
-	b.counters.lastDamage = b.now()
-	b.log.Error("the buffer is damaged", "detail", loss.Detail, "exchange", loss.Exchange, "count", loss.Count)
+	counts.damaged += loss.Count
+	counts.lastDamage = c.now()
+	c.log.Error("the buffer is damaged", "detail", loss.Detail, "exchange", loss.Exchange, "count", loss.Count)
 }
 
 func damageOf(exchange string, count uint64) message.DataDropped {
@@ -95,75 +100,40 @@ func damageOf(exchange string, count uint64) message.DataDropped {
 		Reason: message.DropDamaged, Exchange: exchange, Count: count,
 		Detail: "stored messages could not be read; some of them may have been delivered before",
 	}
-	if exchange == setAsideExchange {
+	if exchange == setAsideKey.exchange {
 		loss.Exchange, loss.Detail = "", "messages that were set aside could not be read"
 	}
 	return loss
 }
 
-// writeOffLocked records that parts of a flow cannot be read, and reports whether any were not done.
-func (b *Buffer) writeOffLocked(f *flow, parts ...span) bool {
+// writeOff records that parts of a flow cannot be read, unless they are done.
+func (c *catalog) writeOff(f *flow, parts ...span) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writeOffLocked(f, parts...)
+}
+
+func (c *catalog) writeOffLocked(f *flow, parts ...span) {
 	var lost spans
 	for _, part := range parts {
 		lost.add(gaps(part, f.done)...)
 	}
-	if len(lost) == 0 {
-		return false
+	if len(lost) > 0 {
+		c.finishLocked(f, lost...)
+		c.loseLocked(damageOf(f.exchange, lost.count()))
 	}
-	b.finishLocked(f, lost...)
-	b.loseLocked(damageOf(f.exchange, lost.count()))
-	return true
 }
 
-// damagedFolder is a damaged database, kept for a person to look at after all that could be read was sent.
-type damagedFolder struct {
-	name string
-	size int64
+// forgetDamage ends the problem that recent damage raises.
+func (c *catalog) forgetDamage() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ledger.counts.lastDamage = time.Time{}
 }
 
-// dispose removes a database that is no longer needed, or keeps it under another name if it is
-// damaged. The newest damaged one is always kept, and older ones as far as their quota goes.
-func (b *Buffer) dispose(name string, damaged bool) error {
-	kept := fmt.Sprintf("%s%s-%s", damagedPrefix, b.now().UTC().Format("20060102T150405Z"), name)
-	if !damaged || os.Rename(b.folder.path(name), b.folder.path(kept)) != nil {
-		return b.folder.remove(name)
-	}
-	b.log.Warn("set a damaged part of the buffer aside", "folder", b.folder.path(kept))
-	size := badgerlog.Footprint(b.folder.path(kept))
-
-	b.mu.Lock()
-	b.damaged = append(b.damaged, damagedFolder{kept, size})
-	var surplus []damagedFolder
-	for len(b.damaged) > 1 && b.damagedBytesLocked() > b.sizes.damaged {
-		surplus, b.damaged = append(surplus, b.damaged[0]), b.damaged[1:]
-	}
-	b.mu.Unlock()
-	for _, old := range surplus {
-		if err := b.folder.remove(old.name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *Buffer) damagedBytesLocked() (total int64) {
-	for _, d := range b.damaged {
-		total += d.size
-	}
-	return total
-}
-
-// forgetDeleted notices the damaged folders that a person has deleted.
-func (b *Buffer) forgetDeleted() {
-	b.mu.Lock()
-	known := slices.Clone(b.damaged)
-	b.mu.Unlock()
-	for _, d := range known {
-		if _, err := os.Stat(b.folder.path(d.name)); os.IsNotExist(err) {
-			b.mu.Lock()
-			b.damaged = slices.DeleteFunc(b.damaged, func(other damagedFolder) bool { return other == d })
-			b.counters.lastDamage = time.Time{}
-			b.mu.Unlock()
-		}
-	}
+func (c *catalog) countDiscarded(count int, what string) {
+	c.log.Warn("discarded "+what+" on request", "count", count)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ledger.counts.discarded += uint64(count)
 }

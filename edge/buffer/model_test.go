@@ -12,8 +12,13 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
+
+type place struct {
+	exchange string
+	position uint64
+}
 
 // model is what a buffer should hold, kept in the plainest way.
 type model struct {
@@ -57,22 +62,22 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 				}
 			}
 			m.settle()
-			if left := m.glob(segmentPrefix + "*"); len(left) > 0 || len(m.glob(journalPrefix+"*")) != 1 {
+			if left := m.glob(segmentPrefix + "*"); len(left) > 0 {
 				t.Fatalf("after the drain the folder holds %v", m.glob("*"))
 			}
 		})
 	}
 }
 
-// started keeps the small journals of a small buffer, lifts its limit, and lets syncs fail.
+// started keeps the small ring of a small buffer, lifts its limit, and lets syncs fail.
 func (m *model) started() {
 	m.sizes.limit, m.sizes.messages = 1<<30, 1<<30
-	m.updateRoomLocked()
-	m.sync = func(file *os.File) error {
+	m.space.measure()
+	m.committer.ring.Sync = func(file *os.File) error {
 		if m.failSync {
 			return syscall.EIO
 		}
-		return badgerlog.SyncData(file)
+		return disk.SyncData(file)
 	}
 }
 

@@ -3,23 +3,15 @@ package buffer
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"iter"
-	"slices"
-
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
-
-// maxUnpacked bounds one compressed part once it is unpacked.
-const maxUnpacked = 256 << 20
 
 var errMalformed = errors.New("stored record is malformed")
 
-// record is the directory of one Badger value: a commit in a journal, or a block in a segment.
-// The value's payload is the directory's offset, the compressed parts, and the directory.
+// record is the directory of a commit in the ring, or of a block in a segment. The whole payload is
+// the directory's offset, the parts as zstd frames, and the directory.
 type record struct {
 	snapshot bool
 	// unix is the wall clock's second.
@@ -30,6 +22,12 @@ type record struct {
 	// damageSeen is the last missing commit that a loss was recorded for.
 	damageSeen uint64
 	flows      []flowEntry
+
+	// Format 1 ends before these.
+
+	// stateSize is the length of the state once it is unpacked.
+	stateSize uint64
+	names     naming
 }
 
 // extent is a compressed part of a payload.
@@ -39,10 +37,10 @@ func (e extent) of(payload []byte) []byte { return payload[e.offset : e.offset+e
 
 // flowEntry is a flow's progress after a commit, and the parcels that the commit adds to it.
 type flowEntry struct {
-	exchange string
-	next     uint64
-	done     spans
-	blocks   []blockEntry
+	key    flowKey
+	next   uint64
+	done   spans
+	blocks []blockEntry
 }
 
 type blockEntry struct {
@@ -58,7 +56,7 @@ func (r *record) code(c *compact.Codec) {
 	codeExtent(c, &r.losses)
 	compact.Uint(c, &r.damageSeen)
 	compact.List(c, &r.flows, func(c *compact.Codec, f *flowEntry) {
-		compact.Text(c, &f.exchange)
+		f.key.code(c)
 		compact.Uint(c, &f.next)
 		compact.List(c, (*[]span)(&f.done), codeSpan)
 		compact.List(c, &f.blocks, func(c *compact.Codec, b *blockEntry) {
@@ -67,6 +65,13 @@ func (r *record) code(c *compact.Codec) {
 			codeExtent(c, &b.data)
 		})
 	})
+	if c.Reading() && len(c.Data()) == 0 {
+		return
+	}
+	compact.Uint(c, &r.stateSize)
+	compact.Int(c, &r.names.generation)
+	compact.Text(c, &r.names.former)
+	c.Bool(&r.names.released)
 }
 
 func codeExtent(c *compact.Codec, e *extent) {
@@ -93,7 +98,7 @@ func parseRecord(payload []byte) (record, error) {
 	c := compact.Reader(payload[binary.BigEndian.Uint32(payload):])
 	r.code(&c)
 	inside := func(e extent) bool { return e.offset <= size && e.size <= size-e.offset }
-	sound := c.Err() == nil && inside(r.state) && inside(r.losses)
+	sound := c.Err() == nil && inside(r.state) && inside(r.losses) && r.names.generation >= 0
 	for _, f := range r.flows {
 		for _, s := range f.done {
 			sound = sound && !s.empty() && s.end <= f.next
@@ -106,74 +111,6 @@ func parseRecord(payload []byte) (record, error) {
 		return record{}, errMalformed
 	}
 	return r, nil
-}
-
-// packer compresses and expands. It is safe for concurrent use.
-type packer struct {
-	encoder *zstd.Encoder
-	decoder *zstd.Decoder
-}
-
-func newPacker() (packer, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(blockSize), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
-		zstd.WithAllLitEntropyCompression(true))
-	if err != nil {
-		return packer{}, err
-	}
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
-		zstd.WithDecoderMaxMemory(maxUnpacked))
-	return packer{encoder, decoder}, err
-}
-
-func (p packer) unpack(packed []byte) ([]byte, error) {
-	raw, err := p.decoder.DecodeAll(packed, nil)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errMalformed, err)
-	}
-	return raw, nil
-}
-
-// frameBuilder lays out one value, with room in front for the frame's header.
-type frameBuilder struct {
-	packer packer
-	data   []byte
-}
-
-func (f *frameBuilder) reset() {
-	f.data = append(emptied(f.data), make([]byte, badgerlog.HeaderSize+directoryOffsetSize)...)
-}
-
-func (f *frameBuilder) payload() []byte { return f.data[badgerlog.HeaderSize:] }
-
-func (f *frameBuilder) extend(data []byte) extent {
-	part := extent{offset: uint64(len(f.payload())), size: uint64(len(data) - len(f.data))}
-	f.data = data
-	return part
-}
-
-func (f *frameBuilder) pack(raw []byte) extent {
-	if len(raw) == 0 {
-		return extent{}
-	}
-	return f.extend(f.packer.encoder.EncodeAll(raw, slices.Grow(f.data, len(raw))))
-}
-
-// add takes a part that may be packed already.
-func (f *frameBuilder) add(raw, packed []byte) extent {
-	if packed == nil {
-		return f.pack(raw)
-	}
-	return f.extend(append(f.data, packed...))
-}
-
-// finish adds the directory. The frame is valid until the next reset.
-func (f *frameBuilder) finish(r *record) []byte {
-	binary.BigEndian.PutUint32(f.payload(), uint32(len(f.payload())))
-	c := compact.Writer(f.data)
-	r.code(&c)
-	f.data = c.Data()
-	return f.data
 }
 
 // block is a run of one flow's parcels. Its bytes never change.
@@ -190,7 +127,7 @@ func (b *block) open(p packer) (err error) {
 	if b.raw != nil {
 		return nil
 	}
-	raw, err := p.unpack(b.packed)
+	raw, err := p.unpack(b.packed, 0)
 	if err != nil {
 		return err
 	}
@@ -212,7 +149,8 @@ func (b *block) parcels(part span) iter.Seq2[uint64, []byte] {
 		c := compact.Reader(b.raw)
 		for position := b.first; position < min(b.end, part.end); position++ {
 			var data []byte
-			if c.Bytes(&data); position >= part.first && !yield(position, data) {
+			c.Bytes(&data)
+			if position >= part.first && !yield(position, data) {
 				return
 			}
 		}

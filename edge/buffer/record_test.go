@@ -6,18 +6,20 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
 )
 
 // FuzzRecord skips the checksums, which would keep a fuzzer from getting this far.
 func FuzzRecord(f *testing.F) {
 	r := newRig(f, small())
 	r.noise = 8
-	r.loseLocked(damageOf(live, 1))
+	r.catalog.loseLocked(damageOf(live, 1))
 	r.commit(r.put(r.batch(2, events, live), "key", "value"))
-	f.Add(r.frame.payload())
+	commit := r.catalog.flows[0].blocks[0].commit
+	stored, err := commit.Read(0, commit.Size())
+	check(f, err)
+	f.Add(stored)
 	f.Add(r.batch(2, events).flows[0].cuts[0].raw)
-	f.Add(r.put(&Batch{}, "key", "value").state)
+	f.Add(r.put(&Batch{}, "key", "value").state[0].raw)
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = applyChanges(map[string][]byte{}, data)
@@ -25,8 +27,8 @@ func FuzzRecord(f *testing.F) {
 		if parcel, err := parseParcel("", data); err == nil && len(appendParcel(nil, &parcel)) > len(data)+binary.MaxVarintLen64 {
 			t.Fatalf("%+v is more than was stored", parcel)
 		}
-		fresh := recovery{Buffer: &Buffer{packer: r.packer}, state: map[string][]byte{}}
-		if fresh.apply(badgerlog.Value{Payload: data}, &journal{}) != nil {
+		fresh := recovery{catalog: &catalog{shared: r.shared}, state: map[string][]byte{}}
+		if fresh.replay(data, nil) != nil {
 			return
 		}
 		for _, flow := range fresh.flows {
@@ -34,7 +36,7 @@ func FuzzRecord(f *testing.F) {
 				t.Fatalf("more is done than was made: %+v", flow)
 			}
 			for _, source := range flow.blocks {
-				found := block{span: source.span, packed: data[source.offset:][:source.size]}
+				found := block{span: source.span, packed: source.packed}
 				if found.open(r.packer) == nil {
 					for _, stored := range found.parcels(found.span) {
 						seriesOf(stored)

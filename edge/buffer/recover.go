@@ -10,139 +10,167 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/ring"
 )
 
-// recovery rebuilds a Buffer from its folder. No one else has the Buffer yet, so no lock is taken.
+// Recovered is the state as of the last commit.
+type Recovered struct {
+	State map[string][]byte
+	// StateDamaged means that commits are missing, so that any value may be stale, missing, or
+	// lack appended chunks. It stays set at each start until a snapshot is committed.
+	StateDamaged bool
+}
+
+// recovery fills a catalog from the folder. No one else has the catalog yet, so its lock is not taken.
 type recovery struct {
-	*Buffer
+	*catalog
 	state    map[string][]byte
 	segments []*segment
-	// held is the last commit read. It counts unless the next one has the same number.
-	held     badgerlog.Value
-	heldFrom *journal
+	journals oldJournals
+	// pending is the last commit read. It counts unless the next one has the same number.
+	pending     badgerlog.Value
+	pendingFrom *ring.Commit
 	// last is the number of the last commit applied, and lastMissing that of the last one that is
 	// missing since the newest snapshot.
 	last, lastMissing uint64
+	snapshotLap       uint32
 }
 
-func (b *Buffer) recover() (Recovered, error) {
-	r := recovery{Buffer: b, state: map[string][]byte{}}
-	witnessed, err := b.folder.readWitness()
-	if err != nil {
-		return Recovered{}, err
-	}
+func recoverFolder(b *Buffer, syncFile func(*os.File) error) (Recovered, error) {
+	r := recovery{catalog: b.catalog, state: map[string][]byte{}}
 	if err := r.list(); err != nil {
 		return Recovered{}, err
 	}
-	for _, j := range b.journals {
-		if err := r.scan(j); err != nil {
-			return Recovered{}, err
-		}
-	}
-	r.applyHeld()
-	if b.folder.witness == nil && len(b.journals)+len(r.segments) > 0 {
-		witnessed = r.last + 1 // There is no telling that the end is whole.
-	}
-	if witnessed > r.last {
-		r.lastMissing = witnessed
-	}
-	b.nextCommit = max(r.last, r.lastMissing) + 1
-	if err := r.shelveSegments(); err != nil {
+	opened, found, err := ring.Open(r.folder.dir.Name(), syncFile)
+	if err != nil {
 		return Recovered{}, err
 	}
-	r.accountForLosses()
-	r.tidy()
+	err = r.readCommits(&found)
+	if err == nil {
+		err = r.checkEnd(&found)
+	}
+	if err == nil {
+		err = r.placeSegments()
+	}
+	if err != nil {
+		return Recovered{}, errors.Join(err, opened.Close())
+	}
+	r.journals.damaged = r.accountForLosses()
+	b.mover.journals = r.journals
+	b.committer.ring, b.committer.next = opened, max(r.last, r.lastMissing)+1
+	b.committer.status = ringStatus{snapshotLap: r.snapshotLap, lapBegun: r.now()}
+	b.committer.reviewLocked()
 	return Recovered{State: r.state, StateDamaged: r.lastMissing > 0}, nil
 }
 
 func (r *recovery) list() error {
+	r.folder.clearStaging()
 	entries, err := os.ReadDir(r.folder.dir.Name())
-	if err != nil {
-		return err
-	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if j, ok := parseJournalName(name); ok {
-			j.ended = r.now()
-			r.journals, r.nextJournal = append(r.journals, j), j.serial+1
+		if _, ok := journalSalt(name); ok {
+			r.journals.names = append(r.journals.names, name)
 		} else if s, ok := parseSegmentName(name); ok {
 			r.segments = append(r.segments, s)
 		} else if strings.HasPrefix(name, damagedPrefix) {
-			r.damaged = append(r.damaged, damagedFolder{name, badgerlog.Footprint(r.folder.path(name))})
+			r.folder.noteDamaged(name)
 		} else if strings.HasPrefix(name, temporaryPrefix) {
-			r.report(taskRemove, r.folder.remove(name))
+			r.health.report(taskRemove, r.folder.remove(name))
 		}
+	}
+	return err
+}
+
+func (r *recovery) readCommits(found *ring.Found) error {
+	if err := r.journals.read(r.folder, func(value badgerlog.Value) { r.take(value, nil) }); err != nil {
+		return err
+	}
+	for _, commit := range found.Commits {
+		data, err := commit.Read(0, commit.Size())
+		if err != nil && !disk.IsDamage(err) {
+			return err
+		}
+		r.take(badgerlog.Value{Number: commit.Number(), Payload: data}, &commit)
+	}
+	r.take(badgerlog.Value{}, nil)
+	return nil
+}
+
+// checkEnd looks for signs of commits after the last one that could be read.
+func (r *recovery) checkEnd(found *ring.Found) error {
+	reached, doubtful := found.Reached, false
+	if len(found.Commits) == 0 {
+		last, known, err := readLast(r.folder)
+		if err != nil {
+			return err
+		}
+		reached = max(reached, last)
+		doubtful = !known && len(r.journals.names)+len(r.segments) > 0
+	}
+	hasRing := r.folder.marked || len(found.Commits) > 0
+	if doubtful || (hasRing && found.MayHaveLost(max(r.last, reached)+1)) {
+		reached = max(reached, r.last+1)
+	}
+	if reached > r.last {
+		r.lastMissing = reached
 	}
 	return nil
 }
 
-func (r *recovery) scan(j *journal) error {
-	if err := j.openValues(r.folder); badgerlog.IsDamage(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	// After a crash the last commit may be only in the page cache. It must not be sent and then lost.
-	if r.sync != nil {
-		r.report(taskCommit, r.sync(j.values))
-	}
-	info, err := j.values.Stat()
-	if err != nil {
-		return err
-	}
-	return badgerlog.Scan(j.values, info.Size(), j.salt, func(value badgerlog.Value) {
-		if value.Number != r.held.Number {
-			r.applyHeld()
+// take applies the pending commit unless the next voids it. from is nil for a commit of format 1.
+func (r *recovery) take(next badgerlog.Value, from *ring.Commit) {
+	if number := r.pending.Number; number != next.Number && number > r.last {
+		if number > r.last+1 {
+			r.lastMissing = number - 1
 		}
-		r.held, r.heldFrom = value, j
-		j.size = value.Offset + int64(len(value.Payload))
-	})
+		r.last = number
+		if err := r.replay(r.pending.Payload, r.pendingFrom); err != nil {
+			r.lastMissing = number
+		}
+	}
+	r.pending, r.pendingFrom = next, from
 }
 
-func (r *recovery) applyHeld() {
-	number := r.held.Number
-	if number <= r.last {
-		return
-	}
-	if number > r.last+1 {
-		r.lastMissing = number - 1
-	}
-	r.last = number
-	if r.apply(r.held, r.heldFrom) != nil {
-		r.lastMissing = number
-	}
-}
-
-func (r *recovery) apply(commit badgerlog.Value, from *journal) error {
-	record, err := parseRecord(commit.Payload)
+func (r *recovery) replay(data []byte, from *ring.Commit) error {
+	record, err := parseRecord(data)
 	if err != nil {
 		return err
 	}
 	for _, entry := range record.flows {
-		f := r.flowLocked(entry.exchange)
-		for _, b := range entry.blocks {
-			if b.first >= f.next {
-				f.addBlock(from.blockAt(commit, record.unix, b))
-				f.next = b.end
+		f := r.flowLocked(entry.key)
+		for _, stored := range entry.blocks {
+			if stored.first < f.next {
+				continue
 			}
+			added := stored.in(from, record.unix)
+			if from == nil {
+				added.packed = slices.Clone(stored.data.of(data))
+			}
+			f.addBlock(added)
+			f.next = stored.end
 		}
 		f.next = max(f.next, entry.next)
 		f.done.add(entry.done...)
 	}
+	r.names = record.names
 	r.ledger.damageSeen = max(r.ledger.damageSeen, record.damageSeen)
 	if record.snapshot {
 		clear(r.state)
-		r.base, r.lastMissing = from, 0
+		r.lastMissing = 0
+		if from != nil {
+			r.snapshotLap = from.Lap()
+		}
 	}
-	changes, err := r.packer.unpack(record.state.of(commit.Payload))
+	changes, err := r.packer.unpack(record.state.of(data), record.stateSize)
 	if err != nil {
 		return err
 	}
-	return errors.Join(applyChanges(r.state, changes), r.applyLosses(record.losses.of(commit.Payload)))
+	return errors.Join(applyChanges(r.state, changes), r.replayLosses(record.losses.of(data)))
 }
 
-func (r *recovery) applyLosses(packed []byte) error {
-	list, err := r.packer.unpack(packed)
+func (r *recovery) replayLosses(packed []byte) error {
+	list, err := r.packer.unpack(packed, 0)
 	if err != nil || len(list) == 0 {
 		return err
 	}
@@ -157,12 +185,12 @@ func (r *recovery) applyLosses(packed []byte) error {
 	return nil
 }
 
-// shelveSegments gives each segment to its flow. It opens none, unless the journals have lost the flow.
-func (r *recovery) shelveSegments() error {
+// placeSegments gives each segment to its flow. It opens none, unless the commits have lost the flow.
+func (r *recovery) placeSegments() error {
 	slices.SortFunc(r.segments, func(a, b *segment) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(b.end, a.end)) })
 	flows := map[uint64]*flow{}
 	for _, f := range r.flows {
-		flows[flowID(f.exchange)] = f
+		flows[f.id()] = f
 	}
 	for _, s := range r.segments {
 		f := flows[s.flowID]
@@ -173,17 +201,18 @@ func (r *recovery) shelveSegments() error {
 			}
 			if len(content.blocks) == 0 {
 				r.loseLocked(damageOf("", s.end-s.first))
-				r.report(taskRemove, r.dispose(s.name, true))
+				r.health.report(taskRemove, r.dispose(s.name, true))
 				continue
 			}
 			// How far it was confirmed is not known, so all that is still stored is sent.
-			f = r.flowLocked(content.exchange)
+			f = r.flowLocked(content.key)
 			flows[s.flowID] = f
 			r.finishLocked(f, span{0, s.first})
+			r.names.generation = max(r.names.generation, f.generation)
 		}
-		if held, _ := f.locate(s.first); held != nil && held.end >= s.end {
-			// It was merged into a longer one just before a crash.
-			r.report(taskRemove, r.folder.remove(s.name))
+		if longer, _ := f.locate(s.first); longer != nil && longer.end >= s.end {
+			// It was merged into that one just before a crash.
+			r.health.report(taskRemove, r.folder.remove(s.name))
 			continue
 		}
 		f.addSegment(s)
@@ -192,15 +221,19 @@ func (r *recovery) shelveSegments() error {
 	return nil
 }
 
-func (r *recovery) accountForLosses() {
+// accountForLosses reports whether anything is lost.
+func (r *recovery) accountForLosses() bool {
 	lost := r.lastMissing > 0
 	for _, f := range r.flows {
 		f.saved = slices.Clone(f.done)
 		f.dropBlocks(func(part span) bool {
-			held, _ := f.locate(part.first)
-			return f.saved.covers(part) || held != nil && held.end >= part.end
+			s, _ := f.locate(part.first)
+			moved := s != nil && s.end >= part.end
+			return moved || f.saved.covers(part)
 		})
-		lost = r.writeOffLocked(f, f.missing()...) || lost
+		missing := f.missing()
+		r.writeOffLocked(f, missing...)
+		lost = lost || len(missing) > 0
 	}
 	if r.lastMissing > r.ledger.damageSeen {
 		r.ledger.damageSeen = r.lastMissing
@@ -210,24 +243,5 @@ func (r *recovery) accountForLosses() {
 				"and a minute, weighing or command result from before now may come twice",
 		})
 	}
-	for _, j := range r.journals {
-		j.damaged = lost
-	}
-}
-
-// tidy gives back what the journals held for further commits, which a full disk will need.
-func (r *recovery) tidy() {
-	r.journals = slices.DeleteFunc(r.journals, func(j *journal) bool {
-		path := r.folder.path(j.name)
-		unused := j.size == 0 && !j.damaged
-		if unused {
-			r.report(taskRemove, errors.Join(j.close(), r.folder.remove(j.name)))
-		} else if !j.damaged {
-			r.report(taskRemove, badgerlog.Trim(path, j.size))
-		}
-		j.footprint = badgerlog.Footprint(path)
-		return unused
-	})
-	_, r.space.diskFree = r.folder.disk()
-	r.space.ballast = r.folder.ballast()
+	return lost
 }

@@ -1,6 +1,12 @@
 package buffer
 
-import "github.com/weighbridge-io/weighbridge/bridge/message"
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
+)
 
 // Class is a kind of input that can be held up by itself.
 type Class int
@@ -10,7 +16,7 @@ const (
 	ClassSamples Class = iota
 	// ClassForwarded is messages that are passed on as they are. It has its share.
 	ClassForwarded
-	// ClassInvalid is messages that cannot be read. It has its share.
+	// ClassInvalid is messages that cannot be read. It has its share, and none of the last tenth of the room.
 	ClassInvalid
 	// ClassReserve is what cannot wait: events of serial scales, command results and loss reports.
 	ClassReserve
@@ -23,103 +29,145 @@ const progressRoom = 24 << 10
 
 // HasRoom reports whether input of this class should be taken. It is an atomic load. Live values
 // that can be shed count as room.
-func (b *Buffer) HasRoom(class Class) bool { return b.room[class].Load() }
+func (b *Buffer) HasRoom(class Class) bool { return b.space.room[class].Load() }
 
-// space is what decides on room, in bytes.
+// space decides which input there is room for.
 type space struct {
+	*shared
+	catalog *catalog
+	room    [classCount]atomic.Bool
+
+	// mu is never held while the disk is used.
+	mu sync.Mutex
+	spaceState
+}
+
+// spaceState has its sizes in bytes.
+type spaceState struct {
+	ring              ringStatus
+	used              usage
 	diskFree, ballast int64
-	// refused is the size of the commit that is waiting for disk space, if any.
-	refused int64
+	// capacity is the room for messages, which a small disk lowers.
+	capacity int64
 	// short is set while live values should be shed.
 	short bool
 	// bufferFull and diskFull say why ClassSamples has no room.
 	bufferFull, diskFull bool
+	setAsideFull         bool
 	// reserveEnd is where the reserve runs out. It is counted from where the buffer stood on
 	// becoming full, so that one large last commit cannot use it up.
 	reserveEnd int64
 }
 
-// usage is the compressed size of stored parcels.
+// usage is the size of stored parcels. Those of a former name count toward no share.
 type usage struct {
-	total, live, sheddable, forwarded, invalid, setAside int64
+	total, backlog, live, sheddable, forwarded, invalid, setAside int64
 }
 
-func (b *Buffer) usageLocked() (u usage) {
-	for _, f := range b.flows {
+func (c *catalog) usage() (u usage) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.flows {
 		u.total += f.bytes()
-		switch f.exchange {
-		case message.ExchangeEvents, message.ExchangeAggregates, message.ExchangeHealth, "":
-		case message.ExchangeLive:
-			u.live, u.sheddable = f.bytes(), f.segmentBytes
-		case message.ExchangeInvalid:
-			u.invalid = f.bytes()
-		case setAsideExchange:
+		u.backlog += f.segmentBytes
+		switch {
+		case f.exchange == message.ExchangeLive:
+			u.live += f.bytes()
+			u.sheddable += f.segmentBytes
+		case c.names.isFormer(f.flowKey) || f.count() == 0:
+		case f.flowKey == setAsideKey:
 			u.setAside = f.bytes()
-		default:
+		case f.exchange == message.ExchangeInvalid:
+			u.invalid = f.bytes()
+		case !isOwnExchange(f.exchange):
 			u.forwarded += f.bytes()
 		}
 	}
 	return u
 }
 
-// diskMarginLocked is the free space to keep: enough to change journals, and for the largest commit in sight.
-func (b *Buffer) diskMarginLocked() int64 {
-	return b.sizes.diskMargin + max(b.snapshotSize, b.space.refused)
+func isOwnExchange(name string) bool {
+	return name == message.ExchangeEvents || name == message.ExchangeAggregates || name == message.ExchangeHealth || name == ""
 }
 
-func (b *Buffer) updateRoomLocked() {
-	u, s := b.usageLocked(), &b.space
-	kept := u.total - u.live
-	// Live values still in a journal are part of the working space; they are shed once they have moved.
-	wasShort := s.short
-	s.short = kept+u.sheddable >= b.sizes.messages || s.diskFree < b.diskMarginLocked()
-	// The second case is input that outruns shedding.
-	s.bufferFull = kept >= b.sizes.messages || u.total >= b.sizes.limit
-	s.diskFull = s.diskFree+u.sheddable < b.diskMarginLocked()
-	if s.short && !wasShort {
-		signal(b.wakeMoving)
-	}
+func (s *space) state() spaceState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.spaceState
+}
 
-	if kept < b.sizes.messages {
+// noteRing follows each commit.
+func (s *space) noteRing(status *ringStatus) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ring = *status
+	s.updateLocked()
+}
+
+// measure looks at the disk, which others fill and empty too.
+func (s *space) measure() {
+	_, free := disk.Space(s.folder.dir.Name())
+	ballast := s.folder.ballast()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.diskFree, s.ballast = free, ballast
+	s.updateLocked()
+}
+
+// marginLocked is the free space to keep: enough to move a lap, and for the largest commit in sight.
+func (s *space) marginLocked() int64 {
+	return s.sizes.diskMargin + max(s.ring.snapshotSize, s.ring.refused)
+}
+
+// canSpare reports whether the disk has that much beyond its margin.
+func (s *space) canSpare(size int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.diskFree > s.marginLocked()+size
+}
+
+func (s *space) updateLocked() {
+	used, margin := s.catalog.usage(), s.marginLocked()
+	kept := used.total - used.live
+	s.used = used
+	s.capacity = min(s.sizes.messages, used.total+max(0, s.diskFree-margin))
+	// Live values still in the ring are part of the working space; they are shed once they have moved.
+	wasShort := s.short
+	s.short = kept+used.sheddable >= s.sizes.messages || s.diskFree < margin
+	if s.short && !wasShort {
+		signal(s.wakeMoving)
+	}
+	// The second case is input that outruns shedding.
+	s.bufferFull = kept >= s.sizes.messages || used.total >= s.sizes.limit
+	s.diskFull = s.diskFree+used.sheddable < margin
+	percent := s.capacity / 100
+	s.setAsideFull = used.setAside > 0 && used.setAside >= s.sizes.setAside*percent
+
+	if kept < s.sizes.messages {
 		s.reserveEnd = 0
 	} else if s.reserveEnd == 0 {
-		s.reserveEnd = kept + b.sizes.reserve
+		s.reserveEnd = kept + s.sizes.reserve
 	}
-	writable := s.diskFree + s.ballast
-	if b.active != nil && b.active.slots > 0 {
-		writable += b.active.room
-	}
+	reserveLeft := s.reserveEnd == 0 || kept < s.reserveEnd
 	open := !s.bufferFull && !s.diskFull
 	for class, room := range [classCount]bool{
 		ClassSamples:   open,
-		ClassForwarded: open && u.forwarded < b.sizes.forwarded,
-		ClassInvalid:   open && u.invalid < b.sizes.invalid,
-		ClassReserve:   (s.reserveEnd == 0 || kept < s.reserveEnd) && writable > progressRoom,
+		ClassForwarded: open && used.forwarded <= s.sizes.forwarded*percent,
+		ClassInvalid:   open && used.invalid <= s.sizes.invalid*percent && kept <= 90*percent,
+		ClassReserve:   reserveLeft && s.diskFree+s.ballast+s.ring.room > progressRoom,
 	} {
-		if b.room[class].Swap(room) != room {
-			b.notifyLocked()
+		had := s.room[class].Swap(room)
+		if had != room {
+			s.notify()
 		}
 	}
 }
 
-// measure looks at the disk, which others fill and empty too.
-func (b *Buffer) measure() {
-	_, free := b.folder.disk()
-	ballast := b.folder.ballast()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.space.diskFree, b.space.ballast = free, ballast
-	b.updateRoomLocked()
-}
-
 // restoreBallast puts the ballast in place when the disk can spare it.
-func (b *Buffer) restoreBallast() error {
-	b.mu.Lock()
-	wanted := b.space.ballast != b.sizes.ballast && b.space.diskFree > b.diskMarginLocked()+b.sizes.ballast
-	b.mu.Unlock()
-	if !wanted {
+func (s *space) restoreBallast() error {
+	if s.state().ballast == s.sizes.ballast || !s.canSpare(s.sizes.ballast) {
 		return nil
 	}
-	defer b.measure()
-	return b.folder.holdBallast(b.sizes.ballast)
+	defer s.measure()
+	return s.folder.holdBallast(s.sizes.ballast)
 }

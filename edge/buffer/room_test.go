@@ -144,6 +144,13 @@ func TestFloodStallsOnlyItsOwnKind(t *testing.T) {
 	}
 }
 
+func TestGarbageNeverTakesTheLastRoom(t *testing.T) {
+	r := newRig(t, Options{Config: Config{MaxSize: 4 << 20, InvalidPercent: 100}})
+	r.fillUntilStalled(ClassInvalid, 100, invalid)
+	r.settle()
+	r.mustHaveRoomFor(ClassSamples, ClassForwarded, ClassReserve)
+}
+
 func TestUnreportedLossesStayFew(t *testing.T) {
 	var ledger lossLedger
 	for i := range uint64(1000) {

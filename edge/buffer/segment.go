@@ -4,20 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
-	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
-const (
-	segmentFormat    = segmentPrefix + "%016x-%012d-%012d-%d-%d-%08x-%08x"
-	segmentIndexSize = 32 << 10
-	// shelfSize is how many segments are kept in memory, compressed, while they are drained.
-	shelfSize = 3
-)
+const segmentFormat = segmentPrefix + "%016x-%012d-%012d-%d-%d-%08x-%08x"
 
 // segment is an immutable database of one flow's blocks. Its name tells all that start-up needs.
 // A position within its span that it lacks was done before it was written.
@@ -29,11 +25,11 @@ type segment struct {
 	salt       badgerlog.Salt
 	seal       uint32
 
-	// shelf.mu guards these.
+	// backlog.mu guards these.
 	damaged, removed bool
 }
 
-func flowID(exchange string) uint64 { return xxhash.Sum64String(exchange) }
+func (k flowKey) id() uint64 { return xxhash.Sum64String(k.String()) }
 
 func (s *segment) format() string {
 	return fmt.Sprintf(segmentFormat, s.flowID, s.first, s.end, s.unix, s.size, s.salt, s.seal)
@@ -47,10 +43,10 @@ func parseSegmentName(name string) (*segment, bool) {
 
 // segmentContent is what could be read of a segment.
 type segmentContent struct {
-	segment  *segment
-	exchange string
-	blocks   []block
-	damaged  bool
+	segment *segment
+	key     flowKey
+	blocks  []block
+	damaged bool
 }
 
 // read goes through Badger if the segment is sound, and otherwise salvages what is.
@@ -60,159 +56,97 @@ func (s *segment) read(f *folder) (segmentContent, error) {
 		record, err := parseRecord(value.Payload)
 		content.damaged = content.damaged || err != nil
 		for _, entry := range record.flows {
-			content.exchange = entry.exchange
+			content.key = entry.key
 			for _, b := range entry.blocks {
 				content.blocks = append(content.blocks, block{span: b.span, rawSize: b.rawSize, unix: record.unix, packed: b.data.of(value.Payload)})
 			}
 		}
 	}
 	err := badgerlog.Read(f.path(s.name), s.salt, s.seal, collect)
-	if badgerlog.IsDamage(err) {
+	if disk.IsDamage(err) {
 		content = segmentContent{segment: s, damaged: true}
 		err = badgerlog.Salvage(f.path(s.name), s.salt, collect)
 	}
 	return content, err
 }
 
-// shelf holds the segments read last. Its lock also keeps a segment from being removed while it is read.
-type shelf struct {
-	mu     sync.Mutex
-	recent []segmentContent
-}
-
-// errMoved means that a segment or journal went away since it was looked up, so look again.
-var errMoved = errors.New("the parcels have moved")
-
-// load gives a segment's blocks, still packed, and writes off whatever it should hold and does not.
-func (b *Buffer) load(f *flow, s *segment) ([]block, error) {
-	b.shelf.mu.Lock()
-	defer b.shelf.mu.Unlock()
-	if s.removed {
-		return nil, errMoved
-	}
-	if i := slices.IndexFunc(b.shelf.recent, func(c segmentContent) bool { return c.segment == s }); i >= 0 {
-		return b.shelf.recent[i].blocks, nil
-	}
-	content, err := s.read(b.folder)
-	if err != nil {
-		return nil, err
-	}
-	if content.damaged && !s.damaged {
-		b.log.Error("a buffer file is damaged; sending what can be read of it", "folder", b.folder.path(s.name))
-		s.damaged = true
-	}
-	b.shelf.recent = append(slices.Delete(b.shelf.recent, 0, max(0, len(b.shelf.recent)+1-shelfSize)), content)
-
-	var held spans
-	for _, found := range content.blocks {
-		held.add(found.span)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.writeOffLocked(f, gaps(s.span, held)...)
-	return content.blocks, nil
-}
-
-// removeSegment takes a segment that no flow lists any more off the disk. It needs b.moving.
-func (b *Buffer) removeSegment(s *segment) error {
-	b.shelf.mu.Lock()
-	s.removed = true
-	b.shelf.recent = slices.DeleteFunc(b.shelf.recent, func(c segmentContent) bool { return c.segment == s })
-	damaged := s.damaged
-	b.shelf.mu.Unlock()
-	return b.dispose(s.name, damaged)
-}
-
-// segmentWriter joins small blocks into large ones, which compress better, and writes them under a
-// temporary name.
-type segmentWriter struct {
+// segmentBuilder gathers a segment in memory. It joins small blocks into large ones, which compress better.
+type segmentBuilder struct {
 	segment
-	exchange string
-	writer   *badgerlog.Writer
-	frame    frameBuilder
-	joined   block
+	key     flowKey
+	payload payload
+	values  []badgerlog.Value
+	joined  block
 }
 
-func (b *Buffer) newSegmentWriter(exchange string, first uint64, unix int64) (*segmentWriter, error) {
-	w := &segmentWriter{exchange: exchange, frame: frameBuilder{packer: b.packer}}
-	w.segment = segment{span: span{first, first}, flowID: flowID(exchange), unix: max(unix, 0), salt: badgerlog.Salt(rand.Uint32())}
-	w.name = temporaryPrefix + w.format()
-	var err error
-	w.writer, err = badgerlog.Create(b.folder.path(w.name), badgerlog.Options{Salt: w.salt, IndexSize: segmentIndexSize})
-	return w, err
-}
-
-// full leaves slots for the joined block and for one more.
-func (w *segmentWriter) full(size int64) bool { return w.writer.Size() >= size || w.writer.Slots() < 3 }
-
-// add takes the flow's next block, which must be open unless it is large.
-func (w *segmentWriter) add(next block) error {
-	w.end = max(w.end, next.end)
-	if next.first != w.joined.end || next.large() || len(w.joined.raw) >= blockSize {
-		if err := w.flush(); err != nil {
-			return err
-		}
-	}
-	if next.large() {
-		return w.write(next)
-	}
-	if w.joined.empty() {
-		w.joined.first, w.joined.unix = next.first, next.unix
-	}
-	w.joined.end, w.joined.raw = next.end, append(w.joined.raw, next.raw...)
-	return nil
+// full leaves room for the joined block and for one more.
+func (b *segmentBuilder) full(size int64) bool {
+	return b.size >= size || len(b.values) >= badgerlog.MaxValues-3
 }
 
 // large blocks gain little from being joined, and are copied without unpacking.
 func (b *block) large() bool { return b.packed != nil && b.rawSize >= blockSize/2 }
 
-func (w *segmentWriter) flush() error {
-	if w.joined.empty() {
+// add takes the flow's next block, which must be open unless it is large.
+func (b *segmentBuilder) add(next block) {
+	b.end = max(b.end, next.end)
+	if next.first != b.joined.end || next.large() || len(b.joined.raw) >= blockSize {
+		b.flush()
+	}
+	if next.large() {
+		b.addValue(next)
+		return
+	}
+	if b.joined.empty() {
+		b.joined.first, b.joined.unix = next.first, next.unix
+	}
+	b.joined.end, b.joined.raw = next.end, append(b.joined.raw, next.raw...)
+}
+
+func (b *segmentBuilder) flush() {
+	if !b.joined.empty() {
+		b.joined.rawSize = uint64(len(b.joined.raw))
+		b.addValue(b.joined)
+		b.joined = block{raw: b.joined.raw[:0]}
+	}
+}
+
+func (b *segmentBuilder) addValue(from block) {
+	b.payload.reset()
+	entry := blockEntry{span: from.span, rawSize: from.rawSize, data: b.payload.addCut(&cut{raw: from.raw, packed: from.packed}, true)}
+	pieces := b.payload.finish(&record{unix: from.unix, flows: []flowEntry{{key: b.key, next: from.end, blocks: []blockEntry{entry}}}})
+	b.values = append(b.values, badgerlog.Value{Number: from.first, Payload: slices.Concat(pieces...)})
+	b.size += int64(b.payload.size)
+}
+
+// write makes the segment durable, and only then gives it its real name.
+func (b *segmentBuilder) write(f *folder) (*segment, error) {
+	b.flush()
+	s := b.segment
+	s.flowID, s.salt = b.key.id(), badgerlog.Salt(rand.Uint32())
+	staged, err := f.stage(s.size + badgerlog.Overhead)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(staged) }() // The next start tries again.
+	if err := badgerlog.Build(staged, s.salt, b.values); err != nil {
+		return nil, err
+	}
+	temporary := temporaryPrefix + s.format()
+	err = f.withBallast(func() (err error) {
+		s.seal, err = badgerlog.Copy(staged, f.path(temporary))
+		if err != nil {
+			return errors.Join(err, f.remove(temporary), f.dir.Sync())
+		}
 		return nil
-	}
-	joined := w.joined
-	joined.rawSize, w.joined = uint64(len(joined.raw)), block{raw: joined.raw[:0]}
-	return w.write(joined)
-}
-
-func (w *segmentWriter) write(b block) error {
-	w.frame.reset()
-	entry := blockEntry{span: b.span, rawSize: b.rawSize, data: w.frame.add(b.raw, b.packed)}
-	frame := w.frame.finish(&record{unix: b.unix, flows: []flowEntry{{exchange: w.exchange, next: b.end, blocks: []blockEntry{entry}}}})
-	_, err := w.writer.Append(b.first, frame)
-	return err
-}
-
-// finish makes the segment durable, and only then gives it its real name.
-func (w *segmentWriter) finish(f *folder) (*segment, error) {
-	if err := w.flush(); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
-	if err := w.writer.Close(); err != nil {
-		return nil, err
-	}
-	s := w.segment
-	var err error
-	if s.seal, err = badgerlog.Seal(f.path(w.name)); err != nil {
-		return nil, err
-	}
-	s.size = badgerlog.Footprint(f.path(w.name))
+	s.size = disk.Footprint(f.path(temporary))
 	s.name = s.format()
-	if err := f.rename(w.name, s.name); err != nil {
-		return nil, errors.Join(err, f.remove(s.name))
+	if err := f.rename(temporary, s.name); err != nil {
+		return nil, errors.Join(err, f.remove(temporary), f.remove(s.name))
 	}
 	return &s, nil
-}
-
-// dropUnfinished removes a segment whose writing failed. It needs b.moving.
-func (b *Buffer) dropUnfinished() error {
-	w := b.unfinished
-	if w == nil {
-		return nil
-	}
-	if err := w.writer.Close(); !w.writer.Closed() {
-		return err
-	}
-	b.unfinished = nil
-	return b.folder.remove(w.name)
 }

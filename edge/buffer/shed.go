@@ -6,51 +6,62 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-// shedOne gives up the oldest segment of live values if room is short, and reports whether it did.
-// Parcels that are lent are spared, since they may yet arrive. It needs b.moving.
-func (b *Buffer) shedOne() (bool, error) {
-	b.mu.Lock()
-	f := b.findFlowLocked(message.ExchangeLive)
-	var oldest *segment
-	if f != nil && b.space.short {
-		for _, s := range f.segments {
-			if f.shedding = gaps(s.span, f.taken()...); len(f.shedding) > 0 {
-				oldest = s
-				break
-			}
-		}
-	}
-	b.mu.Unlock()
-	if oldest == nil {
+// shedLocked gives up the oldest segment of live values if room is short, and reports whether it did.
+func (m *mover) shedLocked() (bool, error) {
+	if !m.space.state().short {
 		return false, nil
 	}
-	loss, err := b.describeShed(f, oldest)
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err == nil && loss.Count > 0 {
-		b.loseLocked(loss)
+	f, oldest, parts := m.catalog.beginShed()
+	if f == nil {
+		return false, nil
 	}
-	if err == nil {
-		b.finishLocked(f, f.shedding...)
-	}
-	f.shedding = nil
+	loss, err := m.describeShed(f, oldest, parts)
+	m.catalog.endShed(f, loss, err == nil)
 	return err == nil, err
 }
 
-// describeShed reads the series from the envelopes. Only its caller changes f.shedding.
-func (b *Buffer) describeShed(f *flow, s *segment) (message.DataDropped, error) {
+// beginShed keeps the parcels that it chooses from being lent. It spares those that are lent already,
+// since they may yet arrive.
+func (c *catalog) beginShed() (*flow, *segment, spans) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.flows {
+		if f.exchange != message.ExchangeLive {
+			continue
+		}
+		for _, s := range f.segments {
+			f.shedding = gaps(s.span, f.done, f.ordinary.lent, f.backfill.lent)
+			if len(f.shedding) > 0 {
+				return f, s, f.shedding
+			}
+		}
+	}
+	return nil, nil, nil
+}
+
+func (c *catalog) endShed(f *flow, loss message.DataDropped, shed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if shed {
+		c.finishLocked(f, f.shedding...)
+	}
+	if shed && loss.Count > 0 {
+		c.loseLocked(loss)
+	}
+	f.shedding = nil
+}
+
+// describeShed reads the series from the envelopes.
+func (m *mover) describeShed(f *flow, s *segment, parts spans) (message.DataDropped, error) {
 	loss := message.DataDropped{
 		Reason: message.DropShed, Exchange: f.exchange, Detail: "the oldest live values made room in a full buffer",
 	}
-	blocks, err := b.load(f, s)
+	blocks, err := m.backlog.readSegment(f, s)
 	latest := map[string]int{}
 	for _, next := range blocks {
-		if !b.unpack(f, &next) {
-			continue
-		}
+		next = m.backlog.unpack(f, next)
 		for position, data := range next.parcels(next.span) {
-			if !f.shedding.covers(one(position)) {
+			if !parts.covers(one(position)) {
 				continue
 			}
 			loss.Count++

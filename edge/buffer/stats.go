@@ -9,7 +9,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/badgerlog"
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 // Stats is a snapshot of the buffer. Its counters start at zero with each Open.
@@ -22,10 +22,15 @@ type Stats struct {
 	MessageBytes int64 `json:"messagebytes"`
 	Capacity     int64 `json:"capacity"`
 	DiskFree     int64 `json:"diskfree"`
-	// Count is the number of messages that wait, without those set aside.
+	// Count is the number of messages that wait, without those set aside or held.
 	Count    uint64      `json:"count"`
 	Flows    []FlowStats `json:"flows"`
 	SetAside uint64      `json:"setaside"`
+	// Held is the number of messages that were made under a former name of the gateway, and HeldName
+	// the last such name. HeldReleased is set once a person has asked for them to be sent.
+	Held         uint64 `json:"held"`
+	HeldName     string `json:"heldname,omitempty"`
+	HeldReleased bool   `json:"heldreleased,omitempty"`
 
 	// Messages given up, by reason.
 	Shed      uint64 `json:"shed"`
@@ -55,58 +60,50 @@ type FlowStats struct {
 	Confirmed uint64    `json:"confirmed"`
 }
 
-type counters struct {
-	commits, failedCommits, committedBytes uint64
-	syncTime, lastSyncTime                 time.Duration
-	shed, damaged, discarded               uint64
-	lastShed, lastDamage                   time.Time
-}
-
-func (c *counters) countCommit(size int, took time.Duration) {
-	c.commits++
-	c.committedBytes += uint64(size)
-	c.syncTime += took
-	c.lastSyncTime = took
-}
-
 // Stats does not touch the disk, and takes no longer for a large backlog.
 func (b *Buffer) Stats() Stats {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	c, used := b.counters, b.usageLocked().total
+	space := b.space.state()
+	damagedFolders, damagedBytes := b.folder.listDamaged()
 	stats := Stats{
-		Bytes: b.space.ballast + b.damagedBytesLocked(), Limit: b.sizes.limit, DiskFree: b.space.diskFree,
-		MessageBytes: used, Capacity: min(b.sizes.messages, used+max(0, b.space.diskFree-b.diskMarginLocked())),
-		Shed: c.shed, Damaged: c.damaged, Discarded: c.discarded,
-		Commits: c.commits, FailedCommits: c.failedCommits, CommittedBytes: c.committedBytes,
-		SyncTime: c.syncTime, LastSyncTime: c.lastSyncTime,
+		Bytes: space.ring.footprint + space.used.backlog + space.ballast + damagedBytes, Limit: b.sizes.limit,
+		MessageBytes: space.used.total, Capacity: space.capacity, DiskFree: space.diskFree, DamagedFolders: damagedFolders,
+		Commits: space.ring.commits, FailedCommits: space.ring.failedCommits, CommittedBytes: space.ring.committedBytes,
+		SyncTime: space.ring.syncTime, LastSyncTime: space.ring.lastSyncTime,
 	}
-	for _, j := range b.journals {
-		stats.Bytes += j.footprint
-	}
-	if b.spare != nil {
-		stats.Bytes += b.spare.footprint
-	}
-	for _, f := range b.flows {
-		stats.Bytes += f.segmentBytes
-		if f.exchange == setAsideExchange {
+	losses := b.catalog.describe(&stats)
+	stats.Problems = b.problems(&stats, &space, losses)
+	return stats
+}
+
+// describe fills in the numbers of messages.
+func (c *catalog) describe(stats *Stats) lossCounts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.flows {
+		switch {
+		case f.flowKey == setAsideKey:
 			stats.SetAside = f.count()
-			continue
+		case c.names.isFormer(f.flowKey):
+			stats.Held += f.count()
+		default:
+			stats.Count += f.count()
+			stats.Flows = append(stats.Flows, FlowStats{f.exchange, f.count(), f.bytes(), f.oldest(), f.added, f.confirmed})
 		}
-		stats.Count += f.count()
-		stats.Flows = append(stats.Flows, FlowStats{f.exchange, f.count(), f.bytes(), f.oldest(), f.added, f.confirmed})
 	}
 	slices.SortFunc(stats.Flows, func(a, b FlowStats) int { return strings.Compare(a.Exchange, b.Exchange) })
-	for _, d := range b.damaged {
-		stats.DamagedFolders = append(stats.DamagedFolders, b.folder.path(d.name))
+	if stats.Held > 0 {
+		stats.HeldName, stats.HeldReleased = c.names.former, c.names.released
 	}
-	stats.Problems = b.problemsLocked(&stats)
-	return stats
+	counts := c.ledger.counts
+	stats.Shed = counts.shed
+	stats.Damaged = counts.damaged
+	stats.Discarded = counts.discarded
+	return counts
 }
 
 const codeFailing = "buffer_failing"
 
-func (b *Buffer) problemsLocked(stats *Stats) (problems []message.Problem) {
+func (b *Buffer) problems(stats *Stats, space *spaceState, losses lossCounts) (problems []message.Problem) {
 	add := func(holds bool, code, text, nextStep string) {
 		if holds {
 			problems = append(problems, message.Problem{Code: code, Text: text, NextStep: nextStep})
@@ -114,31 +111,39 @@ func (b *Buffer) problemsLocked(stats *Stats) (problems []message.Problem) {
 	}
 	const makeRoom = "Restore the link to RabbitMQ, or raise buffer.max_size."
 	dir, open := b.folder.dir.Name(), b.HasRoom(ClassSamples)
-	add(b.space.bufferFull, "buffer_full",
+	add(space.bufferFull, "buffer_full",
 		fmt.Sprintf("The buffer has reached its limit of %s, so devices get no acknowledgements.", settings.Size(b.sizes.limit)), makeRoom)
-	add(b.space.diskFull, "disk_full",
+	add(space.diskFull, "disk_full",
 		fmt.Sprintf("The disk that holds %s is full, so devices get no acknowledgements.", dir),
 		"Free some space on it, but delete nothing in that folder. Work resumes by itself.")
 	add(!b.HasRoom(ClassReserve), "buffer_reserve_used",
 		"The reserve is used up too, so events of serial scales are being lost.", "Make room in the buffer or on its disk now.")
-	add(b.now().Sub(b.counters.lastShed) < 5*time.Minute && stats.MessageBytes > stats.Capacity/2,
+	add(b.now().Sub(losses.lastShed) < 5*time.Minute && stats.MessageBytes > stats.Capacity/2,
 		"buffer_shedding", "The oldest live values are being dropped to make room. Events and aggregates are kept.", makeRoom)
 	add(open && !b.HasRoom(ClassForwarded), "forwarded_share_full",
 		"Forwarded messages have used up their share of the buffer, so their senders are held up.",
 		"Restore the link to RabbitMQ, or raise buffer.forwarded_percent.")
 	add(open && !b.HasRoom(ClassInvalid), "invalid_share_full",
-		"Invalid messages have used up their share of the buffer, so their senders are held up.",
+		"The buffer has no room for more invalid messages, so further ones are dropped and counted.",
 		"Restore the link to RabbitMQ, and mend the devices that send them.")
 	const sortOut = "Look at them with `weighbridge buffer`, mend the cause, then retry or discard them."
 	add(stats.SetAside > 0, "messages_set_aside", fmt.Sprintf("Messages that RabbitMQ refused are set aside: %d.", stats.SetAside), sortOut)
-	add(b.setAsideFullLocked(), "set_aside_full",
+	add(space.setAsideFull, "set_aside_full",
 		"No more messages can be set aside, so the next one that RabbitMQ refuses holds up its exchange.", sortOut)
-	add(b.now().Sub(b.counters.lastDamage) < time.Hour || len(b.damaged) > 0, "buffer_damaged",
+	add(stats.Held > 0 && !stats.HeldReleased, "messages_held",
+		fmt.Sprintf("Messages that were made under the gateway's former name %s are held back: %d.", stats.HeldName, stats.Held),
+		"If this gateway was renamed, run `weighbridge buffer send --held`. "+
+			"If its data was copied from one that still runs, run `weighbridge buffer discard --held`.")
+	add(stats.HeldReleased, "held_messages_unsent",
+		fmt.Sprintf("Messages of the gateway's former name %s are still to be sent: %d.", stats.HeldName, stats.Held),
+		"If RabbitMQ refuses them, allow that name's routing keys for now, or run `weighbridge buffer discard --held`.")
+	add(b.now().Sub(losses.lastDamage) < time.Hour || len(stats.DamagedFolders) > 0, "buffer_damaged",
 		"Part of the buffer was damaged. All that could be read is sent, and any loss is reported in DATA_DROPPED.",
 		fmt.Sprintf("Check the storage and the power supply. This shows for an hour, and for as long as there is a %s* folder in %s, which you may delete.", damagedPrefix, dir))
-	for _, what := range slices.Sorted(maps.Keys(b.faults)) {
-		if err := b.faults[what]; err != nil {
-			add(!b.space.diskFull || !badgerlog.IsFull(err), codeFailing, fmt.Sprintf("The buffer cannot %s: %v.", what, err),
+	faults := b.health.outcomes()
+	for _, what := range slices.Sorted(maps.Keys(faults)) {
+		if err := faults[what]; err != nil {
+			add(!space.diskFull || !disk.IsFull(err), codeFailing, fmt.Sprintf("The buffer cannot %s: %v.", what, err),
 				"Check the disk, and that the agent's user owns "+dir+". It keeps trying.")
 		}
 	}

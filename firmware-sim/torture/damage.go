@@ -2,17 +2,19 @@ package torture
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Patterns of files in the buffer's folder.
 var (
 	// indexFiles can be lost with no message lost.
-	indexFiles = []string{"FORMAT", "RESERVE", "[jb]*/*.mem", "[jb]*/*.sst", "[jb]*/MANIFEST", "[jb]*/KEYREGISTRY"}
-	dataFiles  = []string{"LAST", "journal-*/*.vlog", "journal-*/*.vlog", "backlog-*/*.vlog", "backlog-*/*.vlog", "backlog-*/*.vlog"}
+	indexFiles = []string{"FORMAT", "RESERVE", "backlog-*/*.sst", "backlog-*/MANIFEST", "backlog-*/KEYREGISTRY"}
+	dataFiles  = []string{"RING?", "backlog-*/*.vlog"}
 )
 
 const sectorBytes = 512
@@ -66,6 +68,29 @@ func (r *rig) damageFile(path string) (err error) {
 		content = []byte{0}
 	}
 	harm, at := pick(r.chance, harms), r.chance.IntN(len(content))
+	if strings.HasPrefix(filepath.Base(path), "RING") {
+		at = placeInRing(content, r.chance)
+	}
 	r.diary.Printf("%s: %s, at byte %d of %d", path, harm.name, at, len(content))
 	return errors.Join(harm.do(file, content, at, r.chance), file.Sync())
+}
+
+// placeInRing picks a byte that matters, as most of a ring's file is stale or padding. Half of the
+// time it is in the newest commit, whose damage is the hardest to tell from a torn write.
+func placeInRing(content []byte, chance *rand.Rand) int {
+	const blockBytes, headerBytes, numberAt = 4096, 28, 8
+	var newestAt int
+	var newest uint64
+	for at := 0; at+headerBytes <= len(content); at += blockBytes {
+		isFiller := binary.BigEndian.Uint32(content[at+4:]) == 0
+		if number := binary.BigEndian.Uint64(content[at+numberAt:]); !isFiller && number >= newest {
+			newestAt, newest = at, number
+		}
+	}
+	at := newestAt
+	if chance.IntN(2) == 0 {
+		at = chance.IntN(newestAt/blockBytes+1) * blockBytes
+	}
+	used := bytes.TrimRight(content[at:min(at+blockBytes, len(content))], "\x00")
+	return at + chance.IntN(max(len(used), 1))
 }

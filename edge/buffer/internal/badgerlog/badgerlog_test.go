@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,59 +26,42 @@ func check(t *testing.T, err error) {
 }
 
 func frameOf(salt Salt, number uint64, payload []byte) []byte {
-	frame := append(make([]byte, HeaderSize), payload...)
-	salt.fillHeader(frame, number)
-	return frame
+	return salt.frame(Value{number, payload})
 }
 
 func scanNumbers(t *testing.T, log io.ReaderAt, size int) (numbers []uint64) {
-	check(t, Scan(log, int64(size), testSalt, func(v Value) { numbers = append(numbers, v.Number) }))
+	check(t, scan(log, int64(size), testSalt, func(v Value) { numbers = append(numbers, v.Number) }))
 	return numbers
 }
 
-// This pins what we rely on in Badger: where values land, and that it opens no further files.
-func TestFullDatabaseIsLaidOutAsExpected(t *testing.T) {
-	for _, indexSize := range []int64{32 << 10, 256 << 10} {
-		dir := filepath.Join(t.TempDir(), "db")
-		w, err := Create(dir, Options{Salt: testSalt, IndexSize: indexSize, Sync: func(*os.File) error { return nil }})
-		check(t, err)
-		if w.values.length == 0 || w.index.length == 0 {
-			t.Fatal("Badger's mappings were not found")
+func TestCopyOfAFullDatabaseIsReadAndSalvaged(t *testing.T) {
+	var want []Value
+	var total int64
+	for number := range uint64(MaxValues) {
+		size := number
+		if number < 23 {
+			size = 1 << number
 		}
-		var want []Value
-		for number := uint64(1); w.Fits(HeaderSize); number++ {
-			size := number % 200
-			if number < 23 {
-				size = 1 << number / 2
-			}
-			frame := frameOf(0, 0, bytes.Repeat([]byte{byte(number)}, int(size)))
-			offset, err := w.Append(number, frame)
-			check(t, err)
-			want = append(want, Value{number, offset, frame[HeaderSize:]})
-		}
-		if files, _ := filepath.Glob(filepath.Join(dir, "*")); len(files) != 4 {
-			t.Fatalf("files: %v", files)
-		}
-		check(t, w.Close())
-		table, err := os.Stat(filepath.Join(dir, "000001.sst"))
-		check(t, err)
-		if table.Size() > int64(len(want))*indexEntrySize || Footprint(dir) > w.Footprint() {
-			t.Fatalf("the table of %d values takes %d bytes", len(want), table.Size())
-		}
+		want = append(want, Value{number, bytes.Repeat([]byte{byte(number)}, int(size))})
+		total += int64(size)
+	}
+	staged, dir := t.TempDir(), filepath.Join(t.TempDir(), "db")
+	check(t, Build(staged, testSalt, want))
+	seal, err := Copy(staged, dir)
+	check(t, err)
+	if files, _ := filepath.Glob(filepath.Join(dir, "*")); len(files) != 4 || disk.Footprint(dir) > total+Overhead {
+		t.Fatalf("%d bytes in the files %v", disk.Footprint(dir), files)
+	}
 
-		var scanned, read []Value
-		seal, err := Seal(dir)
-		check(t, err)
-		check(t, Salvage(dir, testSalt, func(v Value) { scanned = append(scanned, v) }))
-		check(t, Read(dir, testSalt, seal, func(v Value) { read = append(read, v) }))
-		same := func(a, b Value) bool { return a.Number == b.Number && bytes.Equal(a.Payload, b.Payload) }
-		placed := func(a, b Value) bool { return same(a, b) && a.Offset == b.Offset }
-		if !slices.EqualFunc(scanned, want, placed) || !slices.EqualFunc(read, want, same) {
-			t.Fatalf("of %d values, scanning found %d and Badger %d, or they differ", len(want), len(scanned), len(read))
-		}
-		if err := Read(dir, testSalt, seal+1, func(Value) {}); !errors.Is(err, ErrDamaged) {
-			t.Fatalf("with the wrong seal: %v", err)
-		}
+	var scanned, read []Value
+	check(t, Salvage(dir, testSalt, func(v Value) { scanned = append(scanned, v) }))
+	check(t, Read(dir, testSalt, seal, func(v Value) { read = append(read, v) }))
+	same := func(a, b Value) bool { return a.Number == b.Number && bytes.Equal(a.Payload, b.Payload) }
+	if !slices.EqualFunc(scanned, want, same) || !slices.EqualFunc(read, want, same) {
+		t.Fatalf("of %d values, scanning found %d and Badger %d, or they differ", len(want), len(scanned), len(read))
+	}
+	if err := Read(dir, testSalt, seal+1, func(Value) {}); !errors.Is(err, disk.ErrDamaged) {
+		t.Fatalf("with the wrong seal: %v", err)
 	}
 }
 
@@ -94,16 +78,16 @@ func TestFrameInsideADamagedPayloadIsNotTaken(t *testing.T) {
 type badPage []byte
 
 func (b badPage) ReadAt(data []byte, at int64) (int, error) {
-	if at >= 2*pageSize || at+int64(len(data)) <= pageSize {
+	if at >= 2*disk.BlockSize || at+int64(len(data)) <= disk.BlockSize {
 		return copy(data, b[at:]), nil
 	}
-	return copy(data, b[at:max(at, pageSize)]), syscall.EIO
+	return copy(data, b[at:max(at, disk.BlockSize)]), syscall.EIO
 }
 
 func TestUnreadablePageCostsOnlyItsFrames(t *testing.T) {
 	var log badPage
 	for number := range uint64(6) {
-		log = append(log, frameOf(testSalt, number, bytes.Repeat([]byte{1}, int(pageSize)/2-HeaderSize))...)
+		log = append(log, frameOf(testSalt, number, bytes.Repeat([]byte{1}, disk.BlockSize/2-headerSize))...)
 	}
 	if got := scanNumbers(t, log, len(log)); !slices.Equal(got, []uint64{0, 1, 4, 5}) {
 		t.Fatalf("got %v", got)

@@ -1,10 +1,7 @@
-// Package badgerlog keeps a run of numbered values in one small Badger database, in a way that
-// suits a gateway: little memory, few written bytes, a clean error on a full disk, and no trust in
-// files that may be damaged.
+// Package badgerlog keeps a run of numbered values in one small Badger database that never changes.
 //
-// Every value goes to Badger's value log inside a frame that can be checked by itself. Making a
-// value durable thus takes one sync of one file, and whatever is left of a database can be read
-// without its index.
+// Each value lies in a frame that can be checked by itself, so that whatever is left of a damaged
+// database can be read without Badger.
 package badgerlog
 
 import (
@@ -14,17 +11,23 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"syscall"
+	"path/filepath"
+	"slices"
+
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
-// HeaderSize is the length of a frame's header: magic, number, length, and a checksum each for the
-// payload and the header.
-const HeaderSize = 24
+const (
+	// MaxSize is the most that one value holds.
+	MaxSize = 64 << 20
+	// headerSize is the length of a frame's header: magic, number, length, and a checksum each for the
+	// payload and the header.
+	headerSize = 24
+)
 
 var (
 	magic      = []byte("WBF1")
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	pageSize   = int64(os.Getpagesize())
 )
 
 // Salt starts the checksums of one database, so that neither a payload that looks like a frame nor
@@ -34,100 +37,84 @@ type Salt uint32
 // Sum is the salted CRC-32C of data.
 func (s Salt) Sum(data []byte) uint32 { return crc32.Update(uint32(s), castagnoli, data) }
 
-// Value is the content of one intact frame.
+// Value is the content of one frame. A Payload that was read belongs to the receiver.
 type Value struct {
-	Number uint64
-	// Offset is where Payload starts in the value log.
-	Offset int64
-	// Payload belongs to the receiver.
+	Number  uint64
 	Payload []byte
 }
 
-func (s Salt) fillHeader(frame []byte, number uint64) {
-	payload := frame[HeaderSize:]
-	copy(frame, magic)
-	binary.BigEndian.PutUint64(frame[4:], number)
-	binary.BigEndian.PutUint32(frame[12:], uint32(len(payload)))
-	binary.BigEndian.PutUint32(frame[16:], s.Sum(payload))
+func (s Salt) frame(value Value) []byte {
+	frame := slices.Concat(magic, make([]byte, headerSize-len(magic)), value.Payload)
+	binary.BigEndian.PutUint64(frame[4:], value.Number)
+	binary.BigEndian.PutUint32(frame[12:], uint32(len(value.Payload)))
+	binary.BigEndian.PutUint32(frame[16:], s.Sum(value.Payload))
 	binary.BigEndian.PutUint32(frame[20:], s.Sum(frame[:20]))
+	return frame
 }
 
-type header struct {
-	number uint64
-	length int64
-	sum    uint32
-}
-
-func (s Salt) parseHeader(data []byte) (header, bool) {
-	if len(data) < HeaderSize || binary.BigEndian.Uint32(data[20:]) != s.Sum(data[:20]) {
-		return header{}, false
+// frameSize is 0 unless data starts with a sound header.
+func (s Salt) frameSize(data []byte) int64 {
+	if len(data) < headerSize || binary.BigEndian.Uint32(data[20:]) != s.Sum(data[:20]) {
+		return 0
 	}
-	h := header{
-		number: binary.BigEndian.Uint64(data[4:]),
-		length: int64(binary.BigEndian.Uint32(data[12:])),
-		sum:    binary.BigEndian.Uint32(data[16:]),
-	}
-	return h, h.length <= MaxSize
+	return headerSize + int64(binary.BigEndian.Uint32(data[12:]))
 }
 
-// Scan visits every intact frame of a value log in order, stepping over whatever lies between
-// them. Unreadable disk blocks count as damage; any other failure to read is an error.
-func Scan(log io.ReaderAt, size int64, salt Salt, visit func(Value)) error {
-	page := make([]byte, pageSize)
-	for at := int64(0); at+HeaderSize <= size; {
-		window := page[:min(pageSize, size-at)]
-		if err := ReadAt(log, window, at); err != nil {
+// parse reads the frame at the start of data.
+func (s Salt) parse(data []byte) (Value, bool) {
+	size := s.frameSize(data)
+	if size == 0 || size > int64(len(data)) {
+		return Value{}, false
+	}
+	value := Value{Number: binary.BigEndian.Uint64(data[4:]), Payload: data[headerSize:size]}
+	return value, s.Sum(value.Payload) == binary.BigEndian.Uint32(data[16:])
+}
+
+// scan visits every intact frame of a file in order, stepping over whatever lies between them.
+// Unreadable disk blocks count as damage; any other failure to read is an error.
+func scan(file io.ReaderAt, size int64, salt Salt, visit func(Value)) error {
+	page := make([]byte, disk.BlockSize)
+	for at := int64(0); at+headerSize <= size; {
+		window := page[:min(disk.BlockSize, size-at)]
+		if err := disk.ReadAt(file, window, at); err != nil {
 			return err
 		}
 		found := bytes.Index(window, magic)
-		if found < 0 || found+HeaderSize > len(window) {
-			at += int64(len(window)) - HeaderSize + 1
+		if found < 0 || found+headerSize > len(window) {
+			at += int64(len(window)) - headerSize + 1
 			continue
 		}
 		at += int64(found)
-		if h, ok := salt.parseHeader(window[found:]); ok && at+HeaderSize+h.length <= size {
-			value := Value{Number: h.number, Offset: at + HeaderSize, Payload: make([]byte, h.length)}
-			if err := ReadAt(log, value.Payload, value.Offset); err != nil {
-				return err
-			}
-			if salt.Sum(value.Payload) == h.sum {
-				visit(value)
-				at = value.Offset + h.length
-				continue
-			}
-		}
-		at++
-	}
-	return nil
-}
-
-// ReadAt fills data from a value log. Pages that the disk has lost, or that lie past the end, read
-// as zeros, which the caller's checksum then finds.
-func ReadAt(log io.ReaderAt, data []byte, at int64) error {
-	for len(data) > 0 {
-		done, err := log.ReadAt(data, at)
-		if err == nil {
-			return nil
-		}
-		if !IsDamage(err) {
+		frame := make([]byte, min(salt.frameSize(window[found:]), size-at, headerSize+MaxSize))
+		if err := disk.ReadAt(file, frame, at); err != nil {
 			return err
 		}
-		next := min(int64(len(data)), int64(done)+pageSize-(at+int64(done))%pageSize)
-		clear(data[done:next])
-		data, at = data[next:], at+next
+		value, intact := salt.parse(frame)
+		if !intact {
+			at++
+			continue
+		}
+		visit(value)
+		at += int64(len(frame))
 	}
 	return nil
 }
 
-// ErrDamaged means that a database is no longer as it was written.
-var ErrDamaged = errors.New("files differ from what was written")
-
-// IsDamage tells lost data from a failure that may pass, such as a missing right or too many open files.
-func IsDamage(err error) bool {
-	for _, damage := range []error{ErrDamaged, io.EOF, syscall.ENOENT, syscall.EIO, syscall.EUCLEAN, syscall.EBADMSG} {
-		if errors.Is(err, damage) {
-			return true
-		}
+// Salvage visits the intact values of a database in any condition, by searching its value log.
+func Salvage(dir string, salt Salt, visit func(Value)) error {
+	log, err := os.Open(filepath.Join(dir, "000001.vlog"))
+	if disk.IsDamage(err) {
+		return nil
 	}
-	return false
+	if err != nil {
+		return err
+	}
+	// A killed writer may have left the last value in the page cache alone. It must not be sent and
+	// then lost. A disk that cannot sync is still read.
+	_ = disk.SyncData(log)
+	info, err := log.Stat()
+	if err == nil {
+		err = scan(log, info.Size(), salt, visit)
+	}
+	return errors.Join(err, log.Close())
 }

@@ -1,0 +1,129 @@
+package buffer
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
+)
+
+// maxUnpacked bounds one part of a payload once it is unpacked.
+const maxUnpacked = 256 << 20
+
+// packer compresses and expands. It is safe for concurrent use.
+type packer struct {
+	encoder *zstd.Encoder
+	decoder *zstd.Decoder
+}
+
+func newPacker() (packer, error) {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(blockSize), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
+		zstd.WithAllLitEntropyCompression(true))
+	if err != nil {
+		return packer{}, err
+	}
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
+		zstd.WithDecoderMaxMemory(maxUnpacked))
+	return packer{encoder, decoder}, err
+}
+
+// unpack expands a run of frames. Their size in all, if known, spares it a copy for each.
+func (p packer) unpack(packed []byte, size uint64) ([]byte, error) {
+	raw, err := p.decoder.DecodeAll(packed, make([]byte, 0, min(size, maxUnpacked)))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return raw, nil
+}
+
+// payload lays out a record and its parts as a list of pieces. Parts that are stored as they are
+// stay where the caller has them, so a large snapshot is never in memory twice.
+type payload struct {
+	packer packer
+	pieces [][]byte
+	size   uint64
+
+	offset    [directoryOffsetSize]byte
+	directory []byte
+	// scratch holds the pieces that are made here.
+	scratch []byte
+}
+
+func (p *payload) reset() {
+	clear(p.pieces)
+	p.pieces, p.size = p.pieces[:0], 0
+	p.scratch = p.scratch[:0]
+	if cap(p.scratch) > keptCapacity {
+		p.scratch = nil
+	}
+	p.add(p.offset[:])
+}
+
+// add takes a part that is packed already.
+func (p *payload) add(piece []byte) extent {
+	part := extent{offset: p.size, size: uint64(len(piece))}
+	p.pieces = append(p.pieces, piece)
+	p.size += part.size
+	return part
+}
+
+// make adds the piece, of at most that size, that build appends to an empty slice.
+func (p *payload) make(size int, build func([]byte) []byte) extent {
+	if cap(p.scratch)-len(p.scratch) < size {
+		p.scratch = make([]byte, 0, max(size, min(2*cap(p.scratch), keptCapacity)))
+	}
+	used := len(p.scratch)
+	piece := build(p.scratch[used:used])
+	p.scratch = p.scratch[:min(used+len(piece), cap(p.scratch))]
+	return p.add(piece)
+}
+
+func (p *payload) compress(raw []byte) extent {
+	encoder := p.packer.encoder
+	return p.make(encoder.MaxEncodedSize(len(raw)), func(to []byte) []byte { return encoder.EncodeAll(raw, to) })
+}
+
+// store adds raw uncompressed, as zstd frames of one raw block each (RFC 8878, section 3.1.1).
+func (p *payload) store(raw []byte) extent {
+	const (
+		frameStart   = "\x28\xb5\x2f\xfd\xa0" // the magic number, and flags for one segment with a size of 4 bytes
+		largestBlock = 128 << 10
+	)
+	start := p.size
+	for content := range slices.Chunk(raw, largestBlock) {
+		p.make(len(frameStart)+7, func(to []byte) []byte {
+			to = binary.LittleEndian.AppendUint32(append(to, frameStart...), uint32(len(content)))
+			lastRawBlock := len(content)<<3 | 1
+			return append(to, byte(lastRawBlock), byte(lastRawBlock>>8), byte(lastRawBlock>>16))
+		})
+		p.add(content)
+	}
+	return extent{start, p.size - start}
+}
+
+// addCut compresses a cut if that is worth it. A large one that is mostly appended chunks is not.
+func (p *payload) addCut(c *cut, compress bool) extent {
+	incompressible := c.appended > 8<<10 && c.appended > c.rawSize/2
+	switch {
+	case c.packed != nil:
+		return p.add(c.packed)
+	case compress && !incompressible:
+		return p.compress(c.raw)
+	default:
+		return p.store(c.raw)
+	}
+}
+
+// finish adds the directory. The pieces are valid until the next reset.
+func (p *payload) finish(r *record) [][]byte {
+	binary.BigEndian.PutUint32(p.offset[:], uint32(p.size))
+	c := compact.Writer(p.directory[:0])
+	r.code(&c)
+	p.directory = c.Data()
+	p.add(p.directory)
+	return p.pieces
+}

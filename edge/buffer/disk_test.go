@@ -68,7 +68,7 @@ func TestDiskFilledByOthers(t *testing.T) {
 	r.mustHaveRoomFor(ClassReserve)
 	r.feed(1, 1, events)
 	check(t, disk.Fill(0))
-	r.fillUntilStalled(ClassReserve, 10, events)
+	r.fillUntilStalled(ClassReserve, 40, events)
 
 	batch := r.withSnapshot(r.batch(5000, events))
 	if r.Commit(batch) == nil {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 // moveAfter gives a healthy uplink time to confirm the previous lap's parcels, so that none are moved.
@@ -24,6 +26,10 @@ type mover struct {
 	mu sync.Mutex
 	// journals are those of format 1 that are still there.
 	journals oldJournals
+	// tooLittle is the free space with which a move failed. Each try wears the disk, so the next waits
+	// for more, or until retryAt.
+	tooLittle int64
+	retryAt   time.Time
 }
 
 // run works until nothing is left to do, or a job fails.
@@ -86,8 +92,9 @@ func (m *mover) moveLocked() (bool, error) {
 	if next == nil {
 		return false, nil
 	}
-	if state.diskFree+state.ballast < m.sizes.tail {
-		return false, syscall.ENOSPC // This spares a full disk the work of each try.
+	available := state.diskFree + state.ballast
+	if available <= m.tooLittle && m.now().Before(m.retryAt) {
+		return false, syscall.ENOSPC
 	}
 	first, unix := next.blocks[0].first, next.blocks[0].unix
 	if next.tail != nil {
@@ -95,18 +102,21 @@ func (m *mover) moveLocked() (bool, error) {
 	}
 	builder := &segmentBuilder{key: next.flow.flowKey, payload: payload{packer: m.packer}}
 	builder.first, builder.unix = first, max(unix, 0)
-	if err := m.fill(builder, next); err != nil {
+	if err := m.fill(builder, next, min(m.sizes.segment, available/2)); err != nil {
 		return false, err
 	}
 	defer m.space.measure()
 	written, err := builder.write(m.folder)
+	if disk.IsFull(err) {
+		m.tooLittle, m.retryAt = available, m.now().Add(time.Minute)
+	}
 	if err != nil {
 		return false, err
 	}
 	return true, m.backlog.remove(m.catalog.addSegment(next.flow, written))
 }
 
-func (m *mover) fill(builder *segmentBuilder, from *move) error {
+func (m *mover) fill(builder *segmentBuilder, from *move, size int64) error {
 	add := func(next block) {
 		if next.empty() || from.saved.covers(next.span) {
 			return
@@ -134,7 +144,7 @@ func (m *mover) fill(builder *segmentBuilder, from *move) error {
 		}
 		add(next)
 		builder.end = source.end
-		if builder.full(m.sizes.segment) {
+		if builder.full(size) {
 			break
 		}
 	}

@@ -149,6 +149,7 @@ func (h *handler) onAck(c *conn, frame packet.Frame) error {
 			c.reply(release)
 		}
 	default:
+		h.publishes.seen.pubacks++
 		c.session.complete(ack.ID)
 	}
 	return nil

@@ -7,6 +7,8 @@ const (
 	round = 180 * time.Millisecond
 	// watchedInterval is how often one is read whose messages somebody is waiting for.
 	watchedInterval = 15 * time.Millisecond
+	// relayInterval is for a stream that a local subscriber gets, and for that subscriber's acknowledgements.
+	relayInterval = 45 * time.Millisecond
 	// longestWait is for a client that will not need its acknowledgement for most of a second.
 	longestWait = round + 500*time.Millisecond
 
@@ -29,9 +31,12 @@ const (
 	longestProbeRest = 5 * time.Minute
 )
 
-// readIntervals are the intervals at which connections can be read, longest first. Each divides
-// those well above it, so that connections are read at the same moments and share their commits.
-var readIntervals = [...]time.Duration{round, round / 2, round / 6, round / 12, round / 24, round / 48}
+// waits are the delays below longestWait that a client can be given, longest first. Each divides the
+// one before, so that connections are read at the same moments and share their commits.
+var waits = []time.Duration{round, round / 2, round / 6, round / 12, round / 24, round / 48}
+
+// readIntervals are those at which connections can be read.
+var readIntervals = append([]time.Duration{relayInterval}, waits...)
 
 // reading is what one read of a connection found.
 type reading struct {
@@ -44,8 +49,10 @@ type reading struct {
 	delay time.Duration
 	// behind is set if we could not take all that it had sent.
 	behind bool
-	// watched is set if the messages should be seen soon, however late they are committed.
-	watched bool
+	// untimed is set if a sample was given its time of receipt, and relayed if a subscriber got a message.
+	untimed, relayed bool
+	// pubacks is how many deliveries the client acknowledged.
+	pubacks int
 }
 
 // pace measures how long one client can wait. It does no I/O, and is told the time.
@@ -161,7 +168,7 @@ func (p *pace) chooseWait(latency time.Duration) time.Duration {
 	if p.window > 1 {
 		allowed = max(allowed, spare-nagleDelay)
 	}
-	for _, wait := range readIntervals {
+	for _, wait := range waits {
 		// One connection that leaves the round doubles the commits of all, so jitter must not move it.
 		staysInRound := wait == round && p.wait >= round && allowed >= round*3/4
 		// Read at that interval, even a client with one in flight gets a message through in each cycle.
@@ -221,15 +228,21 @@ func (p *pace) chooseReads(now time.Duration, r reading) {
 	case p.probing || p.timingTurnaround || now < p.busyUntil:
 		p.every = 0
 		return
-	case r.publishes+r.trips == 0:
+	case r.publishes == 0:
+		if r.pubacks > 0 && p.window == 0 {
+			p.every = relayInterval
+		}
 		return
 	case p.window == 0 || now-p.heardAt > longestGap:
 		p.every = round // It is at QoS 0.
 	default:
 		p.every = min(p.wait, round)
 	}
-	if r.watched {
+	switch {
+	case r.untimed, r.relayed && r.publishes == 1: // A lone message may be a request that awaits its answer.
 		p.every = min(p.every, watchedInterval)
+	case r.relayed:
+		p.every = min(p.every, relayInterval)
 	}
 }
 

@@ -150,7 +150,8 @@ func (h *publishHandler) take(c *conn, properties *packet.Message) bool {
 	}
 	h.seen.publishes++
 	h.seen.trips += int(h.publish.QoS)
-	h.seen.watched = h.seen.watched || heard || verdict == mqtt.TakenUntimed
+	h.seen.untimed = h.seen.untimed || verdict == mqtt.TakenUntimed
+	h.seen.relayed = h.seen.relayed || heard
 	if h.now < c.commands.answerBy && strings.HasSuffix(h.publish.Topic, "/reply") {
 		c.commands.answerBy = 0
 		h.store.await(h.store.ticket, 0)

@@ -67,11 +67,14 @@ func (s *session) push(d delivery) {
 }
 
 func (s *session) pop() delivery {
+	if cap(s.queue) > cap(s.spare) && cap(s.queue) <= 2*maxUnacked {
+		s.spare = s.queue[:0]
+	}
 	first := s.queue[0]
 	s.queue[0] = delivery{}
 	s.queue = s.queue[1:]
 	if len(s.queue) == 0 {
-		s.queue = nil
+		s.queue = s.spare
 	}
 	return first
 }
@@ -153,5 +156,5 @@ func (s *session) requeue() {
 		unfinished[i].dup = true
 	}
 	s.queue = append(unfinished, s.queue...)
-	s.inFlight = nil
+	s.inFlight, s.spare = nil, nil
 }

@@ -45,7 +45,7 @@ func (r *readGroups) open(main epollSet) error {
 
 // forInterval returns nil for an interval of 0.
 func (r *readGroups) forInterval(every time.Duration) *readGroup {
-	if i := slices.Index(readIntervals[:], every); i >= 0 {
+	if i := slices.Index(readIntervals, every); i >= 0 {
 		return r.groups[i]
 	}
 	return nil

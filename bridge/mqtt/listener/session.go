@@ -54,8 +54,10 @@ type session struct {
 
 	// queue waits to be sent, and inFlight to be acknowledged. Together they take queuedBytes.
 	queue, inFlight []delivery
-	queuedBytes     int
-	nextSequence    uint64
+	// spare is memory for the queue to start again in.
+	spare        []delivery
+	queuedBytes  int
+	nextSequence uint64
 	// waitsForAcks is set while the client's window holds up the queue.
 	waitsForAcks bool
 	// offer is 1 more than its place among the offers of the message being routed, or 0.

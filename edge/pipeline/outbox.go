@@ -97,7 +97,7 @@ func (o *outbox) post(of *series, subject string, fact message.Fact) (message.Pa
 func (o *outbox) hold(of *series, subject string, fact message.Fact) {
 	_, parcel, err := o.encode(of, subject, fact)
 	if err == nil {
-		o.batch.Add(&parcel)
+		o.batch.Hold(&parcel)
 	}
 }
 

@@ -133,6 +133,7 @@ func (r restorer) startLineage() {
 // cannot tell a renamed gateway from the copy of one that goes on, and will send the same minutes.
 // The devices start afresh: an order, a load or a meter's reading may be the other gateway's.
 func (r restorer) leaveName(old message.Gateway) {
+	r.outbox.buffer.HoldBacklog(old.String())
 	own := r.outbox.mint
 	r.outbox.mint = newMint(old)
 	for _, each := range r.devices.byID {

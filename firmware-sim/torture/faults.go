@@ -238,14 +238,14 @@ func (r *rig) slowDisk() error {
 		sure(func() { r.disk.SetSyncTime(syncTime) }), sure(func() { r.disk.SetSyncTime(0) }))
 }
 
-// withBacklog takes the uplink down, and has old messages in both the backlog and a journal by
+// withBacklog takes the uplink down, and has old messages in both the backlog and the ring by
 // the time of then.
 func (r *rig) withBacklog(ctx context.Context, then func() error) error {
 	const building = 2 * window
 	if err := errors.Join(r.mend(diskSpace), r.mend(deviceLink), r.takeUplinkDown(time.Hour), r.wait(ctx, building)); err != nil {
 		return err
 	}
-	r.agent.Kill() // a start moves the journal's messages to the backlog
+	r.agent.Kill() // a start moves the ring's messages to the backlog
 	if err := r.startAgent(ctx); err != nil {
 		return err
 	}

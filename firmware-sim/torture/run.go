@@ -38,7 +38,7 @@ var weights = map[Fault]int{
 	BrokerAlarm: 2, BrokerRestart: 1, BrokerKill: 1,
 }
 
-// bufferSizes go from one whose journal is replaced every few seconds to the default.
+// bufferSizes go from one whose ring goes round every few seconds to the default.
 var bufferSizes = []string{"1MiB", "8MiB", "1GiB"}
 
 // Trial is what every kind of run needs.

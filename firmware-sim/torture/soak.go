@@ -58,7 +58,7 @@ var gauges = []gauge{
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.agent.PID()))
 		return float64(len(open)), err
 	}},
-	// The folder grows until its journal is replaced, so its peaks are what can be compared.
+	// The folder grows and shrinks with the backlog, so its peaks are what can be compared.
 	{name: "data folder MB", rank: 0.95, slack: 1, read: func(_ context.Context, r *rig) (float64, error) {
 		bytes, err := servers.DiskUse(r.dataDir())
 		return bytes / megabyte, err

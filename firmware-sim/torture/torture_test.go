@@ -112,11 +112,11 @@ func TestOnlyLastingGrowthFailsASoak(t *testing.T) {
 		at    func(i int) int
 		flat  bool
 	}{
-		"warming up":        {memory, func(i int) int { return min(10+i/10, 20) }, true},
-		"a spike":           {memory, func(i int) int { return 20 + 30*(i/350) }, true},
-		"a slow leak":       {memory, func(i int) int { return 20 + i/40 }, false},
-		"journals replaced": {folder, func(i int) int { return 3 + i%50/10 }, true},
-		"journals kept":     {folder, func(i int) int { return 3 + i/10 }, false},
+		"warming up":       {memory, func(i int) int { return min(10+i/10, 20) }, true},
+		"a spike":          {memory, func(i int) int { return 20 + 30*(i/350) }, true},
+		"a slow leak":      {memory, func(i int) int { return 20 + i/40 }, false},
+		"segments removed": {folder, func(i int) int { return 3 + i%50/10 }, true},
+		"segments kept":    {folder, func(i int) int { return 3 + i/10 }, false},
 	} {
 		readings := make([]float64, soakReadings)
 		for i := range readings {

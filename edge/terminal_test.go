@@ -178,3 +178,28 @@ func TestSetAsideMessagesAreSortedOutWithOrWithoutAnAgent(t *testing.T) {
 		t.Errorf("the socket is %v, %v", socket, err)
 	}
 }
+
+func TestAFormerNamesMessagesWaitForTheOperator(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	link := g.viaProxy()
+	link.Refuse()
+	g.start()
+	connect(t, g.mqttAddr, paho.Connect{ClientID: "a"}).send("devices/a/event", `{"type":"DOOR_OPENED"}`)
+	g.stop()
+
+	text, err := os.ReadFile(g.configPath)
+	servertest.Must(t, err)
+	servertest.Must(t, os.WriteFile(g.configPath, []byte(strings.Replace(string(text), "gateway: gw1", "gateway: gw2", 1)), 0o600))
+	servertest.Must(t, link.Restore())
+	g.process = servertest.Start(t, servertest.Build(t, "./cmd/weighbridge"), "run", "--config", g.configPath)
+	servertest.Must(t, g.process.Await(t.Context(), servers.Listening(g.mqttAddr)))
+	g.awaitReport("held messages", func(r *status.Report) bool { return r.Buffer.Held > 0 })
+	g.expectOutput("more are held", "buffer")
+	g.expectOutput("plant1.gw1.a.DOOR_OPENED", "buffer", "list", "--held")
+	g.expectFailure("neither numbers nor --all", "buffer", "discard", "--held", "--all")
+	g.expectOutput("Released", "buffer", "send", "--held")
+	g.await("DOOR_OPENED", "a", 1)
+	g.awaitReport("none to be held", func(r *status.Report) bool { return r.Buffer.Held == 0 })
+	g.expectOutput("Deleted: 0.", "buffer", "discard", "--held")
+}

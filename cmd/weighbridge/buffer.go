@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,8 +23,9 @@ import (
 func newBufferCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "buffer",
-		Short: "List, export and retry what is stored or set aside",
-		Long: "Show what waits for RabbitMQ, and what was set aside because RabbitMQ refused it.\n" +
+		Short: "List, export and retry what is stored, set aside or held",
+		Long: "Show what waits for RabbitMQ, what was set aside because RabbitMQ refused it, and what is\n" +
+			"held because the gateway had another name when it was made.\n" +
 			"All of this works whether or not the agent runs.",
 		Example: `  weighbridge buffer
   weighbridge buffer list --exchange events
@@ -50,11 +50,7 @@ func newBufferCommand() *cobra.Command {
 			return listStored(command, store, control.Selection{SetAside: true, Limit: storedShown})
 		})
 	}
-	command.AddCommand(
-		newBufferListCommand(), newBufferExportCommand(),
-		newSettleCommand("retry", "Send set-aside messages again", "Put back in the buffer"),
-		newSettleCommand("discard", "Delete set-aside messages for good", "Deleted"),
-	)
+	command.AddCommand(newBufferListCommand(), newBufferExportCommand(), newRetryCommand(), newSendHeldCommand(), newDiscardCommand())
 	return command
 }
 
@@ -80,6 +76,11 @@ func printBufferStats(to io.Writer, stats *buffer.Stats) error {
 	out := printable.NewTable(to)
 	out.Row(fmt.Sprintf("%d messages wait, in %s of %s. %d are set aside. The folder takes %s.",
 		stats.Count, settings.Size(stats.MessageBytes), settings.Size(stats.Capacity), stats.SetAside, settings.Size(stats.Bytes)))
+	if stats.Held > 0 && stats.HeldReleased {
+		out.Row(fmt.Sprintf("%d more, from when this gateway was %s, are being sent.", stats.Held, stats.HeldName))
+	} else if stats.Held > 0 {
+		out.Row(fmt.Sprintf("%d more are held, from when this gateway was %s: use `weighbridge buffer send --held`, or `discard --held`.", stats.Held, stats.HeldName))
+	}
 	if stats.Count > 0 {
 		out.Row()
 		out.Row("EXCHANGE", "MESSAGES", "SIZE", "OLDEST")
@@ -100,6 +101,8 @@ func storedFlags(command *cobra.Command, defaultLimit int) func() control.Select
 	var selection control.Selection
 	command.Flags().StringVar(&selection.Exchange, "exchange", "", "only messages for this `exchange`, such as events")
 	command.Flags().BoolVar(&selection.SetAside, "set-aside", false, "those that were set aside, in place of those that wait")
+	command.Flags().BoolVar(&selection.Held, "held", false, "those that were made under a former name of the gateway")
+	command.MarkFlagsMutuallyExclusive("set-aside", "held")
 	command.Flags().IntVar(&selection.Limit, "limit", defaultLimit, "the most messages, or 0 for all")
 	return func() control.Selection {
 		if ours := "weighbridge." + strings.ToLower(selection.Exchange); slices.Contains(topology.GatewayExchanges, ours) {
@@ -174,35 +177,4 @@ func exportStored(command *cobra.Command, store control.Store, selection control
 	out := bufio.NewWriter(command.OutOrStdout())
 	err := store.Each(command.Context(), selection, func(stored *control.Stored) error { return writeJSONLine(out, stored) })
 	return errors.Join(err, out.Flush())
-}
-
-func newSettleCommand(action, short, done string) *cobra.Command {
-	command := &cobra.Command{
-		Use:     action + " NUMBER... | --all",
-		Short:   short,
-		Example: fmt.Sprintf("  weighbridge buffer %s 3 4\n  weighbridge buffer %[1]s --all", action),
-	}
-	path := configFlag(command)
-	all := command.Flags().Bool("all", false, "every set-aside message")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if *all == (len(args) > 0) {
-			return errors.New("give either --all, or numbers from `weighbridge buffer list --set-aside`")
-		}
-		settlement := control.Settlement{Discard: action == "discard"}
-		for _, text := range args {
-			number, err := strconv.ParseUint(text, 10, 63)
-			if err != nil {
-				return fmt.Errorf("%q is not a number from `weighbridge buffer list --set-aside`", text)
-			}
-			settlement.Numbers = append(settlement.Numbers, number)
-		}
-		return withBuffer(*path, func(store control.Store) error {
-			count, err := store.Settle(command.Context(), settlement)
-			if err == nil {
-				_, err = fmt.Fprintf(command.OutOrStdout(), "%s: %d.\n", done, count)
-			}
-			return err
-		})
-	}
-	return command
 }

@@ -77,6 +77,7 @@ func (e scrape) buffer(report *Report) {
 	e.Family("buffer_capacity_bytes", "What messages may take before live values are shed.").Add(float64(stats.Capacity))
 	e.Family("disk_free_bytes", "Free space on the buffer's disk.").Add(float64(stats.DiskFree))
 	e.Family("set_aside_messages", "Messages that RabbitMQ refused, and that wait for a person.").Count(stats.SetAside)
+	e.Family("held_messages", "Messages that were made under a former name of the gateway, and are not yet sent.").Count(stats.Held)
 	e.Family("commits_total", "Commits synced to disk.").Count(stats.Commits)
 	e.Family("commit_failures_total", "Commits that failed and were tried again.").Count(stats.FailedCommits)
 	e.Family("committed_bytes_total", "Bytes in all commits.").Count(stats.CommittedBytes)

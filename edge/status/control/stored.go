@@ -22,14 +22,17 @@ type Store interface {
 
 // Selection chooses stored messages. Its zero value chooses all that wait.
 type Selection struct {
-	SetAside bool   `json:"setaside"`
+	SetAside bool `json:"setaside"`
+	// Held chooses those that were made under a former name of the gateway.
+	Held     bool   `json:"held"`
 	Exchange string `json:"exchange"`
 	Limit    int    `json:"limit"`
 }
 
-// Settlement sends set-aside messages again, or deletes them. No Numbers means all.
+// Settlement sends or deletes all held messages, or else set-aside ones. No Numbers means all.
 type Settlement struct {
 	Discard bool     `json:"discard"`
+	Held    bool     `json:"held"`
 	Numbers []uint64 `json:"numbers"`
 }
 
@@ -83,12 +86,17 @@ type openStore struct{ buffer *buffer.Buffer }
 
 func (s openStore) Stats(context.Context) (buffer.Stats, error) { return s.buffer.Stats(), nil }
 
-func (s openStore) Settle(_ context.Context, settlement Settlement) (int, error) {
-	settle := s.buffer.RetrySetAside
-	if settlement.Discard {
-		settle = s.buffer.DiscardSetAside
+func (s openStore) Settle(_ context.Context, settlement Settlement) (count int, err error) {
+	switch {
+	case settlement.Held && settlement.Discard:
+		count, err = s.buffer.DiscardHeld()
+	case settlement.Held:
+		count, err = s.buffer.SendHeld()
+	case settlement.Discard:
+		count, err = s.buffer.DiscardSetAside(settlement.Numbers...)
+	default:
+		count, err = s.buffer.RetrySetAside(settlement.Numbers...)
 	}
-	count, err := settle(settlement.Numbers...)
 	if err != nil && count > 0 {
 		err = fmt.Errorf("%d were done, but: %w", count, err)
 	}
@@ -99,6 +107,8 @@ func (s openStore) Each(ctx context.Context, selection Selection, take func(*Sto
 	messages, count := s.waiting(selection.Exchange), 0
 	if selection.SetAside {
 		messages = s.setAside()
+	} else if selection.Held {
+		messages = s.held
 	}
 	for stored, err := range messages {
 		if err != nil || ctx.Err() != nil {
@@ -126,6 +136,14 @@ func (s openStore) waiting(exchange string) iter.Seq2[Stored, error] {
 					return
 				}
 			}
+		}
+	}
+}
+
+func (s openStore) held(yield func(Stored, error) bool) {
+	for stored, err := range s.buffer.HeldParcels() {
+		if !yield(storedOf(&stored.Parcel), err) {
+			return
 		}
 	}
 }

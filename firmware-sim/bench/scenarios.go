@@ -36,6 +36,9 @@ var scenarios = []scenario{
 	{name: "wearmain", group: "bytes", title: "Written to ext4: the main load, and no input", run: mainWear, mounts: true},
 	{name: "idle", group: "bytes", title: "20 idle scales on the uplink", run: idleUplink},
 
+	{name: "cbor", group: "sources", title: "The main load in CBOR", run: cborFormat.besideJSON},
+	{name: "sparkplug", group: "sources", title: "The main load in Sparkplug B, at QoS 0", run: sparkplugFormat.besideJSON},
+
 	{name: "forward", group: "forwarding", title: "Forward one for one into a quorum queue with a consumer", run: forward},
 	{name: "backlog", group: "forwarding", title: "A backlog of 1,000,000 forwarded messages", run: backlog},
 

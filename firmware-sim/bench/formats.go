@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"math"
+
+	"github.com/fxamacker/cbor/v2"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
+)
+
+// format is a payload format with the route that reads it.
+type format struct {
+	name, topic, route string
+	qos                mqttsim.QoS
+	encode             func([]byte, mqttsim.Reading) []byte
+}
+
+var (
+	cborFormat = format{"CBOR", "cbor/{id}/data", `{topic: "cbor/{device}/data", format: cbor}`, mqttsim.QoS1, appendCBOR}
+	// Sparkplug's data goes at QoS 0. The simulated nodes send no births, so their metrics have names and no aliases.
+	sparkplugFormat = format{
+		"Sparkplug", "spBv1.0/plant/NDATA/{id}", `{topic: "spBv1.0/#", format: sparkplug, rebirth: false, unit: kg}`, mqttsim.QoS0, appendSparkplug,
+	}
+)
+
+// besideJSON plays the main load in JSON, and then in the format.
+func (f format) besideJSON(t *trial) error {
+	load := mainLoad
+	load.QoS = f.qos
+	plain, err := t.reduced((*trial).agent, setup{}, load)
+	if err != nil {
+		return err
+	}
+	t.printCost("JSON", plain, goal{})
+	load.Topic, load.Encode = f.topic, f.encode
+	ours, err := t.reduced((*trial).agent, setup{Keys: "routes: [" + f.route + "]"}, load)
+	if err != nil {
+		return err
+	}
+	t.printCost(f.name, ours, goal{})
+	t.figure(f.name+" takes", ours.micros/plain.micros, "x JSON", atMost(1.5))
+	return nil
+}
+
+func appendCBOR(out []byte, reading mqttsim.Reading) []byte {
+	encoded, _ := cbor.Marshal(struct { // These types always encode.
+		Time   int64   `cbor:"ts"`
+		Seq    uint64  `cbor:"seq"`
+		Weight float64 `cbor:"weight"`
+		Unit   string  `cbor:"unit"`
+		Stable bool    `cbor:"stable"`
+	}{reading.Time.Std().UnixMilli(), reading.Seq, reading.Value.Float(), reading.Unit, reading.Stable})
+	return append(out, encoded...)
+}
+
+// Field numbers and data types of Sparkplug B's schema.
+const (
+	payloadTime, payloadMetrics, payloadSeq             = 1, 2, 3
+	metricName, metricType, metricDouble, metricBoolean = 1, 4, 13, 14
+	typeDouble, typeBoolean                             = 10, 11
+)
+
+func appendSparkplug(out []byte, reading mqttsim.Reading) []byte {
+	weight := protowire.AppendTag(newMetric("weight", typeDouble), metricDouble, protowire.Fixed64Type)
+	weight = protowire.AppendFixed64(weight, math.Float64bits(reading.Value.Float()))
+	stable := appendNumber(newMetric("stable", typeBoolean), metricBoolean, protowire.EncodeBool(reading.Stable))
+
+	out = appendNumber(out, payloadTime, uint64(reading.Time.Std().UnixMilli()))
+	out = appendBytes(out, payloadMetrics, weight)
+	out = appendBytes(out, payloadMetrics, stable)
+	return appendNumber(out, payloadSeq, reading.Seq%256)
+}
+
+func newMetric(name string, dataType uint64) []byte {
+	return appendNumber(appendBytes(make([]byte, 0, 32), metricName, []byte(name)), metricType, dataType)
+}
+
+func appendNumber(out []byte, field protowire.Number, value uint64) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.VarintType), value)
+}
+
+func appendBytes(out []byte, field protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(out, field, protowire.BytesType), value)
+}

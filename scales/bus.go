@@ -3,94 +3,94 @@ package scales
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/port"
-	"github.com/weighbridge-io/weighbridge/scales/wire"
-)
-
-const (
-	// unitPatience is how long a Modbus unit may take to answer, beyond the time on the line.
-	unitPatience = 500 * time.Millisecond
-	// absentInterval is how often a unit that does not answer is tried, so that it slows the others little.
-	absentInterval = 2 * time.Second
 )
 
 // bus is one connection to a line of Modbus units. It polls them in turn, and goes on doing so
 // while it waits for a command to show its effect.
 type bus struct {
 	port  *port.Port
+	isTCP bool
 	units []*station
 	// silence is the pause that separates RTU frames.
 	silence  time.Duration
 	lastByte time.Time
 	// failure is the port's own error, as opposed to a unit's.
 	failure error
+	// talking is the unit whose requests are being sent.
+	talking *station
 	// sending is the command being written, which must not be once it is stale.
 	sending *request
-	scratch [256]byte
+	ctx     context.Context
+	scratch [1024]byte
 }
 
-// station is one Modbus unit.
-type station struct {
-	*scale
-	device         *modbus.Device
-	due, lastHeard time.Time
-	misses         int
-	shown          wire.Frame
+// idleHangUp is a server that closed the connection between two polls, as many do to one that is idle.
+type idleHangUp struct{ nextPoll time.Time }
 
-	// command is the one whose effect is awaited, until deadline.
-	command  *request
-	effect   effect
-	deadline time.Time
-}
+func (idleHangUp) Error() string { return port.ErrHungUp.Error() }
 
-func newBus(open *port.Port, scales []*scale) *bus {
-	b := &bus{port: open}
-	if first := &scales[0].config; !first.isTCP() {
-		b.silence = max(first.settings().Carry(4), 2*time.Millisecond)
+func newBus(ctx context.Context, open *port.Port, scales []*scale) *bus {
+	first := &scales[0].config
+	b := &bus{ctx: ctx, port: open, isTCP: first.isTCP()}
+	var byteTime time.Duration
+	if !b.isTCP {
+		byteTime = first.settings().Carry(1)
+		b.silence = max(4*byteTime, 2*time.Millisecond)
 	}
+	master := modbus.NewMaster(b, first.Modbus.Unit.TCP(b.isTCP), byteTime)
 	for _, s := range scales {
-		device := modbus.NewDevice(*s.config.Modbus, b, s.config.isTCP(), unitPatience+s.config.exchangeTime())
-		b.units = append(b.units, &station{scale: s, device: device, lastHeard: time.Now()})
+		b.units = append(b.units, newStation(s, master, len(scales) > 1))
 	}
 	return b
 }
 
 // Send implements modbus.Link.
 func (b *bus) Send(request []byte) error {
-	time.Sleep(time.Until(b.lastByte.Add(b.silence)))
-	if _, b.failure = b.port.ReadNow(b.scratch[:]); b.failure != nil {
-		return b.failure
+	ready := latest(b.lastByte.Add(b.silence), b.talking.lastSent.Add(b.talking.config.WriteGap))
+	for b.failure == nil && time.Now().Before(ready) {
+		_, _ = b.Receive(b.scratch[:], ready) // An error is kept in b.failure.
 	}
-	if b.sending != nil && b.sending.stale() {
+	if b.failure == nil {
+		_, b.failure = b.port.ReadNow(b.scratch[:])
+	}
+	switch {
+	case b.failure != nil:
+		return b.failure
+	case b.sending != nil && b.sending.stale():
 		return errStale
 	}
+	b.talking.lastSent = time.Now()
 	_, b.failure = b.port.Write(request)
 	return b.failure
 }
 
 // Receive implements modbus.Link.
 func (b *bus) Receive(buffer []byte, deadline time.Time) (count int, err error) {
-	if count, b.failure = b.port.Read(buffer, deadline); count > 0 {
+	b.failure = b.ctx.Err()
+	if b.failure == nil {
+		count, b.failure = b.port.Read(buffer, deadline)
+	}
+	if count > 0 {
 		b.lastByte = time.Now()
 	}
 	return count, b.failure
 }
 
-func (b *bus) run(ctx context.Context) error {
+func (b *bus) run() error {
 	defer func() {
 		for _, u := range b.units {
 			u.finish(message.Unknown("sent, but then the port was closed"))
 		}
 	}()
-	for b.failure == nil && ctx.Err() == nil {
+	for b.failure == nil && b.ctx.Err() == nil {
 		next, anyHeard := b.units[0], false
 		for _, u := range b.units {
-			if u.status.Connected && u.misses == 0 && u.command == nil && u.pending.Load() != nil {
+			if u.readyForCommand() {
 				b.start(u)
 			}
 			if u.due.Before(next.due) {
@@ -100,83 +100,32 @@ func (b *bus) run(ctx context.Context) error {
 		}
 		switch {
 		case b.failure != nil:
-		case !anyHeard && b.units[0].config.isTCP():
+		case !anyHeard && b.isTCP:
 			// The connection itself may be dead.
-			return errSilent
+			return next.cause
 		case time.Now().Before(next.due):
-			_, _ = b.Receive(b.scratch[:], next.due) // An error is kept in b.failure.
+			_, err := b.Receive(b.scratch[:], next.due)
+			if errors.Is(err, port.ErrHungUp) && b.isTCP && next.status.Connected && next.misses == 0 {
+				return idleHangUp{next.due}
+			}
 		default:
 			b.poll(next)
 		}
 	}
-	return errors.Join(b.failure, ctx.Err())
-}
-
-func (u *station) overdue() bool {
-	return time.Since(u.lastHeard) > u.silenceLimit(u.config.pollInterval())
+	return errors.Join(b.failure, b.ctx.Err())
 }
 
 func (b *bus) poll(u *station) {
-	u.due = time.Now().Add(u.config.pollInterval())
-	raw, frame, err := u.device.Read()
-	if err != nil {
-		if b.failure == nil {
-			u.missed(err)
-		}
-	} else {
-		u.heard(raw, &frame)
-		if !u.status.Connected || u.misses > 1 {
-			u.connect(u.device.SerialNumber(), "")
-		}
-		u.misses, u.lastHeard = 0, time.Now()
-		if u.fillUnit(&frame); frame.Kind == wire.Weight {
-			u.shown = frame
-		}
-		u.deliver(&frame)
-	}
-	if u.command != nil {
-		u.judge(&frame)
-		u.due = earliest(u.due, time.Now().Add(defaultPollInterval))
-	}
-}
-
-func (u *station) missed(err error) {
-	const quickRetries = 3
-	if u.misses++; u.misses >= quickRetries {
-		u.due = latest(u.due, time.Now().Add(absentInterval))
-	}
-	if !u.overdue() {
-		return
-	}
-	if reason, refused := modbus.Refusal(err); refused {
-		u.lost(fmt.Errorf("%w, as it refuses the register map: %s", errUnreadable, reason))
-	} else {
-		u.lost(fmt.Errorf("%w (Modbus unit %d)", errSilent, u.config.Modbus.Unit()))
-	}
-}
-
-func (u *station) finish(result message.CommandResult) {
-	if u.command != nil {
-		u.command.result <- result
-		u.command = nil
-	}
-}
-
-// judge decides what a reading, which is invalid if none came, means for the command.
-func (u *station) judge(frame *wire.Frame) {
+	b.talking = u
+	u.schedule()
+	err := u.role.read()
 	switch {
-	case u.command.kind == message.CommandReadWeight:
-		if frame.Kind != wire.Invalid {
-			u.finish(done(readingOf(frame)))
-		}
-	case u.device.Refused():
-		u.finish(message.Rejected("the scale refused: its command status reports an error"))
-	case u.effect.shownBy(frame):
-		u.finish(done(u.effect.reading(frame)))
+	case err == nil:
+		u.answered()
+	case b.failure == nil:
+		u.missed(err)
 	}
-	if time.Now().After(u.deadline) {
-		u.finish(message.Unknown("sent, but the scale did not show the effect"))
-	}
+	u.checkCommand(err == nil)
 }
 
 // start writes a unit's pending command.
@@ -185,58 +134,31 @@ func (b *bus) start(u *station) {
 	if r == nil {
 		return
 	}
-	u.command, u.due, u.deadline = r, time.Now(), time.Now().Add(commandPatience)
-	u.effect = effect{kind: r.kind, preset: r.preset.Tare, before: u.shown}
+	u.command, u.due = r, time.Now()
 	if r.stale() {
-		u.finish(message.Expired("the scale was not ready in time"))
+		u.finish(message.Expired("the " + u.config.Kind() + " was not ready in time"))
 		return
 	}
-	if r.kind == message.CommandReadWeight {
-		return
-	}
-	writes, err := u.writes(r)
+	writes, err := u.role.prepare(r)
 	if err != nil {
 		u.finish(message.Rejected(err.Error()))
 		return
 	}
-	b.sending = r
+	b.talking, b.sending = u, r
 	defer func() { b.sending = nil }()
-	for i, write := range writes {
-		err := write()
-		// Only the last write has an effect, so the others can be repeated.
-		isLast := i == len(writes)-1
-		for try := 1; !isLast && try < queryTries && errors.Is(err, modbus.ErrNoAnswer); try++ {
-			err = write()
-		}
-		reason, refused := modbus.Refusal(err)
-		switch {
-		case err == nil:
-			continue
-		case refused:
-			u.finish(message.Rejected("the scale refused: " + reason))
-		case errors.Is(err, errStale), !isLast:
-			u.finish(message.Expired("never sent: " + err.Error()))
-		}
-		if b.failure == nil && b.port.Backlogged() {
-			// Closing the port is the only way to take back bytes that would arrive after the expiry.
-			b.failure = port.ErrStuck
-		}
-		// Otherwise only the reply may have been lost, and the readings will tell.
-		return
+	reachedLast, err := u.write(writes)
+	refusal, refused := errors.AsType[modbus.Refusal](err)
+	switch {
+	case refused:
+		u.finish(message.Rejected("the " + u.config.Kind() + " refused: " + refusal.Error()))
+	case errors.Is(err, errStale), !reachedLast:
+		u.finish(message.Expired("never sent: " + err.Error()))
+	default:
+		u.deadline = time.Now().Add(commandPatience)
+		u.finish(u.role.written(r, err == nil))
 	}
-	if r.kind == message.CommandReset {
-		u.finish(done(nil))
+	if err != nil && b.failure == nil && b.port.Backlogged() {
+		// Closing the port is the only way to take back bytes that would arrive after the expiry.
+		b.failure = port.ErrStuck
 	}
-}
-
-func (u *station) writes(r *request) ([]modbus.Write, error) {
-	preset, err := r.presetFor(u.shown, u.unit, false)
-	if err != nil {
-		return nil, err
-	}
-	writes, err := u.device.Command(r.kind, preset)
-	if err == nil && len(writes) == 0 {
-		err = lacks(&u.config, r.kind)
-	}
-	return writes, err
 }

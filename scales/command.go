@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
@@ -17,10 +18,29 @@ import (
 type request struct {
 	kind   message.Type
 	preset wire.Preset
+	// write is set for a Device.
+	write modbus.Write
 	// expiry is zero if there is none.
 	expiry    time.Time
 	cancelled <-chan struct{}
 	result    chan message.CommandResult
+}
+
+func newRequest(ctx context.Context, config *Config, cmd message.Command) (r *request, err error) {
+	r = &request{kind: cmd.Type, cancelled: ctx.Done(), result: make(chan message.CommandResult, 1)}
+	r.expiry, _ = ctx.Deadline()
+	if config.Device != nil {
+		r.write, err = config.Device.Command(cmd)
+		return r, err
+	}
+	switch cmd.Type {
+	case message.CommandTare, message.CommandClearTare, message.CommandZero, message.CommandReadWeight, message.CommandReset:
+	case message.CommandPresetTare:
+		r.preset, err = parsePreset(cmd.Data)
+	default:
+		err = fmt.Errorf("a %s has no %.60q command", config.Kind(), cmd.Type)
+	}
+	return r, err
 }
 
 // stale reports whether it is too late to write any of the command.
@@ -42,6 +62,9 @@ func refusedBy(frame *wire.Frame) message.CommandResult {
 }
 
 func lacks(config *Config, kind message.Type) error {
+	if config.Kind() != kindScale {
+		return fmt.Errorf("a %s has no %s command", config.Kind(), kind)
+	}
 	return fmt.Errorf("this %s scale has no %s command", strings.TrimSpace(config.Protocol+" "+config.Variant), kind)
 }
 
@@ -55,21 +78,13 @@ func (f *Fleet) Execute(ctx context.Context, id string, cmd message.Command) mes
 }
 
 func (f *Fleet) execute(ctx context.Context, id string, cmd message.Command) message.CommandResult {
-	r := &request{kind: cmd.Type, cancelled: ctx.Done(), result: make(chan message.CommandResult, 1)}
-	r.expiry, _ = ctx.Deadline()
-	switch cmd.Type {
-	case message.CommandTare, message.CommandClearTare, message.CommandZero, message.CommandReadWeight, message.CommandReset:
-	case message.CommandPresetTare:
-		var err error
-		if r.preset, err = parsePreset(cmd.Data); err != nil {
-			return message.Rejected(err.Error())
-		}
-	default:
-		return message.Rejected(fmt.Sprintf("a scale has no %.60q command", cmd.Type))
-	}
 	// A change of config may replace the scale while the command waits.
 	var tried *scale
 	for s := f.find(id); s != nil && s != tried; s, tried = f.find(id), s {
+		r, err := newRequest(ctx, &s.config, cmd)
+		if err != nil {
+			return message.Rejected(err.Error())
+		}
 		if result, settled := s.submit(ctx, r); settled {
 			return result
 		}
@@ -77,7 +92,7 @@ func (f *Fleet) execute(ctx context.Context, id string, cmd message.Command) mes
 	if tried == nil {
 		return message.Rejected(fmt.Sprintf("there is no scale %q", id))
 	}
-	return message.Expired("the scale was stopped before the command could be sent")
+	return message.Expired("the device was stopped before the command could be sent")
 }
 
 // submit waits for the command's result. It is not settled if the line stopped first.
@@ -100,10 +115,10 @@ func (s *scale) submit(ctx context.Context, r *request) (result message.CommandR
 		if problems := s.snapshot().Problems; len(problems) > 0 {
 			return message.Expired("never sent: " + problems[0].Text), ctx.Err() != nil
 		}
-		return message.Expired("the scale was not ready in time"), ctx.Err() != nil
+		return message.Expired("the " + s.config.Kind() + " was not ready in time"), ctx.Err() != nil
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		return message.Unknown("stopped while waiting for the scale's answer"), true
+		return message.Unknown("stopped while waiting for the answer"), true
 	}
 	return <-r.result, true
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	defaultPollInterval = 100 * time.Millisecond
+	devicePollInterval  = time.Second
 	shortestPoll        = 5 * time.Millisecond
 	longestPoll         = time.Hour
 	longestGap          = 5 * time.Second
@@ -54,6 +55,8 @@ type Config struct {
 	Custom   *custom.Config `yaml:"custom"`
 	Reader   reader.Config  `yaml:"reader"`
 
+	// Device is set for a Modbus unit that is not a scale. Of Modbus, only the Unit then counts.
+	Device Device `yaml:"-"`
 	// Quiet is for a scale that only speaks when its print key is pressed. It is not polled, and
 	// its silence is normal.
 	Quiet bool `yaml:"-"`
@@ -76,7 +79,7 @@ type Commands struct {
 // Validate checks one scale's settings.
 func (c *Config) Validate() error {
 	if strings.TrimSpace(c.ID) == "" {
-		return errors.New("id: is needed: a name for the scale, such as floor1")
+		return errors.New("id: is needed: a short name, such as floor1")
 	}
 	if err := errors.Join(c.checkPort(), c.checkProtocol()); err != nil {
 		return err
@@ -151,14 +154,32 @@ func (c *Config) checkModbus(d *wire.Protocol) error {
 		return errors.New("commands: a Modbus scale has modbus.commands instead")
 	case c.DataBits == 7:
 		return errors.New("data_bits: Modbus RTU needs 8")
-	case c.Modbus.Unit() == 0 && !c.Modbus.TCP(c.isTCP()):
-		return errors.New("modbus.unit_id: 0 would command every unit on the line")
+	case c.Device != nil:
+		return c.Modbus.Unit.Check(c.isTCP())
 	}
-	if err := c.Modbus.Validate(); err != nil {
+	if err := c.Modbus.Check(c.isTCP()); err != nil {
 		return fmt.Errorf("modbus.%w", err)
 	}
 	_, err := c.options(d)
 	return err
+}
+
+// What people call the things on a line.
+const (
+	kindScale  = "scale"
+	kindReader = "reader"
+	kindDevice = "device"
+)
+
+// Kind is scale, reader or device.
+func (c *Config) Kind() string {
+	switch {
+	case c.Device != nil:
+		return kindDevice
+	case strings.EqualFold(c.Protocol, reader.Protocol.Name):
+		return kindReader
+	}
+	return kindScale
 }
 
 func (c *Config) isTCP() bool {
@@ -185,97 +206,24 @@ func (c *Config) exchangeTime() time.Duration {
 	switch {
 	case c.isTCP():
 		return 0
+	case c.Device != nil:
+		return c.settings().Carry(c.Device.ExchangeSize())
 	case c.Modbus != nil:
-		const silentBytes = 7
-		return c.settings().Carry(c.Modbus.ExchangeSize() + silentBytes)
+		return c.settings().Carry(c.Modbus.ExchangeSize())
 	}
 	return c.settings().Carry(d.ExchangeSize)
 }
 
 func (c *Config) pollInterval() time.Duration {
-	return max(cmp.Or(c.PollInterval, defaultPollInterval), c.WriteGap)
+	usual := defaultPollInterval
+	if c.Device != nil {
+		usual = devicePollInterval
+	}
+	return max(cmp.Or(c.PollInterval, usual), c.WriteGap)
 }
 
 // isQuiet reports whether the device is left to speak by itself, and may be silent for ever.
 func (c *Config) isQuiet() bool {
 	d, _ := c.described()
 	return d.Quiet || (c.Quiet && d != &modbus.Protocol)
-}
-
-// lineName is the same for two spellings of one port.
-func (c *Config) lineName() string {
-	if address, isTCP := port.TCPAddress(c.Port); isTCP {
-		return strings.Replace(strings.ToLower(address), "localhost:", "127.0.0.1:", 1)
-	}
-	if target, err := filepath.EvalSymlinks(c.Port); err == nil {
-		return target
-	}
-	return filepath.Clean(c.Port)
-}
-
-// byLine groups the scales that share a port, by their places in configs.
-func byLine(configs []Config) [][]int {
-	var groups [][]int
-	places := map[string]int{}
-	for i := range configs {
-		name := configs[i].lineName()
-		if _, seen := places[name]; !seen {
-			places[name] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[places[name]] = append(groups[places[name]], i)
-	}
-	return groups
-}
-
-// CheckAll checks valid scales against each other. Each error starts with a path like "scales[1].port:".
-func CheckAll(configs []Config) error {
-	var problems []error
-	ids := map[string]bool{}
-	for i, config := range configs {
-		if ids[config.ID] {
-			problems = append(problems, fmt.Errorf("scales[%d].id: %q is used twice", i, config.ID))
-		}
-		ids[config.ID] = true
-	}
-	for _, group := range byLine(configs) {
-		problems = append(problems, checkSharing(configs, group), checkLoad(configs, group))
-	}
-	return errors.Join(problems...)
-}
-
-func checkSharing(configs []Config, group []int) error {
-	for place, i := range group {
-		for _, earlier := range group[:place] {
-			one, other := &configs[i], &configs[earlier]
-			switch {
-			case one.Modbus == nil || other.Modbus == nil:
-				return fmt.Errorf("scales[%d].port: %s is also the port of %q; only Modbus units can share one", i, one.Port, other.ID)
-			case one.Modbus.Unit() == other.Modbus.Unit():
-				return fmt.Errorf("scales[%d].modbus.unit_id: %q has unit %d on the same port", i, other.ID, one.Modbus.Unit())
-			case one.settings() != other.settings() || one.Modbus.TCP(one.isTCP()) != other.Modbus.TCP(other.isTCP()):
-				return fmt.Errorf("scales[%d].port: is shared with %q, so the serial settings and framing must be the same", i, other.ID)
-			}
-		}
-	}
-	return nil
-}
-
-// checkLoad refuses only intervals that the user set: the default one stretches to fit the line.
-func checkLoad(configs []Config, group []int) error {
-	var load float64
-	var round time.Duration
-	for _, i := range group {
-		config := &configs[i]
-		if config.PollInterval == 0 {
-			continue
-		}
-		round += config.exchangeTime()
-		load += float64(config.exchangeTime()) / float64(config.PollInterval)
-		if load > 1 {
-			return fmt.Errorf("scales[%d].poll_interval: %s cannot carry it: one round of polls takes at least %s; poll less often, or raise baud",
-				i, config.settings(), round.Round(time.Millisecond))
-		}
-	}
-	return nil
 }

@@ -57,7 +57,7 @@ func TestConfig(t *testing.T) {
 		{"unknown group", []string{a + `custom, custom: {pattern: '(?P<wieght>\d+)'}`}},
 		{"needs the setting modbus.preset", []string{a + "modbus"}},
 		{"count the places", []string{a + "modbus, modbus: {preset: dini-dgt}"}},
-		{"not a wire address", []string{a + "modbus, modbus: {net: 9, decimals: 1}"}},
+		{"is no register", []string{a + "modbus, modbus: {net: 9, decimals: 1}"}},
 		{"within 125", []string{a + "modbus, modbus: {net: 30001, gross: 40001, decimals: 1}"}},
 		{"every unit", []string{a + "modbus, modbus: {preset: laumas, unit_id: 0}"}},
 		{"used twice", []string{a + "sbi", "id: a, port: /dev/two, protocol: sbi"}},

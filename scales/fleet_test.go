@@ -108,7 +108,7 @@ func TestModbusUnitsShareALine(t *testing.T) {
 	var configs []scales.Config
 	for i, id := range []string{"other", "s", "absent"} {
 		config := configFor("modbus/laumas", r.line.Port())
-		config.ID, config.Modbus.UnitID = id, new(i+1)
+		config.ID, config.Modbus.Unit.UnitID = id, new(i+1)
 		configs = append(configs, config)
 	}
 	r.fleet = runFleet(t, &r.recorder, configs...)

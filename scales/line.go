@@ -24,10 +24,12 @@ type line struct {
 	cancel  context.CancelCauseFunc
 	done    chan struct{}
 	open    atomic.Pointer[port.Port]
+	// woken ends the wait for the next poll while the port is closed.
+	woken chan struct{}
 }
 
 func newLine(configs []Config, handler Handler, log *slog.Logger) *line {
-	l := &line{configs: configs, done: make(chan struct{})}
+	l := &line{configs: configs, done: make(chan struct{}), woken: make(chan struct{}, 1)}
 	for _, config := range configs {
 		l.scales = append(l.scales, newScale(config, l, handler, log))
 	}
@@ -44,6 +46,10 @@ func (l *line) wake() {
 	if open := l.open.Load(); open != nil {
 		open.Interrupt()
 	}
+	select {
+	case l.woken <- struct{}{}:
+	default:
+	}
 }
 
 func (l *line) run(ctx context.Context) {
@@ -53,6 +59,14 @@ func (l *line) run(ctx context.Context) {
 		err := l.serve(ctx)
 		if ctx.Err() != nil {
 			break
+		}
+		if idle, isIdle := errors.AsType[idleHangUp](err); isIdle {
+			select {
+			case <-time.After(time.Until(idle.nextPoll)):
+			case <-l.woken:
+			case <-ctx.Done():
+			}
+			continue
 		}
 		for _, s := range l.scales {
 			s.lost(err)
@@ -88,7 +102,7 @@ func (l *line) serve(ctx context.Context) error {
 	defer context.AfterFunc(ctx, open.Interrupt)()
 
 	if first.Modbus != nil {
-		return newBus(open, l.scales).run(ctx)
+		return newBus(ctx, open, l.scales).run()
 	}
 	protocol, err := first.NewProtocol()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -14,6 +15,8 @@ import (
 
 var (
 	errSilent     = errors.New("the scale is silent")
+	errGarbled    = errors.New("bytes come, but no good Modbus reply")
+	errRefusesMap = errors.New("it refuses the register map")
 	errUnreadable = errors.New("bytes come, but no weight")
 )
 
@@ -27,6 +30,15 @@ func explain(config *Config, err error) message.Problem {
 	probe := "Stop the agent and run 'weighbridge probe " + config.Port + "'"
 	problem := message.Problem{Code: "scale_port", Text: err.Error()}
 	switch {
+	case errors.Is(err, errSilent) && config.Modbus != nil:
+		problem.Code = "scale_silent"
+		problem.Text = strings.Replace(problem.Text, kindScale, config.Kind(), 1)
+		problem.NextStep = "Check its power, its unit id and the line's settings, and on RS-485 try A and B swapped. Stop the agent and run 'weighbridge probe " +
+			config.Port + " --unit-id 1-247' to see who answers."
+	case errors.Is(err, errGarbled):
+		problem.Code, problem.NextStep = "scale_unreadable", "Check the baud rate, parity and framing, and that no other unit has its id and no other master uses the line."
+	case errors.Is(err, errRefusesMap):
+		problem.Code, problem.NextStep = "scale_unreadable", "Check the register numbers: some manuals count from 0. 'weighbridge probe --registers' shows what is there."
 	case errors.Is(err, errSilent):
 		problem.Code, problem.NextStep = "scale_silent", "Check its power and cable (many need a null-modem one). "+probe+" to find its settings."
 	case errors.Is(err, errUnreadable):
@@ -74,7 +86,7 @@ func settingsIgnored(ignored *port.Mismatch) message.Problem {
 // Try opens one scale's port and describes its first reading, or what stands in the way. It only
 // asks for the weight and the scale's name, and takes a few seconds at most.
 func Try(ctx context.Context, config Config) (reading string, problem *message.Problem) {
-	const patience = 8 * time.Second
+	patience := 8*time.Second + 2*config.exchangeTime() + 8*config.WriteGap
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	first := &firstReading{quiet: config.isQuiet(), done: cancel}
@@ -106,7 +118,13 @@ type firstReading struct {
 
 func (f *firstReading) Sample(_ string, s *message.Sample) {
 	if f.text == "" {
-		f.text = s.String() + f.serial
+		const mostShown = 8
+		shown := *s
+		shown.Channels = s.Channels[:min(len(s.Channels), mostShown)]
+		f.text = shown.String() + f.serial
+		if more := len(s.Channels) - mostShown; more > 0 {
+			f.text += fmt.Sprintf(", and %d more channels", more)
+		}
 	}
 	f.done()
 }

@@ -132,9 +132,9 @@ func configFor(dialect, port string) scales.Config {
 		config.Variant = strings.NewReplacer("a12e", "a12e", "a12", "", "a9", "reversed").Replace(config.Variant)
 	case "modbus":
 		preset, isTCP := strings.CutSuffix(config.Variant, "-tcp")
-		config.Variant, config.Modbus = "", &modbus.Config{Preset: preset, Framing: "rtu"}
+		config.Variant, config.Modbus = "", &modbus.Config{Preset: preset, Unit: modbus.Unit{Framing: "rtu"}}
 		if isTCP {
-			config.Modbus.Framing = "tcp"
+			config.Modbus.Unit.Framing = "tcp"
 		}
 		if preset == modbus.DiniDGT {
 			config.Modbus.Decimals = new(3)

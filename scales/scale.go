@@ -15,16 +15,19 @@ import (
 
 // Status is a snapshot of one scale.
 type Status struct {
-	ID        string `json:"id"`
-	Port      string `json:"port"`
-	Protocol  string `json:"protocol"`
+	ID       string `json:"id"`
+	Port     string `json:"port"`
+	Protocol string `json:"protocol"`
+	// Kind is scale, reader or device.
+	Kind      string `json:"kind"`
 	Connected bool   `json:"connected"`
 	Serial    string `json:"serial,omitempty"`
 	Model     string `json:"model,omitempty"`
 	// Frames counts those that were read, and InvalidFrames those dropped as noise, cut or damaged.
 	Frames        uint64 `json:"frames"`
 	InvalidFrames uint64 `json:"invalidframes"`
-	// LastInvalid says why the newest of those was dropped.
+	// LastInvalid says why the newest of those was dropped, and InvalidAt when.
+	InvalidAt   message.Time      `json:"invalidat,omitempty"`
 	LastInvalid string            `json:"lastinvalid,omitempty"`
 	Disconnects uint64            `json:"disconnects"`
 	Problems    []message.Problem `json:"problems,omitempty"`
@@ -61,9 +64,9 @@ type scale struct {
 
 func newScale(config Config, l *line, handler Handler, log *slog.Logger) *scale {
 	s := &scale{
-		config: config, line: l, handler: handler, log: log.With("scale", config.ID),
+		config: config, line: l, handler: handler, log: log.With(config.Kind(), config.ID),
 		turn:   make(chan struct{}, 1),
-		status: Status{ID: config.ID, Port: config.Port, Protocol: config.Protocol},
+		status: Status{ID: config.ID, Port: config.Port, Protocol: config.Protocol, Kind: config.Kind()},
 	}
 	s.configuredUnit, _ = wire.Unit([]byte(config.Unit))
 	s.unit = s.configuredUnit
@@ -110,7 +113,7 @@ func (s *scale) connect(serial, model string) {
 	if previous := s.status.Serial; previous != "" && serial != "" && serial != previous {
 		s.log.Warn("another scale now answers on the port", "serial", serial, "previous", previous)
 	} else {
-		s.log.Info("scale connected", "port", s.config.Port, "serial", serial, "model", model)
+		s.log.Info(s.config.Kind()+" connected", "port", s.config.Port, "serial", serial, "model", model)
 	}
 	s.update(func(status *Status) {
 		status.Connected, status.Problems = true, nil
@@ -156,15 +159,20 @@ func (s *scale) report(problem message.Problem) {
 // heard counts a frame, and shows it to a watcher.
 func (s *scale) heard(raw []byte, frame *wire.Frame) {
 	if frame.Kind == wire.Invalid {
-		s.invalidFrames.Add(1)
-		if frame.Text != s.status.LastInvalid {
-			s.update(func(status *Status) { status.LastInvalid = frame.Text })
-		}
+		s.dropped(frame.Text)
 	} else {
 		s.frames.Add(1)
 	}
 	if s.watched.Load() {
 		s.handler.Frame(s.config.ID, raw, frame.String())
+	}
+}
+
+// dropped counts an invalid frame. One that comes before the first good frame is most likely just cut.
+func (s *scale) dropped(cause string) {
+	s.invalidFrames.Add(1)
+	if s.status.Connected || len(s.status.Problems) > 0 {
+		s.update(func(status *Status) { status.LastInvalid, status.InvalidAt = cause, message.TimeOf(time.Now()) })
 	}
 }
 

@@ -16,31 +16,49 @@ import (
 
 func newProbeCommand() *cobra.Command {
 	var options probe.Options
+	var bus modbusProbe
 	command := &cobra.Command{
 		Use:   "probe PORT",
-		Short: "Find a scale's serial settings and protocol",
+		Short: "Find a scale's settings, or look into a Modbus device",
 		Long: "Find a scale's baud rate, parity and protocol, show its weight, and print its config.\n" +
-			"It listens first, and then sends only requests for a weight. Stop the agent if it uses the port.",
+			"It listens first, and then sends only requests for a weight. Stop the agent if it uses the port.\n" +
+			"On a Modbus line, it can list the units that answer, and show a range of registers in every reading.",
 		Example: "  weighbridge probe /dev/ttyUSB0\n  weighbridge probe tcp://192.0.2.10:4001\n" +
-			"  weighbridge probe /dev/ttyUSB0 --listen-only --listen 20s   # and press the print key",
+			"  weighbridge probe /dev/ttyUSB0 --listen-only --listen 20s   # and press the print key\n" +
+			"  weighbridge probe /dev/ttyUSB0 --unit-id 1-247 --baud 19200 --parity even\n" +
+			"  weighbridge probe /dev/ttyUSB0 --unit-id 7 --registers 30001-30020",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Progress = func(step string) { fmt.Fprintln(cmd.ErrOrStderr(), step+"...") }
-			found, err := probe.Port(cmd.Context(), args[0], options)
-			switch {
-			case errors.Is(err, fs.ErrPermission):
+			err := runProbe(cmd, args[0], options, bus)
+			if errors.Is(err, fs.ErrPermission) {
 				return fmt.Errorf("%w; join the port's group, usually dialout", err)
-			case err != nil:
-				return err
 			}
-			printFindings(cmd.OutOrStdout(), args[0], found)
-			return nil
+			return err
 		},
 	}
 	command.Flags().IntVar(&options.Baud, "baud", 0, "try only this baud rate")
 	command.Flags().BoolVar(&options.ListenOnly, "listen-only", false, "send nothing")
 	command.Flags().DurationVar(&options.Listen, "listen", 0, "how long to listen at each baud rate (default 2s)")
+	bus.addFlags(command)
 	return command
+}
+
+func runProbe(cmd *cobra.Command, name string, options probe.Options, bus modbusProbe) error {
+	if options.Baud < 0 {
+		return errors.New("--baud: must be a rate such as 9600")
+	}
+	if bus.registers != "" || bus.units.isRange {
+		return bus.run(cmd, name, options.Baud)
+	}
+	if cmd.Flags().Changed("unit-id") {
+		options.UnitID = &bus.units.first
+	}
+	options.Progress = func(step string) { fmt.Fprintln(cmd.ErrOrStderr(), step+"...") }
+	found, err := probe.Port(cmd.Context(), name, options)
+	if err == nil {
+		printFindings(cmd.OutOrStdout(), name, found)
+	}
+	return err
 }
 
 // printFindings writes YAML, so that all of it can be pasted.
@@ -84,7 +102,8 @@ func printFindings(out io.Writer, name string, found []probe.Finding) {
 		fmt.Fprintf(out, "    commands:\n      read: %q\n", config.Commands.Read)
 	}
 	if config.Modbus != nil {
-		fmt.Fprintf(out, "    modbus:\n      preset: %s\n      framing: %s\n", config.Modbus.Preset, config.Modbus.Framing)
+		fmt.Fprintf(out, "    modbus:\n      preset: %s\n      framing: %s\n", config.Modbus.Preset, config.Modbus.Unit.Framing)
+		fmt.Fprintf(out, "      unit_id: %d\n", config.Modbus.Unit.ID())
 		if config.Modbus.Decimals != nil {
 			fmt.Fprintln(out, "      decimals: CHOOSE   # the places on the display")
 		}

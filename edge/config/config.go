@@ -47,6 +47,7 @@ type Config struct {
 	Profiles   map[string]aggregate.Settings `yaml:"profiles"`
 	Devices    []Device                      `yaml:"devices"`
 	Scales     []Scale                       `yaml:"scales"`
+	Modbus     []ModbusDevice                `yaml:"modbus"`
 	MaxDevices int                           `yaml:"max_devices"`
 
 	Payload payload.Options `yaml:"payload"`
@@ -112,8 +113,8 @@ func (c *Config) Validate() error {
 	for i := range c.Routes {
 		faults = append(faults, c.checkProfile(fmt.Sprintf("routes[%d]", i), c.Routes[i].Profile))
 	}
-	if !c.MQTT.Listener.Enabled() && c.MQTT.Subscribe == nil && len(c.Scales) == 0 {
-		faults = append(faults, errors.New("mqtt: nothing would come in; set mqtt.listen, mqtt.subscribe or scales"))
+	if !c.MQTT.Listener.Enabled() && c.MQTT.Subscribe == nil && len(c.ownDevices()) == 0 {
+		faults = append(faults, errors.New("mqtt: nothing would come in; set mqtt.listen, mqtt.subscribe, scales or modbus"))
 	}
 	_, err := c.Decoder()
 	return errors.Join(append(faults, err)...)

@@ -10,11 +10,15 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/modbus"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
-// SourceScales names the source that reads the scales.
+// SourceScales names the source that reads the scales, the readers and the Modbus devices, which may share their ports.
 const SourceScales = "scales"
+
+// maxListedChannels is the most that one entry may list.
+const maxListedChannels = 4096
 
 // noSilenceLimit outlasts any gateway.
 const noSilenceLimit = 100 * 365 * 24 * time.Hour
@@ -31,6 +35,32 @@ type Scale struct {
 	Link     scales.Config      `yaml:",inline"`
 	Profile  string             `yaml:"profile"`
 	Settings aggregate.Settings `yaml:",inline"`
+}
+
+// ModbusDevice is a Modbus device that is not read as a scale.
+type ModbusDevice struct {
+	Link     modbus.Config      `yaml:",inline"`
+	Profile  string             `yaml:"profile"`
+	Settings aggregate.Settings `yaml:",inline"`
+}
+
+// ownDevice is the entry of a device that the gateway reads itself.
+type ownDevice struct {
+	Device
+	// path is the entry's place in the file.
+	path, source string
+	// channels is how many the entry lists.
+	channels int
+}
+
+func (c *Config) ownDevices() (own []ownDevice) {
+	for i, each := range c.Scales {
+		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("scales[%d]", i), SourceScales, 0})
+	}
+	for i, each := range c.Modbus {
+		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("modbus[%d]", i), SourceScales, len(each.Link.Channels)})
+	}
+	return own
 }
 
 func (d *Device) isPattern() bool { return strings.ContainsAny(d.ID, "*?") }
@@ -67,10 +97,13 @@ func (c *Config) Roster() *Roster {
 			roster.byID[device.ID], roster.Declared[device.ID] = device, true
 		}
 	}
-	for i := range c.Scales {
-		scale, id := &c.Scales[i], c.Scales[i].Link.ID
-		roster.byID[id] = &Device{ID: id, Profile: scale.Profile, Settings: scale.Settings}
-		roster.Owners[id], roster.Declared[id] = SourceScales, true
+	for _, own := range c.ownDevices() {
+		// The limit guards against a sender's endless names, not against those that the config lists.
+		if own.channels > cmp.Or(roster.settingsOf(&own.Device, "").MaxChannels, aggregate.DefaultMaxChannels) {
+			own.Settings.MaxChannels = own.channels
+		}
+		roster.byID[own.ID] = &own.Device
+		roster.Owners[own.ID], roster.Declared[own.ID] = own.source, true
 	}
 	return roster
 }
@@ -78,7 +111,10 @@ func (c *Config) Roster() *Roster {
 // Settings lays a device's own entry over its profile, and that over the gateway's settings.
 // routeProfile applies when the entry names none.
 func (r *Roster) Settings(id, routeProfile string) aggregate.Settings {
-	entry := r.entry(id)
+	return r.settingsOf(r.entry(id), routeProfile)
+}
+
+func (r *Roster) settingsOf(entry *Device, routeProfile string) aggregate.Settings {
 	return entry.Settings.Over(r.config.Profiles[cmp.Or(entry.Profile, routeProfile)].Over(r.config.Reduce))
 }
 
@@ -96,15 +132,20 @@ func (r *Roster) entry(id string) *Device {
 	return &Device{}
 }
 
-// ScaleLinks gives what the drivers need to know of each scale.
-func (c *Config) ScaleLinks() []scales.Config {
-	roster := c.Roster()
-	links := make([]scales.Config, len(c.Scales))
+// ScaleLinks gives what the fleet needs to know of each scale, and then of each Modbus device.
+func (c *Config) ScaleLinks() (links []scales.Config) {
 	for i := range c.Scales {
-		links[i] = c.Scales[i].Link
+		links = append(links, c.Scales[i].Link)
+	}
+	for i := range c.Modbus {
+		links = append(links, c.Modbus[i].Link.Link())
+	}
+	roster := c.Roster()
+	for i := range links {
 		reduce := roster.Settings(links[i].ID, "")
 		links[i].Quiet = reduce.Weighing.Rule == aggregate.RuleEach
-		if links[i].Silence = time.Duration(reduce.DisconnectAfter); reduce.DisconnectAfter == aggregate.Never {
+		links[i].Silence = time.Duration(reduce.DisconnectAfter)
+		if reduce.DisconnectAfter == aggregate.Never {
 			links[i].Silence = noSilenceLimit
 		}
 	}
@@ -123,10 +164,12 @@ func (c *Config) checkDevices() error {
 		firstUse[id] = path
 		faults = append(faults, c.checkProfile(path, profile))
 	}
-	for i := range c.Scales {
-		path := fmt.Sprintf("scales[%d]", i)
-		check(path, c.Scales[i].Link.ID, c.Scales[i].Profile)
-		faults = append(faults, checkName(path+".id", c.Scales[i].Link.ID, message.MaxDeviceBytes))
+	for _, own := range c.ownDevices() {
+		check(own.path, own.ID, own.Profile)
+		faults = append(faults, checkName(own.path+".id", own.ID, message.MaxDeviceBytes))
+		if own.channels > maxListedChannels {
+			faults = append(faults, fmt.Errorf("%s.channels: may be %d at most; list the rest under a second id", own.path, maxListedChannels))
+		}
 	}
 	for i := range c.Devices {
 		path := fmt.Sprintf("devices[%d]", i)

@@ -12,9 +12,9 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
-var scalesKind = kind{name: config.SourceScales, space: "w/", open: openScales}
+var scalesKind = kind{name: config.SourceScales, space: "w/", open: openScales, try: tryScales}
 
-// scalesSource reads the scales on serial lines and device servers.
+// scalesSource reads the scales, readers and Modbus devices on serial lines and device servers.
 type scalesSource struct {
 	optional
 	fleet *scales.Fleet
@@ -59,19 +59,11 @@ func (s *scalesSource) Command(ctx context.Context, device string, command messa
 
 func (s *scalesSource) Watch(device string, on bool) { s.fleet.Watch(device, on) }
 
-func (s *scalesSource) Report(status *Status) {
-	for _, link := range s.fleet.Status() {
-		status.Links = append(status.Links, link)
-		for _, problem := range link.Problems {
-			problem.Text = "Scale " + link.ID + ": " + problem.Text
-			status.Problems = append(status.Problems, problem)
-		}
-	}
-}
+func (s *scalesSource) Report(status *Status) { status.addLinks(s.fleet.Status()) }
 
 func (s *scalesSource) WriteMetrics(out *exposition.Writer) {
 	links := s.fleet.Status()
-	out.Family("scale_connected", "1 while the serial scale answers.")
+	out.Family("scale_connected", "1 while the scale, reader or Modbus device answers.")
 	for _, link := range links {
 		out.Flag(link.Connected, "device", link.ID)
 	}
@@ -81,7 +73,16 @@ func (s *scalesSource) WriteMetrics(out *exposition.Writer) {
 			out.Count(value(link), "device", link.ID)
 		}
 	}
-	perScale("scale_frames_total", "Frames read.", func(s scales.Status) uint64 { return s.Frames })
+	perScale("scale_frames_total", "Frames read, or polls of a Modbus device.", func(s scales.Status) uint64 { return s.Frames })
 	perScale("scale_invalid_frames_total", "Frames dropped as noise, cut or damaged.", func(s scales.Status) uint64 { return s.InvalidFrames })
-	perScale("scale_disconnects_total", "Times that the serial scale was lost.", func(s scales.Status) uint64 { return s.Disconnects })
+	perScale("scale_disconnects_total", "Times that it was lost.", func(s scales.Status) uint64 { return s.Disconnects })
+}
+
+func tryScales(ctx context.Context, cfg *config.Config, running *Status) []Trial {
+	var links []linkTrial
+	for _, link := range cfg.ScaleLinks() {
+		open := func(ctx context.Context) (string, *message.Problem) { return scales.Try(ctx, link) }
+		links = append(links, linkTrial{link.Kind() + " " + link.ID, link.ID, link.Port, open})
+	}
+	return tryLinks(ctx, links, running)
 }

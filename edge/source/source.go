@@ -5,6 +5,7 @@ package source
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/listener"
@@ -55,6 +56,16 @@ type Status struct {
 	Subscriber *subscriber.Status `json:"subscriber,omitempty"`
 }
 
+func (s *Status) addLinks(links []scales.Status) {
+	for _, link := range links {
+		s.Links = append(s.Links, link)
+		for _, problem := range link.Problems {
+			problem.Text = strings.ToUpper(link.Kind[:1]) + link.Kind[1:] + " " + link.ID + ": " + problem.Text
+			s.Problems = append(s.Problems, problem)
+		}
+	}
+}
+
 // kind describes a source before it is opened.
 type kind struct {
 	// name is what config.Roster's Owners call it.
@@ -65,6 +76,8 @@ type kind struct {
 	open func(cfg *config.Config, sink input.Sink, log *slog.Logger) (Source, error)
 	// needRestart names the changed settings that it cannot take on while it runs. It may be nil.
 	needRestart func(old, next *config.Config) (keys []string)
+	// try is for `check --connect`. It may be nil.
+	try tryFunc
 }
 
 // optional does nothing, for a source to embed in place of the methods that it has no use for.

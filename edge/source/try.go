@@ -29,7 +29,13 @@ type tryFunc func(ctx context.Context, cfg *config.Config, running *Status) []Tr
 
 // Try tries all sources at once. running is nil if no agent runs.
 func Try(ctx context.Context, cfg *config.Config, running *Status) []Trial {
-	tries := []tryFunc{tryScales, trySubscriber}
+	var tries []tryFunc
+	for _, each := range kinds {
+		if each.try != nil {
+			tries = append(tries, each.try)
+		}
+	}
+	tries = append(tries, trySubscriber)
 	trials := make([][]Trial, len(tries))
 	var trying sync.WaitGroup
 	for i, try := range tries {
@@ -85,15 +91,6 @@ func (l linkTrial) inAgent(running []scales.Status) Trial {
 		return untried("scale_connecting", "the running agent is still connecting to it", "Check again in ten seconds.")
 	}
 	return Trial{Subject: l.subject, Success: fmt.Sprintf("the running agent has read %d frames from it", running[at].Frames)}
-}
-
-func tryScales(ctx context.Context, cfg *config.Config, running *Status) []Trial {
-	var links []linkTrial
-	for _, scale := range cfg.ScaleLinks() {
-		open := func(ctx context.Context) (string, *message.Problem) { return scales.Try(ctx, scale) }
-		links = append(links, linkTrial{"scale " + scale.ID, scale.ID, scale.Port, open})
-	}
-	return tryLinks(ctx, links, running)
 }
 
 func trySubscriber(ctx context.Context, cfg *config.Config, _ *Status) []Trial {

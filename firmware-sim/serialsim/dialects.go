@@ -58,10 +58,10 @@ func dialects() map[string]dialect {
 		"reader":                              {answer: ignore},
 		"xk3190/command":                      {answer: answerXK, cut: func(input string) int { return strings.IndexByte(input, 3) + 1 }},
 		"custom":                              {frame: customFrame, answer: answerCustom},
-		"modbus/laumas":                       modbusRTU(laumas),
-		"modbus/dini-dgt":                     modbusRTU(diniDGT),
-		"modbus/laumas-tcp":                   modbusTCP(laumas),
-		"modbus/dini-dgt-tcp":                 modbusTCP(diniDGT),
+		"modbus/laumas":                       modbusRTU(laumas.serve),
+		"modbus/dini-dgt":                     modbusRTU(diniDGT.serve),
+		"modbus/laumas-tcp":                   modbusTCP(laumas.serve),
+		"modbus/dini-dgt-tcp":                 modbusTCP(diniDGT.serve),
 	}
 }
 

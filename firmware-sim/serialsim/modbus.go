@@ -98,7 +98,10 @@ func withCRC(frame []byte) string {
 	return string(binary.LittleEndian.AppendUint16(frame, crc))
 }
 
-func modbusRTU(t transmitter) dialect {
+// server answers a function code and its data. No reply means silence.
+type server func(s *Scale, request []byte) []byte
+
+func modbusRTU(serve server) dialect {
 	const shortest = 8
 	return dialect{
 		cut: func(input string) int {
@@ -116,12 +119,13 @@ func modbusRTU(t transmitter) dialect {
 			if len(request) < shortest || request[0] != s.config.UnitID {
 				return ""
 			}
-			return withCRC(append([]byte{request[0]}, t.serve(s, []byte(request[1:len(request)-2]))...))
+			reply := serve(s, []byte(request[1:len(request)-2]))
+			return pick(reply == nil, "", withCRC(append([]byte{request[0]}, reply...)))
 		},
 	}
 }
 
-func modbusTCP(t transmitter) dialect {
+func modbusTCP(serve server) dialect {
 	const header, shortest = 7, 12
 	return dialect{
 		cut: func(input string) int {
@@ -138,7 +142,10 @@ func modbusTCP(t transmitter) dialect {
 			if len(request) < shortest || request[header-1] != s.config.UnitID {
 				return ""
 			}
-			reply := t.serve(s, []byte(request[header:]))
+			reply := serve(s, []byte(request[header:]))
+			if reply == nil {
+				return ""
+			}
 			return request[:5] + string([]byte{byte(len(reply) + 1), s.config.UnitID}) + string(reply)
 		},
 	}

@@ -2,7 +2,6 @@ package modbus
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -12,12 +11,12 @@ import (
 // block is the registers of one reading.
 type block struct {
 	config *Config
-	first  int
+	first  Register
 	words  []byte
 }
 
 // word is 0 for a register that the map does not have.
-func (b block) word(register int) uint16 {
+func (b block) word(register Register) uint16 {
 	if register == 0 {
 		return 0
 	}
@@ -26,6 +25,10 @@ func (b block) word(register int) uint16 {
 
 func (b block) anySet(bits []int) bool {
 	return slices.ContainsFunc(bits, func(bit int) bool { return b.word(b.config.Status)&(1<<bit) != 0 })
+}
+
+func (b block) allSet(bits []int) bool {
+	return !slices.ContainsFunc(bits, func(bit int) bool { return b.word(b.config.Status)&(1<<bit) == 0 })
 }
 
 func (b block) frame() wire.Frame {
@@ -38,6 +41,8 @@ func (b block) frame() wire.Frame {
 		return wire.Frame{Kind: wire.Underload}
 	case b.anySet(c.Bits.Overload):
 		return wire.OutOfRange(b.anySet(c.Bits.GrossNegative))
+	case !b.allSet(c.Bits.Valid):
+		return wire.Frame{Kind: wire.Fault, Text: "the transmitter marks its data as not valid"}
 	case !known:
 		return wire.Frame{Kind: wire.Fault, NeedsSetting: true, Text: "the transmitter does not tell its decimals: set modbus.decimals"}
 	}
@@ -78,35 +83,21 @@ func (b block) scaling() (places int32, unit string, known bool) {
 	return max(0, step-firstFraction+stepsInDecade) / stepsInDecade, unit, step <= finest
 }
 
-func (b block) weight(register int, places int32, negativeBits []int) (message.Decimal, bool) {
-	value := message.Decimal{Exp: -places}
+func (b block) weight(register Register, places int32, negativeBits []int) (message.Decimal, bool) {
+	const heaviest = 1e15
+	zero := message.Decimal{Exp: -places}
 	if register == 0 {
-		return value, true
+		return zero, true
 	}
-	bits := uint32(b.word(register))
-	if b.config.words() == 2 {
-		if second := uint32(b.word(register + 1)); b.config.LowWordFirst {
-			bits |= second << 16
-		} else {
-			bits = bits<<16 | second
-		}
-	}
-	switch b.config.Type {
-	case "int16":
-		value.Coef = int64(int16(bits))
-	case "int32":
-		value.Coef = int64(int32(bits))
-	case "float32":
-		counts := math.Round(float64(math.Float32frombits(bits)) * math.Pow10(int(places)))
-		if math.IsNaN(counts) || math.Abs(counts) > 1e15 {
-			return value, false
-		}
-		value.Coef = int64(counts)
-	default:
-		value.Coef = int64(bits)
+	stored, at := b.config.Type, 2*int(register-b.first)
+	value, ok := stored.Number(b.config.ByteOrder.Join(b.words[at : at+2*stored.Words()]))
+	if stored.IsFloat() {
+		value = value.Round(-places).Add(zero)
+	} else {
+		value.Exp -= places
 	}
 	if b.anySet(negativeBits) {
 		value = value.Abs().Neg()
 	}
-	return value, true
+	return value, ok && value.Exp == -places && value.Abs().Coef <= heaviest
 }

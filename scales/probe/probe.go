@@ -24,6 +24,8 @@ var commonBauds = []int{9600, 4800, 2400, 19200, 1200, 38400, 57600, 115200}
 type Options struct {
 	// Baud is the only rate to try.
 	Baud int
+	// UnitID is the only Modbus unit to ask. If it is set, no other protocol is asked for.
+	UnitID *int
 	// ListenOnly sends nothing at all.
 	ListenOnly bool
 	// Listen is how long to wait for a scale to speak by itself; 2 s if not set.
@@ -164,7 +166,7 @@ func (p *prober) ask(ctx context.Context, c connection) ([]Finding, error) {
 	sent := map[string]bool{}
 	for _, protocol := range scales.Protocols {
 		for _, request := range protocol.Probes {
-			if sent[request.Send] {
+			if sent[request.Send] || p.UnitID != nil {
 				continue
 			}
 			sent[request.Send] = true

@@ -1,15 +1,11 @@
 package probe
 
 import (
-	"context"
-	"errors"
 	"math/bits"
 	"slices"
-	"time"
 
 	"github.com/weighbridge-io/weighbridge/scales"
 	"github.com/weighbridge-io/weighbridge/scales/custom"
-	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
@@ -104,41 +100,4 @@ func withParity(settings port.Settings, capture []byte) port.Settings {
 		settings.DataBits, settings.Parity = 7, port.Odd
 	}
 	return settings
-}
-
-// Send implements modbus.Link.
-func (c connection) Send(request []byte) error {
-	_, err := c.Write(request)
-	return err
-}
-
-// Receive implements modbus.Link.
-func (c connection) Receive(buffer []byte, deadline time.Time) (int, error) {
-	return c.Read(buffer, deadline)
-}
-
-// askModbus reads each preset's registers from unit 1. Any Modbus device may have such registers,
-// so the user must compare the weight with the display.
-func (p *prober) askModbus(ctx context.Context, c connection, patience time.Duration) ([]Finding, error) {
-	framings := []string{"rtu"}
-	if p.isTCP {
-		framings = []string{"tcp", "rtu"}
-	}
-	for _, framing := range framings {
-		var found []Finding
-		for _, config := range []modbus.Config{{Preset: modbus.Laumas}, {Preset: modbus.DiniDGT, Decimals: new(0)}} {
-			config.Framing = framing
-			_, frame, err := modbus.NewDevice(config, c, p.isTCP, patience).Read()
-			if errors.Is(err, port.ErrHungUp) || ctx.Err() != nil {
-				return nil, errors.Join(err, ctx.Err())
-			}
-			if err == nil {
-				found = append(found, Finding{Config: scales.Config{Protocol: "modbus", Modbus: &config}, Settings: c.settings, Frame: frame})
-			}
-		}
-		if found != nil {
-			return found, nil
-		}
-	}
-	return nil, nil
 }

@@ -100,6 +100,9 @@ func TestTheWallDisplayWorksInAnOutage(t *testing.T) {
 	g.process.Kill()
 	shows(".offline #notice", "No connection")
 	g.start()
-	connect(t, g.mqttAddr, paho.Connect{ClientID: "scale"}).send("devices/"+id+"/raw", `{"weight":5.500,"unit":"kg","stable":false}`)
+	connect(t, g.mqttAddr, paho.Connect{ClientID: "scale"}).send("devices/"+id+"/raw", `{"weight":5.500,"temperature":21.5,"unit":"kg","stable":false}`)
 	shows("body:not(.offline) section:not(.old) .value", "5.500 kg")
+	if others := page.MustElement(".others").MustText(); others != "temperature 21.5" {
+		t.Errorf("the other channels are %q", others)
+	}
 }

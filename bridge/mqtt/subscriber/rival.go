@@ -21,7 +21,7 @@ var errStoodDown = errors.New("another agent uses our session")
 
 // rivalry notices another agent that uses our session.
 //
-// A broker should say so when it hands a session to another client, but Mosquitto before 2.0.13 only
+// A broker should say so when it hands a session to another client, but Mosquitto 2.0.11 only
 // closes the connection. So each agent also flips one marker when it first connects. If it later finds
 // that marker flipped back, another agent has been there.
 type rivalry struct {

@@ -36,6 +36,7 @@ var scenarios = []scenario{
 	{name: "wearmain", group: "bytes", title: "Written to ext4: the main load, and no input", run: mainWear, mounts: true},
 	{name: "idle", group: "bytes", title: "20 idle scales on the uplink", run: idleUplink},
 
+	{name: "modbus", group: "sources", title: "2,000 Modbus registers a second", run: readBesideTelegraf(modbusPLC)},
 	{name: "cbor", group: "sources", title: "The main load in CBOR", run: cborFormat.besideJSON},
 	{name: "sparkplug", group: "sources", title: "The main load in Sparkplug B, at QoS 0", run: sparkplugFormat.besideJSON},
 

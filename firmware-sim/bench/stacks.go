@@ -43,8 +43,10 @@ type setup struct {
 	DataDir                     string
 	Listen, TLSListen, HTTPAddr string
 	// Keys is more config for the agent.
-	Keys   string
-	SQLite bool
+	Keys string
+	// TelegrafInput takes the place of its MQTT input.
+	TelegrafInput string
+	SQLite        bool
 	// Undisturbed keeps requests from the agent, as serving the first would add to its memory.
 	Undisturbed bool
 }
@@ -174,6 +176,17 @@ func (t *trial) peer(program, config string, s setup) (*stack, error) {
 }
 
 func (t *trial) telegraf(s setup) (*stack, error) { return t.peer("telegraf", "telegraf.toml", s) }
+
+func (t *trial) telegrafAlone(s setup) (*stack, error) {
+	if err := t.findPeer("telegraf"); err != nil {
+		return nil, err
+	}
+	process, err := t.launch("telegraf.toml", t.complete(s), "telegraf", "--config")
+	if err != nil {
+		return nil, err
+	}
+	return &stack{processes: []*servers.Process{process}}, t.sleep(peerStart)
+}
 
 func (t *trial) bento(s setup) (*stack, error) { return t.peer("bento", "bento.yaml", s) }
 

@@ -73,6 +73,9 @@ func (s State) trouble(device string) message.DeviceTrouble {
 // stateOf takes a nil link for a device that the gateway does not read itself.
 func stateOf(device *pipeline.DeviceStatus, link *scales.Status, now message.Time) State {
 	cause, invalidAt := device.LastInvalid, device.InvalidAt
+	if link != nil && link.InvalidAt > invalidAt {
+		cause, invalidAt = link.LastInvalid, link.InvalidAt
+	}
 	hasFreshErrors := invalidAt != 0 && now.Std().Sub(invalidAt.Std()) < errorsShown
 	// Only what is unreadable has come since it was given up for gone.
 	onlyErrors := !device.Connected && invalidAt > device.GoneAt

@@ -65,6 +65,7 @@ func TestADevicesStateHasItsReasonAndAge(t *testing.T) {
 		{judged("", nil, goneSince(3600)), "disconnected bad silent for 5s 3600"},
 		{judged("", nil, unheard), "disconnected bad not heard since the agent started"},
 		{judged("", unplugged, goneSince(9)), "disconnected bad there is no /dev/ttyUSB0 9"},
+		{judged("", &scales.Status{LastInvalid: "bad checksum", InvalidAt: ago(3)}), "errors warn bad checksum 3"},
 		{judged("", nil, garbledAt(2)), "errors warn not JSON 2"},
 		{judged("", nil, garbledAt(61)), "stable good"},
 		{judged("", nil, garbledAt(2), silentFor(6)), "unreadable bad not JSON 2"},

@@ -59,12 +59,14 @@ func (w *weigher) isSlight(l *load, best *run, s *Settings) bool {
 		return !best.isRest && l.peak.value <= w.threshold(s)+restDivisions*w.division
 	case height <= w.least, !l.hasJumped:
 		return true
-	case !best.isRest && !w.noise.isMeasured && len(w.noise.distances) < 3 && !l.hasMoved && !w.input.hasRepeated:
+	case !w.noise.isMeasured && !w.input.isOnChange && l.length < max(s.SettleTime(), 2*w.input.interval) && best.count == 0:
 		return true
 	case s.Rule == Conveyor:
 		return false
 	}
-	return height <= 2*w.least && (!best.isRest || best.length < long)
+	// Until the step is proved, a reading of 20 may be one step.
+	isOneStep := height <= w.display.coarse()*margin
+	return height <= 2*w.least && (!best.isRest || best.length < long || isOneStep)
 }
 
 // conclude reports a load's outcome, once.
@@ -94,6 +96,9 @@ func (w *weigher) conclude(l *load, c *Call) {
 		c.report(outcome)
 		return
 	}
+	if a.net.Float() < w.least/margin && c.Settings.MinLoad.IsZero() {
+		return // only its spikes were above the threshold
+	}
 	a.doubt(DoubtNotEmptied, l.isOnTop)
 	a.doubt(DoubtZero, w.zero.level > 2*loadDivisions*w.division)
 	if l.best.count > 0 && !c.Settings.isDynamic() {
@@ -121,12 +126,19 @@ func (w *weigher) measured(l *load, a answer) message.WeightMeasured {
 	return measured
 }
 
-// weighRestless keeps the level of the stretch since the last rest, if it is the longest with one.
-func (l *load) weighRestless(base float64) {
-	if len(l.trace.cells) >= 4 && l.moving > l.restlessFor {
+// weighRestless ends a stretch without a rest, and keeps its level if that is the best so far: the
+// highest calm one, or else the longest. A stretch that leads into a rest is only its approach.
+func (l *load) weighRestless(base float64, standsAlone bool) {
+	if len(l.trace.cells) >= 4 && l.trace.length >= long {
 		level, spread := l.trace.usual()
-		if spread <= nearShare*(level-base) {
-			l.restless, l.restlessFor = level, l.moving
+		isCalm := standsAlone && l.trace.length >= 2*long && spread <= slightShare/2*(level-base)
+		isBetter := isCalm || l.trace.length > l.restlessFor
+		if l.isCalm {
+			isBetter = isCalm && level > l.restless
+		}
+		if isBetter && spread <= nearShare*(level-base) {
+			l.restless, l.restlessFor = level, l.trace.length
+			l.isCalm = isCalm
 		}
 	}
 	l.trace = trace{cells: l.trace.cells[:0]}
@@ -134,11 +146,13 @@ func (l *load) weighRestless(base float64) {
 
 func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 	base, best := w.zero.base(), &l.best
-	l.weighRestless(base)
-	isRestless := l.restlessFor >= s.SettleTime() && s.Band.IsZero() && s.Settle == 0
+	l.weighRestless(base, true)
+	isRestless := l.restlessFor > 0 && s.Band.IsZero() && s.Settle == 0
 	if best.isRest {
-		// An animal may stand still with one foot on, and never with all four.
-		isRestless = isRestless && l.restless-base > (1+nearShare)*(l.top-base) && l.restlessFor > 3*best.length
+		// A full flask may slosh for as long as it is on, and an animal rest with only one foot on.
+		excess := (l.restless - l.top) / (l.top - base)
+		isSloshing := l.isCalm && excess > slightShare && s.Rule != Last
+		isRestless = isRestless && (isSloshing || (excess > nearShare && l.restlessFor > 3*best.length))
 	}
 	isPart := l.above >= long || (!best.isRest && best.mean-base < (1-apartShare)*(l.peak.value-base) && l.length >= 2*long)
 	switch {
@@ -181,7 +195,10 @@ func (w *weigher) answerFromTrace(l *load, s *Settings) (a answer) {
 	if math.Abs(w.zero.level) > w.division/2 && w.zero.level > -nearShare*level {
 		level -= w.zero.level
 	}
-	if spread > apartShare*level || tilt > max(2*nearShare*level, 2*w.band(s)) {
+	if s.Rule == Average && l.length < long && spread > slightShare*level {
+		return answer{advice: adviceShort}
+	}
+	if spread > apartShare*level || tilt > max(nearShare*level, w.band(s)) {
 		return answer{advice: adviceUneven}
 	}
 	a.net, a.advice = w.rounded(level), adviceUneven

@@ -30,7 +30,8 @@ type input struct {
 	isRising bool
 	// A sender on change never repeats itself, is silent at 0, and does not jitter.
 	isOnChange, hasRepeated bool
-	turns                   uint8
+	// turns counts those since the last long 0, and jitters the quick, large ones in a row.
+	turns, jitters uint8
 }
 
 // patience is the silence after which a reading is judged without the next one.
@@ -41,16 +42,20 @@ func (w *weigher) addReading(next reading, labels []message.Label, elapsed time.
 	in, settle := &w.input, c.Settings.SettleTime()
 	if !in.hasLast {
 		in.last, in.hasLast = next, true
-		w.display.learn(&next, 0, false)
+		w.display.learn(&next, 0, false, false)
 	} else {
 		w.followSender(&next, elapsed, settle)
 	}
 	w.noise.sincePick += elapsed
-	if !in.isOnChange && (w.noise.picked == 0 || w.noise.sincePick >= min(settle, defaultSettle)/5) {
-		w.noise.learn(next.value, w.heightForNoise(next.value, c.Settings), w.display.step)
+	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !w.isResent(&next) {
+		w.noise.learn(next.value, w.heightForNoise(next.value, c.Settings), w.display.step, in.jitters == 3)
 	}
 	w.measure(c.Settings)
 	w.release(w.filtered(&next, elapsed, settle), elapsed, c)
+	in.steady += elapsed
+	if next.value != in.last.value {
+		in.steady = 0
+	}
 
 	in.before, in.last = in.last, next
 	in.time, in.stamp = c.Time, c.Stamp
@@ -64,6 +69,13 @@ func (w *weigher) addReading(next reading, labels []message.Label, elapsed time.
 	}
 }
 
+// isResent reports whether next is the last conversion again, from a load cell that is read faster
+// than it converts. Such a one jitters by many steps, or has more digits than any display.
+func (w *weigher) isResent(next *reading) bool {
+	in := &w.input
+	return next.value == in.last.value && (in.jitters >= 3 || math.Abs(next.value) > 1e6*w.display.step) && in.steady < long
+}
+
 func (w *weigher) heightForNoise(value float64, s *Settings) float64 {
 	if s.Rule == Silo {
 		return 0
@@ -75,7 +87,6 @@ func (w *weigher) heightForNoise(value float64, s *Settings) float64 {
 func (w *weigher) followSender(next *reading, elapsed, settle time.Duration) {
 	in, change := &w.input, next.value-w.input.last.value
 	if change == 0 && next.shown.Exp == in.last.shown.Exp {
-		in.steady += elapsed
 		if next.flag == in.last.flag {
 			in.hasRepeated, in.isOnChange = true, false
 		}
@@ -85,30 +96,34 @@ func (w *weigher) followSender(next *reading, elapsed, settle time.Duration) {
 		in.isOnChange, in.turns = true, 0
 		w.noise = noise{}
 	}
-	lasted, turn := in.steady+elapsed, 0.0
-	if in.isRising != (change > 0) {
+	lasted, isTurn := in.steady+elapsed, in.isRising != (change > 0)
+	if isTurn {
 		in.turns++
 		in.isOnChange = in.isOnChange && in.turns < 8
-		if lasted < long {
-			turn = math.Abs(change)
-		}
+	}
+	if lasted >= settle || math.Abs(change) <= 2*w.display.step {
+		in.jitters = 0
+	} else if isTurn && in.jitters < 3 {
+		in.jitters++
 	}
 	isUnbacked := in.steady == 0 && !in.isOnChange && in.last.flag != message.Stable
-	wasPassing := lasted < settle || in.last.value < 0 || isUnbacked
-	w.display.learn(next, turn, wasPassing && in.last.value != 0)
-	in.steady, in.isRising = 0, change > 0
+	wasPassing := lasted < settle || isUnbacked
+	wasZero := in.last.value == 0
+	w.display.learn(next, math.Abs(change), isTurn && lasted < long && !wasZero, wasPassing && !wasZero)
+	in.isRising = change > 0
 	if elapsed >= settle {
 		w.health.countChange()
 	}
 }
 
 // filtered is the median of the held reading and its neighbours, unless it lasted long enough to
-// be believed. A lone reading of a slow scale may be a whole load, which must not pass in silence.
+// be believed. A lone reading of a slow scale may be a whole load, or the gap between two.
 func (w *weigher) filtered(next *reading, lasted, settle time.Duration) *reading {
 	in := &w.input
 	isVouched := in.last.flag == message.Stable && lasted >= settle
-	isLoneLoad := lasted >= long && !w.isLoaded && in.last.value > in.before.value
-	if isVouched || isLoneLoad || in.isOnChange || lasted >= in.patience() {
+	isLoneLoad := !w.isLoaded && in.last.value > in.before.value
+	isLoneGap := in.last.value <= w.zero.base()+w.least && math.Abs(next.value-in.before.value) > w.least
+	if isVouched || (lasted >= long && (isLoneLoad || isLoneGap)) || in.isOnChange || lasted >= in.patience() {
 		return &in.last
 	}
 	low, high := &in.before, next

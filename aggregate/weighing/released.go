@@ -42,8 +42,9 @@ func (w *weigher) readReleased(c *compact.Codec) {
 	w.display.step = math.Pow10(int(w.display.grid.Exp))
 	w.display.largest = float64(largest) * w.display.step
 	if least > 0 && least == w.display.grid.Coef {
+		w.display.finest = float64(least) * w.display.step
 		w.display.passing, w.display.hasWavered = stepProof, flickers == stepProof
-		w.display.learn(&in.last, 0, false)
+		w.display.learn(&in.last, 0, false, false)
 	}
 	if oldNoise > w.display.step {
 		w.noise.level, w.noise.isMeasured = 2*oldNoise, true
@@ -112,7 +113,7 @@ func (l *load) readReleased(c *compact.Codec) bool {
 	l.peak.value, l.hasJumped = l.peak.shown.Float(), true
 	if l.hasRested || hasVouched {
 		l.top = l.best.weight.Float()
-		l.low, l.smoothed = l.top, l.top
+		l.low, l.current = l.top, l.top
 		l.best = run{mean: l.top, value: l.top, weight: l.best.weight, length: max(l.best.length, long), count: 1, isRest: true}
 	}
 	return !isInherited

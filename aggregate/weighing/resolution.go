@@ -11,6 +11,8 @@ import (
 const (
 	// stepProof is how many readings shown in passing it takes to prove a coarse step.
 	stepProof = 3
+	// finestExp is the last place that any scale shows.
+	finestExp = -9
 	// noisePeriod is how many readings give one measurement of the noise.
 	noisePeriod = 15
 )
@@ -20,16 +22,17 @@ const (
 type display struct {
 	step float64
 	// grid is the greatest common divisor of the readings, at the finest place seen.
-	grid    message.Decimal
-	largest float64
-	passing uint8
-	// hasWavered is set once the reading has turned back by one step near zero.
+	grid message.Decimal
+	// largest is the largest reading, and finest the smallest change.
+	largest, finest float64
+	passing         uint8
+	// hasWavered is set once the reading has turned back by the smallest change near zero.
 	hasWavered bool
 }
 
 // withoutDust strips what a binary float added to a reading: 0.30000000000000004 becomes 0.3.
 func withoutDust(value message.Decimal) message.Decimal {
-	const finestExp, displayDigits, floatDigits = -9, 1e9, 1e7
+	const displayDigits, floatDigits = 1e9, 1e7
 	if value.Exp >= finestExp && value.Abs().Coef < displayDigits {
 		return value
 	}
@@ -44,31 +47,40 @@ func withoutDust(value message.Decimal) message.Decimal {
 	return value
 }
 
-// learn takes in a reading that differs from the last. turn is the size of the change if it was a
-// quick reversal, and else 0.
-func (d *display) learn(r *reading, turn float64, wasPassing bool) {
+// learn takes in a reading that differs from the last by change. isTurn tells that it soon turned back.
+func (d *display) learn(r *reading, change float64, isTurn, wasPassing bool) {
 	if wasPassing && d.passing < stepProof {
 		d.passing++
 	}
 	d.largest = max(d.largest, math.Abs(r.value))
-	if d.grid.Coef == 1 && r.shown.Exp >= d.grid.Exp && d.step > 0 {
-		return
+	if change > 0 && (d.finest == 0 || change < d.finest*(1-slightShare)) {
+		d.finest, d.hasWavered = change, false
 	}
-	// Adding a zero brings a number to the finer of the two places.
-	value := withoutDust(r.shown).Abs().Add(message.Decimal{Exp: d.grid.Exp})
-	d.grid = d.grid.Add(message.Decimal{Exp: value.Exp})
-	for rest := value.Coef; rest != 0; {
-		d.grid.Coef, rest = rest, d.grid.Coef%rest
-	}
-	digit := math.Pow10(int(d.grid.Exp))
-	coarse := digit * float64(roundDivisor(d.grid.Coef))
-	if turn > 0 && turn <= coarse*margin && math.Abs(r.value) <= 2*coarse*margin {
+	if isTurn && max(change, math.Abs(r.value)/2) <= d.finest*(1+slightShare) {
 		d.hasWavered = true
 	}
-	d.step = digit
-	if d.passing == stepProof && (d.hasWavered || d.largest >= 100*coarse) {
+	if d.grid.Coef != 1 || (r.shown.Exp < d.grid.Exp && d.grid.Exp > finestExp) {
+		// Adding a zero brings a number to the finer of the two places.
+		value := withoutDust(r.shown).Abs().Add(message.Decimal{Exp: d.grid.Exp})
+		d.grid = d.grid.Add(message.Decimal{Exp: value.Exp})
+		for rest := value.Coef; rest != 0; {
+			d.grid.Coef, rest = rest, d.grid.Coef%rest
+		}
+	}
+	coarse := d.coarse()
+	d.step = math.Pow10(int(d.grid.Exp))
+	switch {
+	case d.passing < stepProof-1, d.passing < stepProof && !d.hasWavered:
+	case d.hasWavered && d.finest > coarse*(1+slightShare):
+		d.step = d.finest // pounds shown as kilograms, or a converter's counts
+	case d.hasWavered, d.largest >= 100*coarse:
 		d.step = coarse
 	}
+}
+
+// coarse is the largest step that the readings allow.
+func (d *display) coarse() float64 {
+	return math.Pow10(int(d.grid.Exp)) * float64(roundDivisor(d.grid.Coef))
 }
 
 // roundDivisor is the largest of 1, 2, 5, 10, 20 and so on that divides n.
@@ -99,11 +111,13 @@ type noise struct {
 	height float64
 }
 
-func (n *noise) learn(value, height, step float64) {
+// wantsReading spaces the picks, once there are enough for a first guess.
+func (n *noise) wantsReading(settle time.Duration) bool {
+	return n.sincePick >= min(settle, defaultSettle)/5 || (!n.isMeasured && len(n.distances) < 3)
+}
+
+func (n *noise) learn(value, height, step float64, isJittery bool) {
 	before, middle := n.picks[0], n.picks[1]
-	if value == middle && math.Abs(value) > 1e6*step {
-		return // with so many digits, this is the same conversion sent again
-	}
 	n.picks, n.sincePick = [2]float64{middle, value}, 0
 	if n.picked < 2 {
 		n.picked++
@@ -111,11 +125,11 @@ func (n *noise) learn(value, height, step float64) {
 	}
 	n.height = max(n.height, height)
 	into, outOf := math.Abs(middle-before), math.Abs(value-middle)
-	if into > 20*(outOf+step) || outOf > 20*(into+step) {
+	if !isJittery && max(into, outOf) > 10*(min(into, outOf)+step) {
 		return // the edge of a load
 	}
 	n.distances = append(n.distances, float32(math.Abs(middle-(before+value)/2)))
-	if n.isMeasured && len(n.distances) < noisePeriod {
+	if len(n.distances) < 3 || (n.isMeasured && len(n.distances) < noisePeriod) {
 		return
 	}
 	slices.Sort(n.distances)

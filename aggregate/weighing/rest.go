@@ -17,6 +17,8 @@ type run struct {
 	// count is 0 for no run. genuine counts the readings that the glitch filter did not bring in.
 	count, genuine    uint32
 	isFlagged, isRest bool
+	// isFirm is set if it cannot be the crest of a swing about a later rest, as a push came between.
+	isFirm bool
 	// settled is when it became a rest.
 	settled message.Time
 }
@@ -38,7 +40,9 @@ func (w *weigher) followRun(r *reading, s *Settings) {
 	if run.count == 1 || isNearest || isLatest {
 		run.weight, run.value = r.shown, r.value
 	}
-	if math.Abs(in.last.value-run.mean) <= band {
+	// A noisy load cell shows the same value twice only if one conversion is sent again.
+	isResent := in.steady > 0 && w.noise.level > 10*w.display.step && r.value != 0
+	if math.Abs(in.last.value-run.mean) <= band && !isResent {
 		run.genuine = min(run.genuine+1, run.count)
 	}
 }
@@ -105,15 +109,18 @@ func (l *load) choose(next *run, height, division float64, rule Rule) {
 	}
 	// A swing's crest, or a truck that brakes or pulls away, can pass for a rest just above the real one.
 	apart := higher.mean - lower.mean
-	isCrest := apart <= loadDivisions*division || (apart <= nearShare*height && higher.length < 2*long)
+	isCrest := higher.length < 2*long && !higher.isFlagged && lower.length >= 3*higher.length
+	if lower.length >= 10*higher.length {
+		isCrest = isCrest || higher.length < long || (higher.count < 20 && !higher.isFlagged)
+	}
 	switch {
-	case apart <= restDivisions*division && !higher.isFlagged:
+	case apart <= restDivisions*division:
 		total := best.length + next.length
 		if next.length > best.length {
 			*best = *next
 		}
 		best.length = total
-	case isCrest && !higher.isFlagged && lower.length >= 3*higher.length:
+	case isCrest && apart <= nearShare*height && !higher.isFirm:
 		*best = *lower
 	default:
 		*best = *higher

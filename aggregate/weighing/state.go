@@ -29,12 +29,12 @@ func (s *Scale) Code(c *compact.Codec) {
 func (w *weigher) code(c *compact.Codec) {
 	in, d, n, z, h := &w.input, &w.display, &w.noise, &w.zero, &w.health
 	isAdjusted := w.adjustment != adjustment{}
-	codeFlags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown,
+	codeFlags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown, &z.hasRested,
 		&z.isResidue, &h.wasEmpty, &w.isLoaded, &in.isOnChange, &w.silo.isKnown, &w.tare.isKnown, &isAdjusted,
 		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &h.lacksWeight)
 	compact.Text(c, &w.unit)
 	compact.Text(c, &h.advice)
-	for _, counter := range []*uint8{&in.turns, &d.passing, &n.picked, &h.changes, &h.moves, &h.misses, &h.repeats} {
+	for _, counter := range []*uint8{&in.turns, &in.jitters, &d.passing, &n.picked, &h.changes, &h.moves, &h.misses, &h.repeats} {
 		compact.Uint(c, counter)
 	}
 	compact.Int(c, &in.time)
@@ -43,7 +43,7 @@ func (w *weigher) code(c *compact.Codec) {
 	in.last.code(c)
 	compact.List(c, &in.labels, codeLabel)
 	codeSpans(c, &w.elapsed, &in.gap, &in.interval, &in.counted, &in.steady, &n.sincePick, &z.quiet, &w.lastPass)
-	codeFloats(c, &d.step, &d.largest, &n.level, &n.recent, &n.picks[0], &n.picks[1], &n.height,
+	codeFloats(c, &d.step, &d.largest, &d.finest, &n.level, &n.recent, &n.picks[0], &n.picks[1], &n.height,
 		&z.level, &z.ringing, &w.lastRest, &w.division, &w.least)
 	compact.List(c, &n.distances, codeCell)
 	codeDecimals(c, &d.grid, &w.tare.value, &w.silo.reported, &w.silo.latest)
@@ -74,7 +74,7 @@ func (r *run) code(c *compact.Codec, base message.Time) {
 	if r.count == 0 {
 		return
 	}
-	codeFlags(c, &r.isFlagged, &r.isRest)
+	codeFlags(c, &r.isFlagged, &r.isRest, &r.isFirm)
 	compact.Uint(c, &r.genuine)
 	c.Decimal(&r.weight)
 	codeFloats(c, &r.mean)
@@ -84,11 +84,11 @@ func (r *run) code(c *compact.Codec, base message.Time) {
 }
 
 func (l *load) code(c *compact.Codec) {
-	codeFlags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty)
+	codeFlags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty, &l.isCalm)
 	compact.Int(c, &l.began)
 	codeTime(c, &l.seen, l.began)
-	codeSpans(c, &l.length, &l.moving, &l.above, &l.higher, &l.restlessFor, &l.overloaded)
-	codeFloats(c, &l.top, &l.low, &l.smoothed, &l.restless, &l.trace.sum)
+	codeSpans(c, &l.length, &l.trace.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded)
+	codeFloats(c, &l.top, &l.low, &l.current, &l.restless, &l.trace.start, &l.trace.sum)
 	codeDecimals(c, &l.first, &l.last, &l.tare)
 	l.peak.code(c)
 	l.best.code(c, l.began)

@@ -3,6 +3,7 @@ package weighing
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // A trace is saved with every commit, so the rules that need it only as a fallback keep less.
@@ -14,6 +15,9 @@ const (
 // trace holds a load's readings. When it is full, neighbours are averaged.
 type trace struct {
 	cells []float32
+	// start is the first reading.
+	start  float64
+	length time.Duration
 	// Each cell stands for 2^halvings readings. sum and count are those of the next cell.
 	halvings uint8
 	sum      float64
@@ -59,7 +63,14 @@ func (t *trace) usual() (level, spread float64) {
 	width := float64(half[len(half)-1] - half[0])
 	densest := tightestHalf(half)
 	level = float64(densest[len(densest)/2])
-	reach := min(1.5*width, 6*float64(densest[len(densest)-1]-densest[0]))
+	// On a coarse display the densest readings are all the same, but stand for a whole step.
+	step := width
+	for i := 1; i < len(half); i++ {
+		if half[i] > half[i-1] {
+			step = min(step, float64(half[i]-half[i-1]))
+		}
+	}
+	reach := min(1.5*width, 6*max(float64(densest[len(densest)-1]-densest[0]), step))
 	for range 5 {
 		var sum, count float64
 		for _, cell := range sorted {
@@ -74,27 +85,53 @@ func (t *trace) usual() (level, spread float64) {
 }
 
 // pass gives the level of an item on a belt: the mean between its ramps, weighted toward the middle
-// by a Hann window, which cancels the belt's vibration. tilt is how far the two halves differ.
+// by a Hann window, which cancels the belt's vibration. tilt is how far its two halves differ, beyond
+// what that vibration explains.
 func (t *trace) pass(band float64) (level, spread, tilt float64) {
-	middle, spread := t.usual()
-	isRamp := func(cell float32) bool { return math.Abs(float64(cell)-middle) > max(4*spread, band) }
-	cells := t.cells
-	for len(cells) > 1 && isRamp(cells[0]) {
-		cells = cells[1:]
-	}
-	for len(cells) > 1 && isRamp(cells[len(cells)-1]) {
-		cells = cells[:len(cells)-1]
-	}
-	half := (len(cells) + 1) / 2
-	return hannMean(cells), spread, math.Abs(hannMean(cells[:half]) - hannMean(cells[len(cells)-half:]))
-}
-
-func hannMean(cells []float32) float64 {
+	middle := median(t.cells, func(cell float64) float64 { return cell })
+	high := trim(t.cells, func(cell float64) bool { return cell < (1-apartShare)*middle })
+	middle = median(high, func(cell float64) float64 { return cell })
+	spread = median(high, func(cell float64) float64 { return math.Abs(cell - middle) })
+	isOff := func(cell float64) bool { return math.Abs(cell-middle) > max(4*spread, band) }
+	cells := trim(high, isOff)
 	var sum, total float64
 	for i, cell := range cells {
-		sine := math.Sin(math.Pi * float64(i+1) / float64(len(cells)+1))
-		sum += sine * sine * float64(cell)
+		value, sine := float64(cell), math.Sin(math.Pi*float64(i+1)/float64(len(cells)+1))
+		if math.Abs(value-middle) > max(8*spread, 2*band) {
+			value = middle // a spike
+		}
+		sum += sine * sine * value
 		total += sine * sine
 	}
-	return sum / total
+	half := (len(high) + 1) / 2
+	first := median(high[:half], func(cell float64) float64 { return cell })
+	tilt = math.Abs(median(high[len(high)-half:], func(cell float64) float64 { return cell - first }))
+	previous := middle
+	shake := median(high, func(cell float64) float64 {
+		change := math.Abs(cell - previous)
+		previous = cell
+		return change
+	})
+	return sum / total, spread, tilt - 2*shake
+}
+
+func median(cells []float32, of func(float64) float64) float64 {
+	var scratch [longTrace]float64
+	values := scratch[:0]
+	for _, cell := range cells {
+		values = append(values, of(float64(cell)))
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// trim takes cells off both ends, and leaves at least one.
+func trim(cells []float32, isOff func(float64) bool) []float32 {
+	for len(cells) > 1 && isOff(float64(cells[0])) {
+		cells = cells[1:]
+	}
+	for len(cells) > 1 && isOff(float64(cells[len(cells)-1])) {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
 }

@@ -41,12 +41,12 @@ type weigher struct {
 
 // zero is what the scale shows when it is empty.
 type zero struct {
-	level   float64
-	isKnown bool
+	level              float64
+	isKnown, hasRested bool
 	// isResidue is set if the level is what a load left behind, so that its going is no news.
 	isResidue bool
-	// ringing is the height that a reading must pass just after a load, and quiet is how long the
-	// scale has been empty since.
+	// ringing is the height that a reading must pass after a load, until the scale has rested or
+	// been quiet for long.
 	ringing float64
 	quiet   time.Duration
 }
@@ -87,12 +87,9 @@ func (w *weigher) stay(length time.Duration, c *Call) {
 		w.run.length += length
 	}
 	if w.isLoaded {
-		l.stay(value, z.base(), length)
+		l.stay(z.base(), length)
 	} else if z.ringing > 0 && value <= w.threshold(c.Settings) {
 		z.quiet += length
-		if z.quiet >= long {
-			z.ringing = 0
-		}
 	}
 	if !w.isLoaded && w.run.isRest {
 		creep := w.division * length.Seconds() / 10
@@ -110,10 +107,10 @@ func (w *weigher) followEmpty(r *reading, c *Call) {
 		w.lastRest = r.value
 	}
 	switch {
-	case r.value > w.threshold(c.Settings) && r.value > z.base()+z.ringing:
+	case r.value > w.threshold(c.Settings) && (r.value > z.base()+z.ringing || z.quiet >= long):
 		w.beginLoad()
-	case z.level > 2*w.least && r.value < nearShare*z.level:
-		w.lowerZero(0, c)
+	case c.Settings.isDynamic() && !z.isResidue && z.level > 2*w.least && r.value < nearShare*z.level:
+		w.lowerZero(0, c) // a busy belt may never rest
 	}
 	w.isAtSeam = false
 }
@@ -127,12 +124,12 @@ func (w *weigher) restEmpty(c *Call) {
 	case z.ringing > 0 && level-z.level > restDivisions*w.division:
 		z.level, z.isResidue = level, true
 	}
-	z.ringing = 0
+	z.ringing, z.hasRested = 0, true
 }
 
 func (w *weigher) lowerZero(level float64, c *Call) {
 	z := &w.zero
-	if z.level-max(level, 0) > 2*w.least && !z.isResidue && !w.adjustment.isUnderWay {
+	if z.level-max(level, 0) > 2*w.least && z.hasRested && !z.isResidue && !w.adjustment.isUnderWay {
 		missed := message.WeighingMissed{Reason: ReasonTakenForZero, Unit: w.unit, Advice: adviceTakenForZero}
 		missed.Peak = w.rounded(z.level)
 		c.report(Outcome{Data: missed, Time: w.input.time, Began: w.input.stamp, Settled: w.input.stamp})
@@ -152,15 +149,15 @@ func (w *weigher) beginLoad() {
 func (w *weigher) followEnd(r *reading, c *Call) {
 	l, base := &w.load, w.zero.base()
 	height, peak, top := r.value-base, l.peak.value-base, l.top-base
-	if math.Abs(r.value-w.lastRest) > w.least && !l.hasJumped {
-		if l.hasRested && height > 2*top && c.Settings.MinLoad.IsZero() {
-			// What crept up before this load was the zero.
-			w.endRun(c.Settings)
-			w.zero, w.isLoaded = zero{level: w.lastRest, isKnown: true}, false
-			return
-		}
-		l.hasJumped = true
+	isJump := math.Abs(r.value-w.lastRest) > w.least
+	wasDrift := !l.hasJumped && isJump && height > 2*top
+	wasDirt := c.Settings.isDynamic() && top < nearShare*height
+	if l.hasRested && (wasDrift || wasDirt) && c.Settings.MinLoad.IsZero() {
+		w.zero = zero{level: l.top, isKnown: true, hasRested: true, isResidue: wasDirt}
+		w.run, w.isLoaded = noRun, false
+		return
 	}
+	l.hasJumped = l.hasJumped || isJump
 	// An impact or a push may be twenty times the load, so the peak alone does not say what is little.
 	gone := nearShare * peak
 	if l.hasRested {
@@ -182,7 +179,8 @@ func (w *weigher) followLoad(r *reading, s *Settings) {
 	if r.value > l.peak.value {
 		l.peak = *r
 	}
-	if !l.hasRested || r.value >= (l.top+w.zero.base())/2 {
+	l.current = r.value
+	if !l.hasRested || (w.run.isRest && r.value >= (l.top+w.zero.base())/2) {
 		l.seen = in.time
 	}
 	l.hasJumped = l.hasJumped || math.Abs(r.value-w.lastRest) > w.least
@@ -190,6 +188,10 @@ func (w *weigher) followLoad(r *reading, s *Settings) {
 	if s.isDynamic() {
 		l.trace.add(in.last.value, longTrace)
 	} else if !w.run.isRest && in.last.flag == message.StabilityUnknown {
+		if math.Abs(r.value-l.trace.start) > apartShare*(l.trace.start-w.zero.base()) {
+			l.weighRestless(w.zero.base(), true)
+			l.trace.start = r.value
+		}
 		l.trace.add(in.last.value, shortTrace)
 	}
 	if w.run.isRest || !l.hasRested {
@@ -201,7 +203,8 @@ func (w *weigher) followLoad(r *reading, s *Settings) {
 func (w *weigher) restLoaded(isNew bool, c *Call) {
 	l, run, s, base := &w.load, &w.run, c.Settings, w.zero.base()
 	if isNew && !s.isDynamic() {
-		l.weighRestless(base)
+		l.weighRestless(base, false)
+		l.best.isFirm = l.best.isFirm || l.above > 0
 		if l.hasRested && l.low-base < (1-apartShare)*(min(l.beforeDip(s.Rule), run.mean)-base) {
 			l.above = 0
 			w.conclude(l, c)
@@ -216,13 +219,16 @@ func (w *weigher) restLoaded(isNew bool, c *Call) {
 			l.overloaded = 0 // only the impact of putting it down
 		}
 	}
+	if run.mean-base > (1+nearShare)*(l.top-base) {
+		l.higher = 0
+	}
 	if !l.hasRested || run.mean >= l.top || s.Rule == Last {
 		l.top = max(l.top, run.mean)
-		l.low, l.smoothed = run.mean, run.mean
+		l.low = run.mean
 	}
 	l.isFaulty = l.isFaulty && run.mean < l.top-w.band(s) && s.Rule != Last
 	l.hasRested, l.last = true, run.weight
-	l.moving = 0
+	l.trace.length, l.trace.start = 0, run.mean
 	if run.mean-base > nearShare*(l.peak.value-base) {
 		l.above = 0
 	}
@@ -272,13 +278,14 @@ type load struct {
 	top         float64
 	first, last message.Decimal
 	hasRested   bool
-	// low is the lowest smoothed reading since the top rest.
-	low, smoothed float64
-	// moving is the time since the last rest, and above how much of it was spent far above the top.
-	// higher is all the time spent noticeably above the top.
-	moving, above, higher time.Duration
-	// restless is the longest level stretch without a rest.
+	// current is the latest reading, and low the bottom of any dip since the top rest.
+	current, low float64
+	// above is the time spent far above the top since the last rest.
+	// higher is all the time spent noticeably above the top, and below the length of the present dip.
+	above, higher, below time.Duration
+	// restless is the best level stretch without a rest. isCalm is set if it all but rested.
 	restless    float64
+	isCalm      bool
 	restlessFor time.Duration
 	overloaded  time.Duration
 	labels      []message.Label
@@ -292,19 +299,24 @@ type load struct {
 	isReported  bool
 }
 
-func (l *load) stay(value, base float64, length time.Duration) {
+func (l *load) stay(base float64, length time.Duration) {
+	height, top := l.current-base, l.top-base
 	l.length += length
-	l.moving += length
+	l.trace.length += length
 	if !l.hasRested {
 		return
 	}
 	// A dip must last to count: a platform rebounds when a hand lets go.
-	l.smoothed += (value - l.smoothed) * min(float64(length)/float64(defaultSettle), 1)
-	l.low = min(l.low, l.smoothed)
-	if value-base > (1+nearShare)*(l.top-base) {
+	l.below += length
+	if height >= (1-apartShare)*top {
+		l.below = 0
+	} else if l.below >= long {
+		l.low = min(l.low, l.current)
+	}
+	if height > (1+nearShare)*top {
 		l.higher += length
 	}
-	if value-base > (1+apartShare)*(l.top-base) {
+	if height > (1+apartShare)*top {
 		l.above += length
 	}
 }

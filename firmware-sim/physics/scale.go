@@ -23,6 +23,8 @@ type Scale struct {
 	Noise, Drift float64
 	// HasFlag says whether such a scale tells when it is stable.
 	HasFlag bool
+	// Flaws are off unless set.
+	Flaws Flaws
 
 	script func(dice) plan
 }
@@ -106,11 +108,12 @@ func (s Scale) At(elapsed time.Duration) Reading {
 	cycle := s.plan(int64(running / s.Cycle))
 	steps, stable := cycle.at(float64(running%s.Cycle) / float64(s.Cycle))
 	steps += s.Noise*noise(s.Seed, elapsed) + s.Drift*math.Sin(2*math.Pi*float64(elapsed)/float64(driftPeriod))
+	steps += s.flaws(&cycle, elapsed, running)
 	gross := s.weight(int64(math.Round(steps)))
 	return Reading{Net: gross, Gross: gross, Tare: s.weight(0), Stable: stable}
 }
 
-// Tolerance is how far a stable reading can be from the true weight.
+// Tolerance is how far a stable reading can be from the true weight, without Flaws.
 func (s Scale) Tolerance() message.Decimal { return s.weight(int64(math.Round(s.Noise + s.Drift))) }
 
 // Load gives the truth about the load with that number, counted from 0.

@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	clockStepProof = 3 * time.Second
 	// nearPresent is how close to the gateway's clock a time is taken for the present.
 	nearPresent = time.Minute
+	// stoppedClock is how long a time must stand still to be more than coarse.
+	stoppedClock = 2 * time.Minute
 )
 
 // standing is how a sample's time relates to those before it.
@@ -50,6 +54,8 @@ type place struct {
 	turn     turn
 	// elapsed is the time since the sample before it on the same timeline, free of clock steps.
 	elapsed time.Duration
+	// isTimed is set if elapsed comes from two different times of the device's own.
+	isTimed bool
 }
 
 // clock follows a device's time along two timelines: the present, and a run of late samples.
@@ -64,6 +70,7 @@ type clock struct {
 	jump              mark
 	hasJump, adjacent bool
 	past              pastRun
+	offset            clockOffset
 }
 
 // mark is a sample's time and its arrival by the monotonic clock.
@@ -82,8 +89,22 @@ type pastRun struct {
 	isAlone bool
 }
 
+// timeOn is the newest time of the present, or of the late samples.
+func (c *clock) timeOn(timeline standing) message.Time {
+	if timeline == late {
+		return c.past.last.time
+	}
+	return c.present.time
+}
+
 func (c *clock) place(s *message.Sample, now message.Instant) place {
-	at := mark{s.Time, now.Mono, s.OwnTime}
+	isNewTime := s.Time != c.present.time && s.Time != c.past.last.time
+	p := c.placeMark(mark{s.Time, now.Mono, s.OwnTime}, now)
+	p.isTimed = s.OwnTime && isNewTime
+	return p
+}
+
+func (c *clock) placeMark(at mark, now message.Instant) place {
 	switch {
 	case !c.started:
 		c.started, c.present = true, at
@@ -91,15 +112,16 @@ func (c *clock) place(s *message.Sample, now message.Instant) place {
 	case c.present.leadsTo(at, c.spacing):
 		return c.follow(at)
 	case !at.own && !c.present.own:
-		return c.move(at, clockMoved, at.arrived-c.present.arrived)
+		return c.goOnFrom(at, clockMoved, at.arrived-c.present.arrived)
 	case c.confirmsJump(at, now.Wall):
 		c.spacing = max(at.time.Sub(c.jump.time), 0)
-		return c.move(at, clockMoved, c.spacing)
+		return c.goOnFrom(at, clockMoved, c.spacing)
 	case c.isPresentAmidReplay(at, now.Wall):
 		c.past = pastRun{count: 2, last: c.present}
-		return c.move(at, presentArrived, 0)
+		return c.goOnFrom(at, presentArrived, 0)
 	case at.own != c.present.own, at.time > c.present.time, c.isMuchNearer(at, now.Wall):
-		c.jump, c.hasJump, c.adjacent, c.past.isAlone = at, true, true, false
+		c.jump, c.hasJump = at, true
+		c.adjacent, c.past.isAlone = true, false
 		return place{standing: jumped, elapsed: c.elapsedAtJump(at, now.Wall)}
 	}
 	return c.followPast(at)
@@ -116,15 +138,18 @@ func (c *clock) follow(at mark) place {
 	if run := &c.past; run.count > 0 && at.time.Sub(run.last.time).Abs() <= jitter {
 		// Late samples that took their time to get here came from a clock set back a little.
 		advanced, waited := at.time.Sub(run.alone.time), at.arrived-run.alone.arrived
-		isStep, elapsed := run.isAlone && run.count > 1 && waited > advanced/2, max(at.time.Sub(run.last.time), 0)
-		if c.past, p.turn = (pastRun{}), pastCaughtUp; isStep {
-			return c.move(at, pastBecamePresent, elapsed)
+		isStep := run.isAlone && run.count > 1 && waited > advanced/2
+		elapsed := max(at.time.Sub(run.last.time), 0)
+		c.past, p.turn = pastRun{}, pastCaughtUp
+		if isStep {
+			return c.goOnFrom(at, pastBecamePresent, elapsed)
 		}
 	}
 	switch ahead := at.time.Sub(c.present.time); {
 	case ahead > 0:
 		p.elapsed = max(ahead-c.lent, 0)
-		c.spacing, c.lent, c.present = ahead, 0, at
+		c.spacing, c.lent = ahead, 0
+		c.present = at
 	case ahead == 0:
 		p.elapsed = at.arrived - c.present.arrived
 		c.lent, c.present = c.lent+p.elapsed, at
@@ -146,8 +171,11 @@ func (c *clock) elapsedAtJump(at mark, wall message.Time) time.Duration {
 	return min(ahead, c.spacing)
 }
 
-func (c *clock) move(at mark, why turn, elapsed time.Duration) place {
-	c.present, c.lent, c.hasJump, c.adjacent, c.past.isAlone = at, 0, false, false, false
+// goOnFrom makes at the present.
+func (c *clock) goOnFrom(at mark, why turn, elapsed time.Duration) place {
+	c.present, c.lent = at, 0
+	c.hasJump, c.adjacent = false, false
+	c.past.isAlone = false
 	return place{turn: why, elapsed: elapsed}
 }
 
@@ -184,7 +212,86 @@ func (c *clock) followPast(at mark) place {
 		run.alone, run.isAlone = at, true
 	case run.count >= 3 && waited >= clockStepProof && (advanced >= waited*3/4 || waited >= nearPresent):
 		c.past = pastRun{}
-		return c.move(at, pastBecamePresent, p.elapsed)
+		return c.goOnFrom(at, pastBecamePresent, p.elapsed)
 	}
 	return p
+}
+
+// stamp is when a sample that was just placed was taken, by the gateway's clock, which shows wall.
+// Orders and the reads of other devices are dated by that clock.
+func (c *clock) stamp(s *message.Sample, wall message.Time) message.Time {
+	switch {
+	case !s.OwnTime:
+		return min(s.Time, wall)
+	case s.Time != c.present.time:
+		return min(s.Time.Add(-c.offset.known), wall)
+	case c.lent > 2*jitter:
+		return wall // The time stands still, and says nothing.
+	}
+	return min(s.Time.Add(c.lent-c.offset.known), wall)
+}
+
+func (c *clock) problems() []message.Problem {
+	if !c.present.own || c.lent < stoppedClock {
+		return nil
+	}
+	return []message.Problem{{
+		Code:     "clock_stopped",
+		Text:     fmt.Sprintf("Its clock has stopped at %s, so all that it sends has that time.", c.present.time),
+		NextStep: "Set the device's clock, or have it send no time.",
+	}}
+}
+
+// move stores times relative to the present, and arrivals relative to the last sign of life, seen.
+// The wait for more late samples goes on from where it stood at resumed.
+func (c *clock) move(codec *compact.Codec, seen, resumed time.Duration) {
+	hasPast, hasOffset := c.past.count > 0, c.offset != clockOffset{}
+	moveFlags(codec, &c.started, &c.present.own, &c.hasJump, &c.adjacent, &hasPast, &hasOffset)
+	moveArrival(codec, &c.present.arrived, seen)
+	moveSpans(codec, &c.spacing, &c.lent)
+	if c.hasJump {
+		c.jump.move(codec, c.present.time, seen)
+	}
+	if hasPast {
+		c.past.move(codec, c.present.time, resumed)
+	}
+	if hasOffset {
+		moveSpans(codec, &c.offset.known, &c.offset.trial)
+		moveTime(codec, &c.offset.trialSince, c.present.time)
+	}
+}
+
+func (r *pastRun) move(c *compact.Codec, present message.Time, resumed time.Duration) {
+	compact.Uint(c, &r.count)
+	c.Bool(&r.isAlone)
+	r.last.move(c, present, resumed)
+	r.alone.move(c, present, resumed)
+}
+
+func (m *mark) move(c *compact.Codec, present message.Time, seen time.Duration) {
+	c.Bool(&m.own)
+	moveTime(c, &m.time, present)
+	moveArrival(c, &m.arrived, seen)
+}
+
+// clockOffset learns how far a device's clock is ahead of the gateway's. Old times come from a
+// wrong clock if they keep to the pace of real time, and from stored samples if they come faster.
+type clockOffset struct {
+	// known is 0 for a clock that is right to within jitter, and until more is known.
+	known time.Duration
+	// trial is the offset that has held since trialSince.
+	trial      time.Duration
+	trialSince message.Time
+}
+
+// learn takes the time of a message's last sample.
+func (o *clockOffset) learn(own, wall message.Time) {
+	switch offset := own.Sub(wall); {
+	case offset.Abs() <= jitter:
+		*o = clockOffset{}
+	case (offset-o.trial).Abs() > jitter || o.trial == 0:
+		o.trial, o.trialSince = offset.Round(time.Millisecond), wall
+	case wall.Sub(o.trialSince) >= clockStepProof:
+		o.known = offset.Round(time.Millisecond)
+	}
 }

@@ -76,7 +76,7 @@ func TestOneStrayTimeDisturbsNothing(t *testing.T) {
 			stray := pulse(r.now.Wall, "5.00")
 			stray.Time = stray.Time.Add(off)
 			r.send(stray)
-			r.pulseFor(330500*ms + 50*ms)
+			r.pulseFor(330500*ms + 100*ms)
 
 			want := map[time.Duration][]uint64{}
 			for minute := range time.Duration(6) {

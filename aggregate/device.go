@@ -14,12 +14,12 @@ const (
 	pastPatience = 8 * time.Second
 )
 
-// Emit receives each fact as it is found. It must not call the Device.
+// Emit receives each fact as it is found. It must not call the Device. The data of a live value is
+// a *message.LiveSample that is valid only until Emit returns.
 type Emit func(message.Fact)
 
 // Device reduces the samples of one device.
 type Device struct {
-	settings Settings
 	// due is no later than the next moment at which Tick has work.
 	due time.Duration
 
@@ -27,38 +27,19 @@ type Device struct {
 	presence presence
 	live     live
 	windows  windows
+	events   eventQueue
+	rules    ruleSet
+	settings Settings
 
-	weigher weigher
-	// pastWeigher finds the loads among late samples, while there are any.
-	pastWeigher *weigher
-	order       *order
-	alarms      []alarm
-	states      []watchedState
-	counters    []counter
-	taken       takenTimes
-	curves      curves
-
-	// codec lives here so that saving allocates nothing.
+	// call and codec live here so that adding a sample and saving allocate nothing.
+	call  call
 	codec compact.Codec
-}
-
-// moment is the time of a fact.
-type moment struct {
-	time    message.Time
-	quality message.TimeQuality
-	isLate  bool
-}
-
-func gatewayMoment(now message.Instant) moment {
-	if !now.Wall.Believable() {
-		return moment{time: now.Wall, quality: message.TimeUnset}
-	}
-	return moment{time: now.Wall}
 }
 
 // NewDevice returns a device that was never heard.
 func NewDevice(settings Settings) *Device {
 	d := &Device{}
+	d.call.Device = d
 	d.Configure(settings)
 	return d
 }
@@ -67,11 +48,19 @@ func NewDevice(settings Settings) *Device {
 // alarms that keep their names go on. The next Tick clears a standing alarm that was removed.
 func (d *Device) Configure(settings Settings) {
 	d.settings = settings.WithDefaults()
-	d.configureAlarms()
-	d.configureStates()
-	d.configureCounters()
-	d.configureCurves()
+	d.rules.configure(&d.settings)
+	d.events.configure(&d.settings)
 	d.schedule()
+}
+
+// Admits refuses a message that would take the device past its limit of channels. Call it once
+// before adding each message's samples: it also tells the device that they came together.
+func (d *Device) Admits(samples []message.Sample) error {
+	if err := d.live.fields.makeRoom(samples, &d.settings); err != nil {
+		return err
+	}
+	d.presence.announce(len(samples))
+	return nil
 }
 
 // Add counts one sample.
@@ -79,71 +68,51 @@ func (d *Device) Add(s *message.Sample, now message.Instant, emit Emit) {
 	if !d.presence.connected {
 		d.Heard(now, emit)
 	}
-	d.presence.seen, d.presence.hasLeft = now, false
-	present, past := d.clock.present.time, d.clock.past
-	p := d.clock.place(s, now)
-	at := moment{s.Time, s.TimeQuality, p.standing == late}
-	if p.turn != noTurn {
-		d.takeTurn(p.turn, at, emit)
+	d.presence.see(now)
+	before := d.clock.timeOn(inStep)
+	pastBefore, hadPast := d.clock.timeOn(late), d.clock.past.count > 0
+
+	c := &d.call
+	c.now, c.emit = now, emit
+	c.place = d.clock.place(s, now)
+	c.at = moment{s.Time, s.TimeQuality, c.place.standing == late}
+
+	d.windows.add(s, c)
+	repeats := d.live.add(s, c)
+	d.presence.count(c.place, repeats, now.Mono)
+	if s.OwnTime && c.place.standing == inStep && !d.presence.amidMessage {
+		d.clock.offset.learn(s.Time, now.Wall)
+	}
+	d.events.add(s, c)
+	for _, active := range d.rules {
+		active.add(s, c)
 	}
 
-	if len(d.windows) > 1 || len(d.windows) == 1 && !d.windows[0].holds(s.Time) {
-		switch {
-		case p.standing == inStep:
-			d.sendPassedWindows(present, s.Time, emit)
-		case p.standing == late && past.count > 0:
-			d.sendPassedWindows(past.last.time, s.Time, emit)
-		case p.standing == jumped && s.OwnTime:
-			d.hastenPassedWindow(s.Time, now)
-		}
-	}
-	if len(s.Channels) > 0 {
-		w := d.windowFor(s.Time, emit)
-		w.add(s)
-		w.due = d.windowDue(w, now)
-		d.addCounters(s, p, w)
-	}
-	d.presence.count(p, d.addLive(s, p, now, emit), now.Mono)
-	if d.isSlow() && d.live.paced <= now.Mono {
-		d.live.due = min(d.live.due, now.Mono+liveGrace/4)
-	}
-
-	d.addCurves(s, p, now, emit)
-	d.addAlarms(s, p, at, emit)
-	d.addStates(s, p, at, emit)
-	d.addWeight(s, p, at, emit)
-	if isOn(d.settings.Each) {
-		d.takeReading(s, at, emit)
+	// Windows close last, since a rule may only now have booked something on an earlier sample.
+	switch {
+	case c.place.standing == inStep:
+		d.windows.sendPassed(before, s.Time, c)
+	case c.place.standing == late && hadPast:
+		d.windows.sendPassed(pastBefore, s.Time, c)
+	case c.place.standing == jumped && s.OwnTime:
+		d.windows.hasten(s.Time, c)
 	}
 	d.schedule()
 }
 
-// isSlow reports whether the device is unlikely to send again within one live interval.
-func (d *Device) isSlow() bool {
-	return d.clock.spacing >= 2*d.settings.LiveInterval && d.Rate()*d.settings.LiveInterval.Seconds() <= 0.5
+// begin starts a call that no sample causes. Its facts are dated by the gateway.
+func (d *Device) begin(now message.Instant, emit Emit) *call {
+	d.call = call{Device: d, now: now, emit: emit, at: gatewayMoment(now)}
+	return &d.call
 }
 
-// takeTurn carries what was learnt on one timeline over to the next.
-func (d *Device) takeTurn(why turn, at moment, emit Emit) {
-	switch why {
-	case presentArrived:
-		replayed := d.weigher
-		d.pastWeigher, d.weigher = &replayed, replayed.sibling()
-		d.weigher.level, d.weigher.hasLevel = replayed.level, replayed.hasLevel
-	case pastBecamePresent:
-		if d.pastWeigher != nil {
-			d.pastWeigher.continueFrom(&d.weigher, true, d.site(at, emit))
-			d.weigher = *d.pastWeigher
-		}
-		d.forgetPast()
-	case pastCaughtUp:
-		d.forgetPast()
-	case noTurn, clockMoved:
+// schedule works out when Tick next has work.
+func (d *Device) schedule() {
+	due := min(d.presence.due(&d.call), d.pastDue(), d.events.due(), d.live.due(), d.windows.due())
+	for _, active := range d.rules {
+		due = min(due, active.due(&d.call))
 	}
-}
-
-func (d *Device) forgetPast() {
-	d.clock.past, d.pastWeigher, d.weigher.prelude = pastRun{}, nil, nil
+	d.due = due
 }
 
 func (d *Device) pastDue() time.Duration {
@@ -153,30 +122,10 @@ func (d *Device) pastDue() time.Duration {
 	return d.clock.past.last.arrived + max(pastPatience, 3*d.presence.rhythm.usual)
 }
 
-// endPast ends a run of late samples. A load that it left open goes on into the present.
-func (d *Device) endPast(emit Emit) {
-	if d.pastWeigher != nil {
-		d.weigher.continueFrom(d.pastWeigher, false, d.site(moment{time: d.clock.past.last.time, isLate: true}, emit))
-	}
-	d.forgetPast()
-}
-
-// schedule works out when Tick next has work.
-func (d *Device) schedule() {
-	due := min(d.silenceDue(), d.pastDue(), d.curves.due())
-	if d.live.pending {
-		due = min(due, d.live.due)
-	}
-	if d.live.hasDoubted {
-		due = min(due, d.live.doubtedDue)
-	}
-	for _, w := range d.windows {
-		due = min(due, w.due)
-	}
-	if len(d.alarms) > len(d.settings.Alarms) {
-		due = 0
-	}
-	d.due = due
+// endPast ends a run of late samples.
+func (d *Device) endPast(c *call) {
+	ruleOf[*scaleRule](d).endPast(c)
+	d.clock.past = pastRun{}
 }
 
 // Due is the moment, by the monotonic clock, at which Tick next has work.
@@ -187,47 +136,70 @@ func (d *Device) Tick(now message.Instant, emit Emit) (changed bool) {
 	if now.Mono < d.due {
 		return false
 	}
-	d.tick(now, emit)
+	d.tick(d.begin(now, emit))
 	return true
 }
 
-func (d *Device) tick(now message.Instant, emit Emit) {
-	d.tickLive(now, emit)
-	d.sendWindows(emit, func(w *window) bool { return now.Mono >= w.due })
-	if now.Mono >= d.pastDue() {
-		d.endPast(emit)
+func (d *Device) tick(c *call) {
+	d.live.tick(c)
+	if c.now.Mono >= d.pastDue() {
+		d.endPast(c)
 	}
-	d.clearRemovedAlarms(now, emit)
-	d.releaseEvents(now.Mono, emit)
-	d.tickPresence(now, emit)
+	for _, active := range d.rules {
+		if c.now.Mono >= active.due(c) {
+			active.tick(c)
+		}
+	}
+	d.windows.send(c, func(w *window) bool { return c.now.Mono >= w.due })
+	d.events.release(c.now.Mono, c)
+	if c.now.Mono >= d.presence.due(c) {
+		d.Disconnected("silent for "+d.presence.patience(c).Round(time.Second).String(), c.now, c.emit)
+	}
 	d.schedule()
 }
 
 // Flush sends all that the device still holds, so that it can be forgotten.
 func (d *Device) Flush(now message.Instant, emit Emit) {
-	d.flushLive(now, emit)
-	d.sendWindows(emit, func(*window) bool { return true })
-	d.endPast(emit)
-	d.weigher.abandon(d.site(gatewayMoment(now), emit))
-	d.releaseEvents(never, emit)
+	c := d.begin(now, emit)
+	d.live.flush(c)
+	d.endPast(c)
+	for _, active := range d.rules {
+		active.flush(c)
+	}
+	d.windows.send(c, func(*window) bool { return true })
+	d.events.release(never, c)
 	d.schedule()
+}
+
+// SendOverdueLive sends the live value of an interval that ended while the gateway was down. Call it
+// after RestoreDevice, and do not pass the value off as current.
+func (d *Device) SendOverdueLive(now message.Instant, emit Emit) {
+	if now.Mono >= d.live.sendBy {
+		d.live.send(d.begin(now, emit))
+	}
 }
 
 // State is what is known of the device without asking it.
 func (d *Device) State(now message.Instant) message.DeviceState {
 	state := message.DeviceState{
-		LiveValue: d.live.value(func(latest) bool { return true }),
+		LiveValue: d.live.value(),
 		Connected: d.presence.connected,
 		Order:     d.Order(),
+		Alarms:    ruleOf[*alarmRule](d).standing(),
 	}
 	if d.clock.started {
 		state.Time = d.live.time
 		state.AgeSeconds = new(max(now.Mono-d.clock.present.arrived, 0).Round(time.Millisecond).Seconds())
 	}
-	for i := range d.alarms {
-		if d.alarms[i].phase == alarmStanding {
-			state.Alarms = append(state.Alarms, d.alarms[i].Alarm)
-		}
-	}
 	return state
+}
+
+// Problems says what keeps the device's rules from working. The texts do not name the device.
+func (d *Device) Problems(now message.Instant) []message.Problem {
+	c := d.begin(now, nil)
+	problems := d.clock.problems()
+	for _, active := range d.rules {
+		problems = append(problems, active.problems(c)...)
+	}
+	return problems
 }

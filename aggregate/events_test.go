@@ -22,14 +22,14 @@ func (r *rig) each(values string) {
 }
 
 func TestAlarms(t *testing.T) {
-	ten, two := new(dec("10")), new(dec("2"))
+	ten, two := quantity("10"), quantity("2")
 	for name, test := range map[string]struct {
 		alarm        Alarm
 		values, want string
 	}{
 		"30 ms spike":      {Alarm{Above: ten}, "1 10 11 15 12 1", "raised above 11|cleared, peak 15"},
 		"hysteresis":       {Alarm{Above: ten, Hysteresis: *two}, "11 9 11 8.1 8 10 11", "raised above 11|cleared, peak 11|raised above 11"},
-		"below":            {Alarm{Below: two, Hysteresis: dec("1")}, "5 1 -4 2.5 3", "raised below 1|cleared, peak -4"},
+		"below":            {Alarm{Below: two, Hysteresis: *quantity("1")}, "5 1 -4 2.5 3", "raised below 1|cleared, peak -4"},
 		"across the range": {Alarm{Above: ten, Below: two}, "11 1", "raised above 11|cleared, peak 11|raised below 1"},
 		"hold":             {Alarm{Above: ten, Hold: 30 * ms}, "11 11 11 1 11 12 13 14 15", "raised above 14"},
 		"missing":          {Alarm{Below: two}, "5 null 5 1 null 1", "raised below 1"},
@@ -43,7 +43,7 @@ func TestAlarms(t *testing.T) {
 }
 
 func TestOldSamplesLeaveThePresentsAlarmsAndStatesAlone(t *testing.T) {
-	settings := alarmed(Alarm{Above: new(dec("10"))})
+	settings := alarmed(Alarm{Above: quantity("10")})
 	settings.States = []string{"door"}
 	r := newRig(t, settings)
 	for i := range time.Duration(50) {
@@ -60,9 +60,9 @@ func TestOldSamplesLeaveThePresentsAlarmsAndStatesAlone(t *testing.T) {
 }
 
 func TestReloadKeepsOrClearsAStandingAlarm(t *testing.T) {
-	r := newRig(t, alarmed(Alarm{Name: "high", Above: new(dec("10"))}))
+	r := newRig(t, alarmed(Alarm{Name: "high", Above: quantity("10")}))
 	r.each("11")
-	r.settings = alarmed(Alarm{Name: "high", Above: new(dec("9"))})
+	r.settings = alarmed(Alarm{Name: "high", Above: quantity("9")})
 	r.restart(time.Second)
 	r.each("12")
 	r.expect("raised above 11")
@@ -78,40 +78,6 @@ func TestWatchedFieldsReportTheirChanges(t *testing.T) {
 		r.restart(0)
 	}
 	r.expect("door shut to open", "di1 0 to 1")
-}
-
-func TestCounterGivesEachMinutesConsumption(t *testing.T) {
-	for name, test := range map[string]struct{ rollover, readings, want string }{
-		"steady":          {"0", "100.0 101.5 101.5 104.0", "0 1.5 0.0 2.5"},
-		"reset":           {"0", "900 910 4 9", "0 10 4 5"},
-		"rollover":        {"65536", "65500 65530 10 20", "0 30 16 10"},
-		"reset, not over": {"65536", "30000 5", "0 5"},
-		"zero at boot":    {"0", "5000 0 0 5002", "0 0 0 2"},
-		"reset to zero":   {"0", "5000 0 3", "0 0 3"},
-		"waver":           {"0", "5000.5 5000.4 5000.4 5000.4 5000.7", "0 0 0 0 0.2"},
-		"set back":        {"0", "5000 4800 4801 4803 4804", "0 0 0 3 1"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, Settings{Counters: []Counter{{Channel: "e", Rollover: dec(test.rollover)}}})
-			for reading := range strings.FieldsSeq(test.readings) {
-				r.repeat("e="+reading, time.Minute, time.Minute)
-				r.restart(0)
-			}
-			r.send(sample(noon.Add(-time.Hour), "e=1"))
-			r.wait(time.Minute)
-			var got []string
-			for _, part := range all[message.Aggregate](r) {
-				if consumed := part.Channels["e"].Consumption; part.Start >= noon {
-					got = append(got, consumed.String())
-				} else if !consumed.IsZero() {
-					t.Errorf("an old reading consumed %s", consumed)
-				}
-			}
-			if strings.Join(got, " ") != test.want {
-				t.Errorf("got %v, want %s", got, test.want)
-			}
-		})
-	}
 }
 
 func TestEachReadingIsTakenOnce(t *testing.T) {
@@ -138,7 +104,7 @@ func TestEachReadingIsTakenOnce(t *testing.T) {
 }
 
 func curved(after time.Duration) Settings {
-	settings := alarmed(Alarm{Above: new(dec("10"))})
+	settings := alarmed(Alarm{Above: quantity("10")})
 	settings.Curve = Curve{Alarms: new(true), Weighings: new(true), Before: 20 * ms, After: &after}
 	return settings
 }
@@ -150,14 +116,13 @@ func TestAnEventCarriesItsCurveAndKeepsItsPlace(t *testing.T) {
 	expectJSON(t, all[message.AlarmRaised](r)[0].Curve,
 		`{"channel":"v","start":"2027-01-02T12:01:00.000Z","offsets":[0,10,20,30,40],"values":[1,2,11,4,5]}`)
 	r.expect("raised above 11", "cleared, peak 11")
-	if kept := cap(r.device.curves.traces[1].points); kept > 32 {
+	if kept := cap(r.device.events.traces[1].points); kept > 32 {
 		t.Errorf("%d points are kept", kept)
 	}
 
 	r.weigh("0.00 5.00")
-	r.say("weight=0.00")
-	r.wait(time.Second)
-	if got := fmt.Sprint(all[message.WeightMeasured](r)[0].Curve.Values); got != "[5.00 5.00 0.00]" {
+	r.hold("weight=0.00", time.Second)
+	if got := fmt.Sprint(all[message.WeightMeasured](r)[0].Curve.Values); got != "[5.00 5.00 5.00 0.00 0.00]" {
 		t.Errorf("curve %s", got)
 	}
 }
@@ -174,7 +139,7 @@ func TestAnEventWaitingForItsCurveSurvivesARestart(t *testing.T) {
 }
 
 func TestStoredSamplesAtUnevenIntervalsKeepTheirTiming(t *testing.T) {
-	r := newRig(t, alarmed(Alarm{Above: new(dec("10")), Hold: 5 * time.Second}))
+	r := newRig(t, alarmed(Alarm{Above: quantity("10"), Hold: 5 * time.Second}))
 	at := noon.Add(-time.Hour)
 	for _, step := range []struct {
 		after  time.Duration
@@ -185,5 +150,5 @@ func TestStoredSamplesAtUnevenIntervalsKeepTheirTiming(t *testing.T) {
 		s.Stability = message.Stable
 		r.send(s)
 	}
-	r.expect("raised above 12", "5.00", "cleared, peak 12")
+	r.expect("raised above 11", "5.00", "cleared, peak 12")
 }

@@ -1,11 +1,13 @@
 package aggregate
 
 import (
-	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -16,14 +18,14 @@ const (
 	liveCatchUp = 30 * time.Second
 	// liveBurst is how many intervals' worth of live values a replay may send at once.
 	liveBurst = 600
-	// maxLabels is how many labels are remembered from earlier samples.
-	maxLabels = 64
 )
 
-// live holds the newest value of each channel and label.
+// liveSamples lends the data of live values, which is valid only during Emit.
+var liveSamples = sync.Pool{New: func() any { return new(message.LiveSample) }}
+
+// live sends the newest reading of each interval.
 type live struct {
-	channels []latestChannel
-	labels   []latestLabel
+	fields latestFields
 
 	// These describe the newest sample.
 	time         message.Time
@@ -32,263 +34,174 @@ type live struct {
 	stability    message.Stability
 	condition    message.Condition
 
-	// pending is set while something is fresh. It is then sent by due, or once time reaches end.
-	pending     bool
-	end         message.Time
-	opened, due time.Duration
+	// pending is set while something is fresh. It is then sent by sendBy, or once time reaches end.
+	pending        bool
+	end            message.Time
+	opened, sendBy time.Duration
 	// paced is the moment up to which the live values sent so far have used up real time.
 	paced time.Duration
 
 	// doubted is a copy of a sample that jumped, kept until the next one tells what it was.
-	doubted    message.Sample
-	hasDoubted bool
+	doubted    *message.Sample
 	doubtedDue time.Duration
+
+	// changes is nil without a heartbeat, and whenever the next value must be sent as it is.
+	changes *changeFilter
 }
 
-type latestChannel struct {
-	message.Channel
-	latest
-}
-
-type latestLabel struct {
-	message.Label
-	latest
-}
-
-// latest says how new a remembered value is.
-type latest struct {
-	time message.Time
-	// fresh is set until the value is sent.
-	fresh bool
-}
-
-// renew reports whether a reading may replace the value, and notes its time if so.
-func (l *latest) renew(t message.Time, isCurrent bool) bool {
-	if !isCurrent && t <= l.time {
-		return false
-	}
-	l.time, l.fresh = t, true
-	return true
-}
-
-// channelIndex finds a channel, or gives -1. The search starts at hint.
-func (l *live) channelIndex(name string, hint int) int {
-	for range l.channels {
-		if hint >= len(l.channels) {
-			hint = 0
-		}
-		if l.channels[hint].Name == name {
-			return hint
-		}
-		hint++
-	}
-	return -1
-}
-
-// Admits refuses a message that would take the device past its limit of channels. Call it once
-// before adding each message's samples: it also tells the device that they came together.
-func (d *Device) Admits(samples []message.Sample) error {
-	var unknown map[string]bool
-	for i := range samples {
-		if count := len(samples[i].Labels); count > max(d.settings.MaxChannels, maxLabels) {
-			return fmt.Errorf("a sample has %d text fields: pick fields with a route, or raise max_channels", count)
-		}
-		at := -1
-		for j := range samples[i].Channels {
-			name := samples[i].Channels[j].Name
-			if at = d.live.channelIndex(name, at+1); at >= 0 {
-				continue
-			}
-			if unknown == nil {
-				unknown = map[string]bool{}
-			}
-			if unknown[name] = true; len(d.live.channels)+len(unknown) > d.settings.MaxChannels {
-				return fmt.Errorf("channel %.60q is one more than the %d that a device may have: "+
-					"pick fields with a route, or raise max_channels", name, d.settings.MaxChannels)
-			}
-		}
-	}
-	d.presence.announced, d.presence.amidMessage = len(samples), false
-	return nil
-}
-
-// take remembers a sample's values as of t. One that is not current replaces only older values.
-// It reports whether the sample repeats a field, as opposed to bringing only new ones.
-func (l *live) take(s *message.Sample, t message.Time, isCurrent bool) (changed, repeats bool) {
-	at := -1
-	for i := range s.Channels {
-		channel := &s.Channels[i]
-		isNew := false
-		if at = l.channelIndex(channel.Name, at+1); at < 0 {
-			at, isNew = len(l.channels), true
-			l.channels = append(l.channels, latestChannel{})
-		}
-		repeats = repeats || !isNew
-		if known := &l.channels[at]; known.renew(t, isCurrent || isNew) {
-			known.Channel, changed = *channel, true
-			known.Missing = !hasNumber(s, channel)
-		}
-	}
-	if len(l.labels) > maxLabels && isCurrent {
-		l.labels = l.labels[:0]
-	}
-	for _, label := range s.Labels {
-		at := slices.IndexFunc(l.labels, func(known latestLabel) bool { return known.Name == label.Name })
-		if repeats = repeats || at >= 0; at < 0 && (isCurrent || len(l.labels) < maxLabels) {
-			l.labels, changed = append(l.labels, latestLabel{label, latest{t, true}}), true
-		} else if at >= 0 && l.labels[at].renew(t, isCurrent) {
-			l.labels[at].Label, changed = label, true
-		}
-	}
-	return changed || isCurrent, repeats
-}
-
-// addLive gives a sample to the live value, and reports whether it repeats a known field.
-func (d *Device) addLive(s *message.Sample, p place, now message.Instant, emit Emit) (repeats bool) {
-	l := &d.live
-	if l.hasDoubted && p.standing != late {
-		l.hasDoubted = false
-		if p.turn == clockMoved || p.standing == jumped {
-			d.showLive(&l.doubted, now, emit)
+// add reports whether the sample repeats a known field.
+func (l *live) add(s *message.Sample, c *call) (repeats bool) {
+	if doubted := l.doubted; doubted != nil && c.place.standing != late {
+		l.doubted = nil
+		if c.place.turn == clockMoved || c.place.standing == jumped {
+			l.show(doubted, c)
 		} else {
-			l.take(&l.doubted, l.time, false)
+			l.fields.take(doubted, l.time, false)
 		}
 	}
 	switch {
-	case p.standing == jumped:
-		l.doubted = *s
+	case c.place.standing == jumped:
+		l.doubted, l.doubtedDue = new(*s), c.now.Mono+jitter
 		l.doubted.Channels, l.doubted.Labels = slices.Clone(s.Channels), slices.Clone(s.Labels)
-		l.hasDoubted, l.doubtedDue = true, now.Mono+jitter
 		return false
-	case s.Time >= d.clock.present.time:
-		return d.showLive(s, now, emit)
+	case s.Time >= c.clock.present.time:
+		return l.show(s, c)
 	}
-	changed, repeats := l.take(s, s.Time, false)
+	changed, repeats := l.fields.take(s, s.Time, false)
 	if changed && !l.pending {
-		l.pending, l.opened, l.due = true, now.Mono, now.Mono+d.settings.LiveInterval
+		l.pending, l.opened = true, c.now.Mono
+		l.sendBy = c.now.Mono + c.settings.LiveInterval
 	}
 	return repeats
 }
 
-// showLive makes s the newest reading, after sending that of the interval before.
-func (d *Device) showLive(s *message.Sample, now message.Instant, emit Emit) (repeats bool) {
-	l, interval := &d.live, d.settings.LiveInterval
+// show makes s the newest reading, after sending that of the interval before.
+func (l *live) show(s *message.Sample, c *call) (repeats bool) {
+	interval, now := c.settings.LiveInterval, c.now.Mono
 	if s.Time >= l.end || s.Time < l.end.Add(-interval) {
-		d.sendLiveIfPaced(now, emit)
-		l.end, l.opened = floor(s.Time, interval).Add(interval), now.Mono
+		if c.now.Wall.Sub(l.time).Abs() <= liveCatchUp || l.paced <= now+liveBurst*interval {
+			l.send(c)
+		}
+		l.end, l.opened = floor(s.Time, interval).Add(interval), now
 	} else if !l.pending {
-		l.opened = now.Mono
+		l.opened = now
 	}
-	_, repeats = l.take(s, min(s.Time, d.clock.present.time), true)
-	l.time, l.quality, l.originalTime = s.Time, s.TimeQuality, s.OriginalTime
+	_, repeats = l.fields.take(s, min(s.Time, c.clock.present.time), true)
+	l.time, l.quality = s.Time, s.TimeQuality
+	l.originalTime = s.OriginalTime
 	l.stability, l.condition = s.Stability, s.Condition
-	l.pending, l.due = true, min(now.Mono+l.end.Sub(s.Time), l.opened+interval)+liveGrace
+	l.pending, l.sendBy = true, min(now+l.end.Sub(s.Time), l.opened+interval)+liveGrace
+
+	// A device that is unlikely to send again within the interval need not wait for its end.
+	if c.clock.spacing >= 2*interval && c.Rate()*interval.Seconds() <= 0.5 && l.paced <= now {
+		l.sendBy = min(l.sendBy, now+liveGrace/4)
+	}
 	return repeats
 }
 
-func (d *Device) sendLiveIfPaced(now message.Instant, emit Emit) {
-	l := &d.live
-	if now.Wall.Sub(l.time).Abs() <= liveCatchUp || l.paced <= now.Mono+liveBurst*d.settings.LiveInterval {
-		d.sendLive(now, emit)
-	}
-}
-
-func (d *Device) sendLive(now message.Instant, emit Emit) {
-	l, interval := &d.live, d.settings.LiveInterval
+// send ends the interval.
+func (l *live) send(c *call) {
 	if !l.pending {
 		return
 	}
-	emit(message.Fact{Time: l.time, TimeQuality: l.quality, Data: l.value(func(v latest) bool { return v.fresh })})
-	l.pending, l.paced = false, min(max(l.paced, now.Mono), now.Mono+liveBurst*interval)+interval
-	for i := range l.channels {
-		l.channels[i].fresh = false
+	l.pending = false
+	value, _ := liveSamples.Get().(*message.LiveSample)
+	defer liveSamples.Put(value)
+	*value = message.LiveSample{Sample: l.flags(value.Channels[:0], value.Labels[:0])}
+	l.fields.takeFresh(&value.Sample)
+	slices.SortFunc(value.Channels, func(a, b message.Channel) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(value.Labels, func(a, b message.Label) int { return strings.Compare(a.Name, b.Name) })
+
+	interval := c.settings.LiveInterval
+	if heartbeat := c.settings.LiveHeartbeat; heartbeat <= interval {
+		l.changes = nil
+	} else if need(&l.changes).passes(&value.Sample, c) {
+		value.HeartbeatSeconds = heartbeat.Seconds()
+	} else {
+		return
 	}
-	for i := range l.labels {
-		l.labels[i].fresh = false
+	c.emit(message.Fact{Time: l.time, TimeQuality: l.quality, Data: value})
+	l.paced = min(max(l.paced, c.now.Mono), c.now.Mono+liveBurst*interval) + interval
+}
+
+// flags gives the newest sample with other fields.
+func (l *live) flags(channels []message.Channel, labels []message.Label) message.Sample {
+	return message.Sample{
+		Time: l.time, OriginalTime: l.originalTime, Stability: l.stability, Condition: l.condition, Channels: channels, Labels: labels,
 	}
 }
 
-// SendOverdueLive sends the live value of an interval that ended while the gateway was down. Call it
-// after RestoreDevice, and do not pass the value off as current.
-func (d *Device) SendOverdueLive(now message.Instant, emit Emit) {
-	if now.Mono >= d.live.due {
-		d.sendLive(now, emit)
+// value gives the newest value of every field.
+func (l *live) value() message.LiveValue {
+	whole := message.LiveSample{Sample: l.flags(nil, nil)}
+	for i := range l.fields.channels {
+		whole.Channels = append(whole.Channels, l.fields.channels[i].Channel)
+	}
+	for i := range l.fields.labels {
+		whole.Labels = append(whole.Labels, l.fields.labels[i].Label)
+	}
+	return whole.Value()
+}
+
+func (l *live) due() time.Duration {
+	due := never
+	if l.pending {
+		due = l.sendBy
+	}
+	if l.doubted != nil {
+		due = min(due, l.doubtedDue)
+	}
+	return due
+}
+
+func (l *live) tick(c *call) {
+	if l.doubted != nil && c.now.Mono >= l.doubtedDue {
+		l.flush(c)
+	} else if c.now.Mono >= l.sendBy {
+		l.send(c)
 	}
 }
 
-// tickLive sends what has waited long enough.
-func (d *Device) tickLive(now message.Instant, emit Emit) {
-	if d.live.hasDoubted && now.Mono >= d.live.doubtedDue {
-		d.flushLive(now, emit)
-	} else if now.Mono >= d.live.due {
-		d.sendLive(now, emit)
+func (l *live) flush(c *call) {
+	if doubted := l.doubted; doubted != nil {
+		l.doubted = nil
+		l.show(doubted, c)
+	}
+	l.send(c)
+}
+
+// leave sends what is left of a device that is gone. Its first value when it is back is news.
+func (l *live) leave(c *call) {
+	l.flush(c)
+	l.changes = nil
+	// A device that comes back with other channels must not find its limit used up by the old.
+	if len(l.fields.channels) > c.settings.MaxChannels/2 {
+		l.fields.channels = nil
 	}
 }
 
-func (d *Device) flushLive(now message.Instant, emit Emit) {
-	if d.live.hasDoubted {
-		d.live.hasDoubted = false
-		d.showLive(&d.live.doubted, now, emit)
-	}
-	d.sendLive(now, emit)
+// resume goes on with the interval, which has run on during downtime. What is left of it may still be resent.
+func (l *live) resume(now message.Instant, downtime, interval time.Duration) {
+	l.end = floor(l.time, interval).Add(interval)
+	l.opened, l.paced = now.Mono, now.Mono
+	l.sendBy = now.Mono + l.end.Sub(l.time) + liveGrace - downtime
 }
 
-// value gives the wanted channels and labels as one reading.
-func (l *live) value(wanted func(latest) bool) message.LiveValue {
-	sample := message.Sample{
-		Stability: l.stability, Condition: l.condition, OriginalTime: l.originalTime,
-		Channels: make([]message.Channel, 0, 8),
+func (l *live) move(c *compact.Codec, present message.Time) {
+	isOdd := l.quality != "" || l.originalTime != "" || l.condition != ""
+	hasLabels := len(l.fields.labels) > 0
+	isStable, isMoving := l.stability == message.Stable, l.stability == message.Moving
+	moveFlags(c, &l.pending, &isStable, &isMoving, &isOdd, &hasLabels)
+	if isStable {
+		l.stability = message.Stable
+	} else if isMoving {
+		l.stability = message.Moving
 	}
-	for i := range l.channels {
-		if wanted(l.channels[i].latest) {
-			sample.Channels = append(sample.Channels, l.channels[i].Channel)
-		}
+	moveTime(c, &l.time, present)
+	if isOdd {
+		compact.Text(c, &l.quality)
+		compact.Text(c, &l.originalTime)
+		compact.Text(c, &l.condition)
 	}
-	for i := range l.labels {
-		if wanted(l.labels[i].latest) {
-			sample.Labels = append(sample.Labels, l.labels[i].Label)
-		}
-	}
-	return Reading(&sample)
-}
-
-// Reading gives a sample in the form that live values have.
-func Reading(s *message.Sample) message.LiveValue {
-	reading := message.LiveValue{
-		Values: make(map[string]*message.Decimal, len(s.Channels)), Labels: labelMap(s.Labels),
-		Condition: s.Condition, OriginalTime: s.OriginalTime,
-	}
-	if s.Stability != message.StabilityUnknown {
-		reading.Stable = new(s.Stability == message.Stable)
-	}
-	main := s.Find(message.ChannelWeight)
-	if main == nil {
-		main = s.Find(message.ChannelValue)
-	}
-	for i := range s.Channels {
-		channel := &s.Channels[i]
-		if reading.Values[channel.Name] = nil; hasNumber(s, channel) {
-			reading.Values[channel.Name] = new(channel.Value)
-		}
-		switch {
-		case channel == main || len(s.Channels) == 1:
-			reading.Unit = channel.Unit
-		case channel.Unit != "" && reading.Units == nil:
-			reading.Units = map[string]string{channel.Name: channel.Unit}
-		case channel.Unit != "":
-			reading.Units[channel.Name] = channel.Unit
-		}
-	}
-	return reading
-}
-
-func labelMap(labels []message.Label) map[string]string {
-	if len(labels) == 0 {
-		return nil
-	}
-	byName := make(map[string]string, len(labels))
-	for _, label := range labels {
-		byName[label.Name] = label.Value
-	}
-	return byName
+	l.fields.move(c, present, hasLabels)
 }

@@ -29,7 +29,7 @@ func TestLiveValueIsTheNewestReadingOfEachSecond(t *testing.T) {
 }
 
 func TestLiveValueJoinsTheMessagesOfItsSecond(t *testing.T) {
-	r := newRig(t, Settings{Alarms: []Alarm{{Name: "hot", Channel: "t", Above: new(dec("20"))}}})
+	r := newRig(t, Settings{Alarms: []Alarm{{Name: "hot", Channel: "t", Above: quantity("20")}}})
 	r.say("t=21.5c door:open")
 	r.say("weight=12.340kg rh=null")
 	r.wait(3 * time.Second)

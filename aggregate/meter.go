@@ -1,151 +1,202 @@
 package aggregate
 
 import (
-	"hash/crc32"
-	"slices"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
-	// maxSetbacks is how many slightly lower readings in a row show that a meter was set back.
-	maxSetbacks = 3
-	// maxTakenRuns bounds what is remembered of the readings already sent.
-	maxTakenRuns = 64
+	// meterPatience is the least silence after which held readings are judged by what there is. It
+	// is shorter than windowGrace, so that they can still be booked on an open window.
+	meterPatience = 5 * time.Second
+	// glitchMemory is how long ignored readings stay a problem.
+	glitchMemory = time.Hour
 )
 
-// counter follows a meter's running total.
-type counter struct {
+// Counter marks a channel as a meter's running total.
+type Counter struct {
+	Channel string `yaml:"channel"`
+	// Rollover is the value at which the meter shows 0 again, such as 65536.
+	Rollover message.Decimal `yaml:"rollover"`
+}
+
+// UnmarshalText lets a channel's name stand for a counter with no rollover.
+func (c *Counter) UnmarshalText(name []byte) error {
+	c.Channel = string(name)
+	return c.Validate()
+}
+
+// Validate checks the counter.
+func (c *Counter) Validate() error {
+	switch {
+	case c.Channel == "":
+		return errors.New("channel: name the channel that counts, such as energy")
+	case c.Rollover.Sign() < 0:
+		return errors.New("rollover: must be above 0")
+	}
+	return nil
+}
+
+// meterRule books the consumption of the channels in Settings.Counters.
+type meterRule struct {
+	ruleDefaults
+	meters []meter
+}
+
+// meter connects one channel's register to the device's samples, windows and events.
+type meter struct {
 	channel, unit string
-	known         bool
-	time          message.Time
-	// total is the reading up to which consumption was counted.
-	total message.Decimal
-	// beforeZero is the total before the last reading, if that was a drop to exactly 0.
-	beforeZero message.Decimal
-	// setbacks counts readings in a row slightly below total, the lowest of which is lowest.
-	setbacks uint8
-	lowest   message.Decimal
+	register      register
+	// newest is the time of the newest reading.
+	newest message.Time
+
+	// arrived is when that reading came by the gateway's clock, and gap how long after the one before.
+	arrived message.Time
+	gap     time.Duration
+	// isWaiting is set while held readings wait for more, or for silence.
+	isWaiting bool
+
+	// glitch is the last report of ignored readings, made at glitchedAt. Neither is saved.
+	glitch     *message.ReadingIgnored
+	glitchedAt time.Duration
 }
 
-func (d *Device) configureCounters() {
-	d.counters = carryOver(d.settings.Counters, d.counters,
-		func(setting Counter, state counter) bool { return state.channel == setting.Channel },
-		func(setting Counter) counter { return counter{channel: setting.Channel} })
+func (r *meterRule) configure(settings *Settings) {
+	r.meters = carryOver(settings.Counters, r.meters,
+		func(setting Counter, m meter) bool { return m.channel == setting.Channel },
+		func(setting Counter) meter { return meter{channel: setting.Channel} })
+	for i := range r.meters {
+		r.meters[i].register.rollover = settings.Counters[i].Rollover
+	}
 }
 
-// addCounters books what was consumed since the last reading on this sample's window. A reading
-// older than the last books nothing: what it shows was already counted.
-func (d *Device) addCounters(s *message.Sample, p place, w *window) {
-	for i := range d.counters {
-		c := &d.counters[i]
-		channel := s.Find(c.channel)
-		if channel == nil || !hasNumber(s, channel) {
+// add books nothing for a reading older than the newest: what it shows was already counted.
+func (r *meterRule) add(s *message.Sample, c *call) {
+	for i := range r.meters {
+		m := &r.meters[i]
+		channel := numberOf(s, m.channel)
+		if channel == nil {
 			continue
 		}
-		sums, _ := w.statsFor(channel, 0)
-		sums.isCounter = true
-		switch {
-		case !d.isNewest(s, p, &c.time):
-		case !c.known || channel.Unit != c.unit:
-			*c = counter{channel: c.channel, unit: channel.Unit, known: true, time: c.time, total: channel.Value}
+		c.windows.statsAt(s.Time, channel, c).isCounter = true
+		if !c.isNewest(s, &m.newest) {
+			continue
+		}
+		if channel.Unit != m.unit {
+			m.settle(true, c)
+			m.unit, m.register = channel.Unit, register{rollover: m.register.rollover}
+		}
+		m.gap = min(max(c.now.Wall.Sub(m.arrived), 0), day).Round(time.Millisecond)
+		m.arrived = c.now.Wall
+		m.register.add(message.TimedValue{Value: channel.Value, Time: s.Time})
+		m.settle(false, c)
+	}
+}
+
+// settle books or reports each reading that can now be judged.
+func (m *meter) settle(isSilent bool, c *call) {
+	var run ignoredReadings
+	for {
+		verdict, decided := m.register.decide(isSilent)
+		if !decided {
+			break
+		}
+		if verdict.ignored.reason != run.reason {
+			m.reportIgnored(run, c)
+			run = verdict.ignored
+		} else {
+			run.count += verdict.ignored.count
+		}
+		if !verdict.consumed.IsZero() {
+			sums := c.windows.statsAt(verdict.time, &message.Channel{Name: m.channel, Unit: m.unit}, c)
+			sums.isCounter, sums.consumption = true, sums.consumption.Add(verdict.consumed)
+		}
+	}
+	m.reportIgnored(run, c)
+	m.isWaiting = !isSilent && len(m.register.held) > 0
+}
+
+func (m *meter) reportIgnored(run ignoredReadings, c *call) {
+	if run.count == 0 {
+		return
+	}
+	m.glitch = &message.ReadingIgnored{
+		Channel: m.channel, Reason: run.reason, Value: run.Value, Count: run.count, Total: run.total, Unit: m.unit,
+	}
+	m.glitchedAt = c.now.Mono
+	c.report(moment{time: run.Time, quality: c.live.quality}, *m.glitch)
+}
+
+func (m *meter) due(c *call) time.Duration {
+	if !m.isWaiting {
+		return never
+	}
+	wait := max(meterPatience, 3*m.gap)
+	return c.excusing(c.afterWall(m.arrived, wait), wait)
+}
+
+func (r *meterRule) due(c *call) time.Duration {
+	due := never
+	for i := range r.meters {
+		due = min(due, r.meters[i].due(c))
+	}
+	return due
+}
+
+func (r *meterRule) tick(c *call) {
+	for i := range r.meters {
+		if m := &r.meters[i]; c.now.Mono >= m.due(c) {
+			m.settle(true, c)
+		}
+	}
+}
+
+func (r *meterRule) flush(c *call) {
+	for i := range r.meters {
+		r.meters[i].settle(true, c)
+	}
+}
+
+func (r *meterRule) problems(c *call) (problems []message.Problem) {
+	for i := range r.meters {
+		m := &r.meters[i]
+		// A meter that is away loses nothing, so only a wrong name is a problem.
+		if c.clock.started && c.presence.connected && !m.register.known {
+			if channel, why, nextStep := c.lookAt(m.channel); channel == nil {
+				problems = append(problems, message.Problem{Code: "meter_blind", Text: "A counter books nothing: " + why + ".", NextStep: nextStep})
+			}
+		}
+		glitch := message.Problem{Code: "meter_glitch", NextStep: "Compare it with the meter's display, and check the wiring and the register's type."}
+		switch held := m.register.held; {
+		case len(held) > 0 && !held[0].Value.IsZero() && (!m.isWaiting || held[0].count > bearingReadings):
+			glitch.Text = fmt.Sprintf("The counter %q went from %s to %s. That is booked once it counts on from there.",
+				m.channel, m.register.total.Value, held[0].Value)
+		case m.glitch != nil && c.now.Mono-m.glitchedAt < glitchMemory:
+			glitch.Text = fmt.Sprintf("The counter %q showed %s beside %s, which was ignored.", m.channel, m.glitch.Value, m.glitch.Total)
 		default:
-			sums.consumption = sums.consumption.Add(c.advance(channel.Value, d.settings.Counters[i].Rollover))
+			continue
 		}
+		problems = append(problems, glitch)
 	}
+	return problems
 }
 
-// advance moves the counter to a reading, and gives what was consumed.
-func (c *counter) advance(reading, rollover message.Decimal) (consumed message.Decimal) {
-	from, value := c.total, reading.Float()
-	if !c.beforeZero.IsZero() && !reading.IsZero() {
-		// Some meters show 0 while they boot, and then their old total again.
-		if old := c.beforeZero.Float(); c.beforeZero.Coef >= 100 && value >= old && value <= old*1.1 {
-			from = c.beforeZero
-		}
-		c.beforeZero = message.Decimal{}
-	}
-	consumed = reading.Sub(from)
-	switch wrapped := consumed.Add(rollover); {
-	case consumed.Sign() >= 0:
-	case wrapped.Sign() >= 0 && wrapped.Float() < rollover.Float()/4:
-		consumed = wrapped
-	case value > from.Float()*0.9 || value < 0:
-		if c.setbacks++; c.setbacks == 1 || reading.Cmp(c.lowest) < 0 {
-			c.lowest = reading
-		}
-		// Only a meter that counts on from the lower reading was set back. Others just waver.
-		if c.setbacks = min(c.setbacks, maxSetbacks); c.setbacks < maxSetbacks || value > from.Float()*0.999 && value >= 0 {
-			return message.Decimal{}
-		}
-		consumed = reading.Sub(c.lowest)
-	default:
-		if consumed = reading; reading.IsZero() {
-			c.beforeZero = from
-		}
-	}
-	c.total, c.setbacks = reading, 0
-	return consumed
-}
+func (r *meterRule) isBlank() bool { return len(r.meters) == 0 }
 
-// takenTimes remembers the times of the readings that were sent, as evenly spaced runs. A meter
-// with a steady interval thus needs one run, however long its history.
-type takenTimes struct {
-	runs []takenRun
-	// receipt is the last time given to a reading that had none of its own.
-	receipt message.Time
-}
-
-type takenRun struct {
-	// fields tells apart the readings of a meter that sends its channels in separate messages.
-	fields      uint32
-	first, last message.Time
-	step        time.Duration
-}
-
-func (d *Device) takeReading(s *message.Sample, at moment, emit Emit) {
-	if s.OwnTime {
-		if !d.taken.add(fieldsOf(s), s.Time) {
-			return
+func (r *meterRule) move(c *compact.Codec, present message.Time) {
+	compact.List(c, &r.meters, func(c *compact.Codec, m *meter) {
+		moveName(c, &m.channel)
+		moveName(c, &m.unit)
+		moveTime(c, &m.newest, present)
+		moveTime(c, &m.arrived, present)
+		c.Bool(&m.isWaiting)
+		if m.isWaiting {
+			moveSpans(c, &m.gap)
 		}
-	} else {
-		// Readings received together still get a time each.
-		if behind := d.taken.receipt.Sub(at.time); behind >= 0 && behind < jitter {
-			at.time = d.taken.receipt.Add(time.Microsecond)
-		}
-		d.taken.receipt = at.time
-	}
-	d.report(at, message.ReadingTaken(Reading(s)), emit)
-}
-
-func fieldsOf(s *message.Sample) (sum uint32) {
-	for i := range s.Channels {
-		sum += crc32.ChecksumIEEE([]byte(s.Channels[i].Name))
-	}
-	return sum
-}
-
-// add remembers a time, and reports whether it is new. When full, it forgets the run that grew
-// longest ago: a reading is then repeated rather than lost.
-func (t *takenTimes) add(fields uint32, at message.Time) bool {
-	grown := -1
-	for i, run := range t.runs {
-		switch {
-		case run.fields != fields:
-		case at == run.first, at > run.first && at <= run.last && at.Sub(run.first)%run.step == 0:
-			return false
-		case at > run.last && (run.step == 0 || at.Sub(run.last) == run.step):
-			grown = i
-		}
-	}
-	run := takenRun{fields: fields, first: at, last: at}
-	if grown >= 0 {
-		run.first, run.step = t.runs[grown].first, at.Sub(t.runs[grown].last)
-		t.runs = slices.Delete(t.runs, grown, grown+1)
-	} else if len(t.runs) >= maxTakenRuns {
-		t.runs = slices.Delete(t.runs, 0, 1)
-	}
-	t.runs = append(t.runs, run)
-	return true
+		m.register.move(c, present)
+	})
 }

@@ -1,11 +1,10 @@
 package aggregate
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
 const (
@@ -14,11 +13,11 @@ const (
 	// assumedInterval stands in for the usual interval until that is known.
 	assumedInterval = time.Hour
 	// rhythmGuess is the evidence from which silence is judged by the usual interval, and rhythmProof
-	// that from which a longer gap is an outage. A gap counts 1, or 2 if it is too long to be part of
-	// a greeting burst.
-	rhythmGuess = 2
-	rhythmProof = 4
-	burstGap    = 500 * time.Millisecond
+	// that from which a longer gap is an outage. A gap counts 1, or rhythmGuess if it is too long to
+	// be part of the messages with which a device greets.
+	rhythmGuess = 5
+	rhythmProof = 10
+	greetingGap = 10 * time.Second
 )
 
 // presence knows whether a device is there, and how often it usually speaks.
@@ -69,25 +68,39 @@ func (r *rhythm) learn(gap time.Duration) {
 	gap = min(gap, 366*day) / time.Millisecond * time.Millisecond
 	switch {
 	case !r.isKnown():
-		if r.evidence++; gap >= burstGap {
-			r.evidence++
+		r.evidence++
+		if gap >= greetingGap {
+			r.evidence += rhythmGuess - 1
 		}
 	case gap > r.patience():
 		// One long gap is an outage. A second like it, with little between, is the new rhythm.
 		isRhythm := gap < 2*r.outage && r.outage < 2*gap && r.active < gap/2
-		if r.outage, r.active = gap, 0; !isRhythm {
+		r.outage, r.active = gap, 0
+		if !isRhythm {
 			return
 		}
 	case r.outage > 0:
-		if r.active += gap; r.active > r.outage {
+		r.active += gap
+		if r.active > r.outage {
 			r.outage, r.active = 0, 0
 		}
 	}
 	r.usual, r.longest = max(r.usual, gap), max(r.longest, gap)
-	if r.period += gap; r.period >= 2*max(r.usual, time.Second) {
-		r.usual, r.longest, r.period = r.longest, 0, 0
+	r.period += gap
+	if r.period >= 2*max(r.usual, time.Second) {
+		r.usual = r.longest
+		r.longest, r.period = 0, 0
 	}
 }
+
+// see notes a sign of life.
+func (p *presence) see(now message.Instant) { p.seen, p.hasLeft = now, false }
+
+// announce says that the next samples came in one message.
+func (p *presence) announce(samples int) { p.announced, p.amidMessage = samples, false }
+
+// excuse says that the silence until now is not the device's.
+func (p *presence) excuse(now message.Instant) { p.excused, p.wasDeaf = now.Mono, true }
 
 // count learns from a sample. repeats is false for one that only brings new fields, as the first
 // round of a device with a topic for each value does.
@@ -112,118 +125,71 @@ func (p *presence) count(at place, repeats bool, mono time.Duration) {
 		return
 	}
 	p.counted++
-	if p.countingFor += at.elapsed; p.countingFor >= 2*time.Second {
-		p.rate, p.counted, p.countingFor = p.counted/p.countingFor.Seconds(), 0, 0
+	p.countingFor += at.elapsed
+	if p.countingFor >= 2*time.Second {
+		p.rate = p.counted / p.countingFor.Seconds()
+		p.counted, p.countingFor = 0, 0
 	}
 }
 
-// Rate is the usual number of samples a second, or 0 while that is not known.
-func (d *Device) Rate() float64 {
-	switch p := &d.presence; {
+// samplesPerSecond is the usual rate, or 0 while that is not known. spacing is the clock's.
+func (p *presence) samplesPerSecond(spacing time.Duration) float64 {
+	switch {
 	case p.rate > 0:
 		return p.rate
 	case p.countingFor > 0:
 		return p.counted / p.countingFor.Seconds()
-	case d.clock.spacing > 0: // just after a restart
-		return 1 / d.clock.spacing.Seconds()
+	case spacing > 0: // just after a restart
+		return 1 / spacing.Seconds()
 	}
 	return 0
 }
 
-// patience is the silence that disconnects the device, if any does.
-func (d *Device) patience() (time.Duration, bool) {
-	switch rule := d.settings.Weighing.Rule; {
-	case !d.presence.connected || d.settings.DisconnectAfter == Never:
-		return 0, false
-	case d.settings.DisconnectAfter > 0:
-		return time.Duration(d.settings.DisconnectAfter), true
-	case !d.clock.started || rule == RuleEach || rule == RulePrint:
-		return 0, false
-	case d.presence.hasLeft && d.presence.rhythm.evidence < rhythmGuess:
-		return minSilence, true
+// patience is the silence that disconnects the device, or never.
+func (p *presence) patience(c *call) time.Duration {
+	switch rule := c.settings.Weighing.Rule; {
+	case !p.connected || c.settings.DisconnectAfter == Never:
+		return never
+	case c.settings.DisconnectAfter > 0:
+		return time.Duration(c.settings.DisconnectAfter)
+	case !c.clock.started || rule == RuleEach || rule == RulePrint:
+		return never
+	case p.hasLeft:
+		return max(3*p.rhythm.usual, minSilence)
 	}
-	return d.presence.rhythm.patience(), true
+	return p.rhythm.patience()
 }
 
-func (d *Device) silenceDue() time.Duration {
-	patience, ok := d.patience()
-	if !ok || d.presence.isOccupied {
+func (p *presence) due(c *call) time.Duration {
+	patience := p.patience(c)
+	if patience == never || p.isOccupied {
 		return never
 	}
-	return max(d.presence.seen.Mono, d.presence.excused) + patience
+	return max(p.seen.Mono, p.excused) + patience
 }
 
-func (d *Device) tickPresence(now message.Instant, emit Emit) {
-	if now.Mono >= d.silenceDue() {
-		patience, _ := d.patience()
-		d.Disconnected(fmt.Sprintf("silent for %s", patience.Round(time.Second)), now, emit)
+// move dates the last sign of life by the wall clock when reading, which shows now.
+func (p *presence) move(c *compact.Codec, present message.Time, now message.Instant) {
+	hasSerial, hasOutage := p.serial != "", p.rhythm.outage > 0
+	moveFlags(c, &p.connected, &p.hasLeft, &hasSerial, &hasOutage)
+	p.moveSeen(c, present, now)
+	p.rhythm.move(c, hasOutage)
+	if hasSerial {
+		compact.Text(c, &p.serial)
 	}
 }
 
-// Excuse says that the gateway was not listening until now. That silence is not the device's: it
-// disconnects nothing, and open windows wait for the samples that were held up.
-func (d *Device) Excuse(now message.Instant) {
-	d.presence.excused, d.presence.wasDeaf = now.Mono, true
-	for _, w := range d.windows {
-		w.due = max(w.due, now.Mono+windowGrace)
+func (p *presence) moveSeen(c *compact.Codec, present message.Time, now message.Instant) {
+	moveTime(c, &p.seen.Wall, present)
+	if c.Reading() {
+		p.seen.Mono = now.Mono - min(max(now.Wall.Sub(p.seen.Wall), 0), 366*day)
 	}
-	d.clock.past.last.arrived, d.clock.past.isAlone = now.Mono, false
-	d.schedule()
 }
 
-// Occupy says that a command may keep the device from sending until Release, as a tare does that
-// waits for the load to settle. That silence disconnects nothing. A restart ends it too.
-func (d *Device) Occupy() { d.presence.isOccupied = true }
-
-// Release ends what Occupy began.
-func (d *Device) Release(now message.Instant) {
-	d.presence.isOccupied, d.presence.excused, d.presence.wasDeaf = false, now.Mono, true
-	d.schedule()
+func (r *rhythm) move(c *compact.Codec, hasOutage bool) {
+	moveSpans(c, &r.usual, &r.longest, &r.period)
+	compact.Uint(c, &r.evidence)
+	if hasOutage {
+		moveSpans(c, &r.outage, &r.active)
+	}
 }
-
-// Left says that the device ended a short connection in good order, as one does that connects only
-// to report. It is gone if it stays away for too long: for 5 s, while its interval is not known.
-func (d *Device) Left() {
-	d.presence.hasLeft = true
-	d.schedule()
-}
-
-// Heard notes a sign of life that is not a sample.
-func (d *Device) Heard(now message.Instant, emit Emit) { d.Connected("", "", now, emit) }
-
-// Connected reports the device, unless it is already connected under that serial number. Empty
-// texts are unknown.
-func (d *Device) Connected(serial, model string, now message.Instant, emit Emit) {
-	p := &d.presence
-	event := message.DeviceConnected{Serial: serial, Model: model}
-	if serial != "" && serial != p.serial {
-		event.PreviousSerial = p.serial
-	}
-	if event.PreviousSerial != "" {
-		d.weigher.abandon(d.site(gatewayMoment(now), emit))
-	}
-	if !p.connected || event.PreviousSerial != "" {
-		d.report(gatewayMoment(now), event, emit)
-	}
-	p.connected, p.serial, p.seen, p.hasLeft = true, cmp.Or(serial, p.serial), now, false
-	d.schedule()
-}
-
-// Disconnected reports the device gone, unless it already is. Open windows and a load on the scale
-// are kept, since it may be back in a moment.
-func (d *Device) Disconnected(reason string, now message.Instant, emit Emit) {
-	if !d.presence.connected {
-		return
-	}
-	d.presence.connected = false
-	d.flushLive(now, emit)
-	d.report(gatewayMoment(now), message.DeviceDisconnected{Reason: reason, LastSeen: d.presence.seen.Wall}, emit)
-	// A device that comes back with other channels must not find its limit used up by the old.
-	if len(d.live.channels) > d.settings.MaxChannels/2 {
-		d.live.channels = nil
-	}
-	d.schedule()
-}
-
-// IsConnected reports whether the device is there.
-func (d *Device) IsConnected() bool { return d.presence.connected }

@@ -53,7 +53,7 @@ func TestSilenceOfThreeIntervalsDisconnects(t *testing.T) {
 }
 
 func TestAFewMessagesAreEnoughToJudgeSilence(t *testing.T) {
-	for interval, gaps := range map[time.Duration]time.Duration{ms: 2, 100 * ms: 2, time.Second: 1, time.Minute: 1} {
+	for interval, gaps := range map[time.Duration]time.Duration{ms: 5, 100 * ms: 5, time.Second: 5, 10 * time.Second: 1, time.Minute: 1} {
 		r := newRig(t, Settings{})
 		r.repeat("v=1", interval, gaps*interval)
 		r.say("v=1")
@@ -61,11 +61,15 @@ func TestAFewMessagesAreEnoughToJudgeSilence(t *testing.T) {
 	}
 }
 
-func TestAShortFirstGapCostsOneDisconnect(t *testing.T) {
-	r := newRig(t, Settings{})
-	r.repeat("v=1", 2*time.Second, 2*time.Second)
-	r.repeat("v=1", 5*time.Minute, time.Hour)
-	r.expectPresence("connected", "gone", "connected")
+func TestAFewQuickMessagesAtTheStartAreNoRhythm(t *testing.T) {
+	for _, interval := range []time.Duration{30 * time.Second, 15 * time.Minute} {
+		r := newRig(t, Settings{})
+		r.repeat("v=1", time.Second, 2*time.Second)
+		r.repeat("v=1", interval, 10*interval)
+		r.say("v=1")
+		r.expectGoneAfter(3 * interval)
+		r.expectPresence("connected", "gone")
+	}
 }
 
 func TestADeviceThatLeavesIsGoneUntilItsIntervalIsKnown(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/physics"
 )
 
 const (
@@ -20,6 +21,29 @@ var (
 	noon = message.TimeOf(time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC))
 	dec  = message.MustDecimal
 )
+
+func quantity(text string) *message.Quantity {
+	var parsed message.Quantity
+	if err := parsed.UnmarshalText([]byte(text)); err != nil {
+		panic(err)
+	}
+	return &parsed
+}
+
+func physicalSample(scale physics.Scale, elapsed time.Duration) message.Sample {
+	reading := scale.At(elapsed)
+	s := message.Sample{
+		Time: noon.Add(elapsed), OwnTime: true,
+		Channels: []message.Channel{{Name: message.ChannelWeight, Unit: scale.Unit, Value: reading.Net}},
+	}
+	if scale.HasFlag {
+		s.Stability = message.Moving
+	}
+	if scale.HasFlag && reading.Stable {
+		s.Stability = message.Stable
+	}
+	return s
+}
 
 // rig runs a device in virtual time, ticking it as the gateway does.
 type rig struct {
@@ -43,6 +67,9 @@ func newRig(t *testing.T, settings Settings) *rig {
 func (r *rig) emit(fact message.Fact) {
 	if _, err := json.Marshal(fact.Data); err != nil {
 		r.Fatalf("%+v cannot be encoded: %v", fact.Data, err)
+	}
+	if live, is := fact.Data.(*message.LiveSample); is {
+		fact.Data = live.Value()
 	}
 	r.facts, r.sent = append(r.facts, fact), append(r.sent, r.now.Mono)
 }
@@ -171,6 +198,8 @@ func brief(data message.Data) string {
 		return fmt.Sprint("cleared, peak ", event.Peak)
 	case message.StateChanged:
 		return event.Field + " " + event.From + " to " + event.To
+	case message.ReadingIgnored:
+		return fmt.Sprint(event.Reason, " ", event.Value, " x", event.Count)
 	case message.OrderStarted:
 		return "started " + event.Order
 	case message.ProductionCompleted:

@@ -1,283 +1,137 @@
 package aggregate
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
-// stateVersion is the first byte of a saved state.
-const stateVersion = 1
+// A saved state is its version, the parts that every device has, and a section for each rule that
+// has something to save: the rule's tag, a length, and that many bytes. The tag 0 ends it. A reader
+// skips a tag that it does not know and whatever a section has too many, so rules can be added and
+// extended without a new version.
+const (
+	stateVersion = 2
+	endTag       = 0
+)
 
 // ErrNewerState means that a state was saved by a later version of this program.
 var ErrNewerState = errors.New("the device's state was saved by a newer version of weighbridge")
 
 // AppendState appends all that the device remembers, apart from its settings and raw curves.
 func (d *Device) AppendState(dst []byte) []byte {
-	d.codec = compact.Writer(append(dst, stateVersion))
-	d.move(&d.codec, message.Instant{})
-	dst, d.codec = d.codec.Data(), compact.Codec{}
+	c := &d.codec
+	*c = compact.Writer(append(dst, stateVersion))
+	d.moveParts(c, message.Instant{})
+	for _, active := range d.rules {
+		if active.isBlank() {
+			continue
+		}
+		dst = append(c.Data(), ruleKinds[active.kind].tag, 0)
+		*c = compact.Writer(dst)
+		active.move(c, d.clock.present.time)
+		*c = compact.Writer(putLength(c.Data(), len(dst)))
+	}
+	dst = append(c.Data(), endTag)
+	*c = compact.Codec{}
 	return dst
+}
+
+// putLength writes the length of data[start:] as a varint before it, where one byte was left free.
+func putLength(data []byte, start int) []byte {
+	length := len(data) - start
+	for ; length >= 0x80; length >>= 7 {
+		data[start-1] = byte(length) | 0x80
+		data = slices.Insert(data, start, 0)
+		start++
+	}
+	data[start-1] = byte(length)
+	return data
 }
 
 // RestoreDevice continues from a saved state, perhaps in another process and with other settings.
 // The time since it was saved is excused.
 func RestoreDevice(settings Settings, state []byte, now message.Instant) (*Device, error) {
-	if len(state) > 0 && state[0] > stateVersion {
-		return nil, fmt.Errorf("%w (format %d, this one reads %d)", ErrNewerState, state[0], stateVersion)
-	}
-	if len(state) == 0 || state[0] != stateVersion {
+	switch {
+	case len(state) == 0 || state[0] == 0:
 		return nil, errors.New("the device's state has no format version")
+	case state[0] > stateVersion:
+		return nil, fmt.Errorf("%w (format %d, this one reads up to %d)", ErrNewerState, state[0], stateVersion)
 	}
-	d, codec := &Device{}, compact.Reader(state[1:])
-	d.move(&codec, now)
-	if err := errors.Join(codec.Err(), d.curves.decodeWaiting(), d.taken.check()); err != nil {
+	d := &Device{}
+	d.begin(now, nil)
+	read := d.read
+	if state[0] == 1 {
+		read = d.readFormat1
+	}
+	codec := compact.Reader(state[1:])
+	err := read(&codec, now)
+	if err == nil {
+		err = d.events.decodeWaiting()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the device's state: %w", err)
 	}
-	downtime := now.Mono - d.presence.seen.Mono
-	d.presence.excused, d.presence.wasDeaf, d.presence.lastMessage = now.Mono, downtime > 0, d.presence.seen.Mono
 	d.Configure(settings)
-	d.live.end = floor(d.live.time, d.settings.LiveInterval).Add(d.settings.LiveInterval)
-	// The live interval has run on meanwhile. What is left of it may still be resent.
-	d.live.opened, d.live.due, d.live.paced = now.Mono, now.Mono+d.live.end.Sub(d.live.time)+liveGrace-downtime, now.Mono
+	d.resume(now)
+	return d, nil
+}
+
+func (d *Device) resume(now message.Instant) {
+	p := &d.presence
+	downtime := now.Mono - p.seen.Mono
+	p.excused, p.wasDeaf = now.Mono, downtime > 0
+	p.lastMessage = p.seen.Mono
+	d.live.resume(now, downtime, d.settings.LiveInterval)
 	// Downtime counts toward a window's end, but not toward its grace.
 	for _, w := range d.windows {
 		w.due = min(w.due, max(w.due-downtime, now.Mono+windowGrace))
 	}
 	d.schedule()
-	return d, nil
 }
 
-// move writes or reads the state. Times are stored relative to the device's present, and moments
-// of the monotonic clock relative to its last sign of life, which the wall clock dates on reading.
-func (d *Device) move(c *compact.Codec, now message.Instant) {
-	p, k := &d.presence, &d.clock
-	hasPast, hasOrder, hasPastWeigher := k.past.count > 0, d.order != nil, d.pastWeigher != nil
-	hasSerial, hasOutage, hasScale := p.serial != "", p.rhythm.outage > 0, !d.weigher.isBlank()
-	hasRules := len(d.alarms)+len(d.states)+len(d.counters)+len(d.taken.runs)+len(d.curves.waiting) > 0 ||
-		d.taken.receipt != 0
-	moveFlags(c, &p.connected, &k.started, &k.present.own, &hasScale, &hasSerial, &hasOrder, &hasRules,
-		&k.hasJump, &k.adjacent, &hasPast, &hasPastWeigher, &hasOutage, &p.hasLeft)
+func (d *Device) read(c *compact.Codec, now message.Instant) error {
+	d.moveParts(c, now)
+	for {
+		var tag uint8
+		compact.Uint(c, &tag)
+		if tag == endTag {
+			return c.Err()
+		}
+		var section []byte
+		c.Bytes(&section)
+		kind := slices.IndexFunc(ruleKinds, func(kind ruleKind) bool { return kind.tag == tag })
+		if kind < 0 {
+			continue
+		}
+		codec := compact.Reader(section)
+		d.rules.start(kind).move(&codec, d.clock.present.time)
+		if codec.Err() != nil {
+			return fmt.Errorf("section %d: %w", tag, codec.Err())
+		}
+	}
+}
 
-	moveTime(c, &k.present.time, message.EarliestBelievable)
-	present := k.present.time
-	moveTime(c, &p.seen.Wall, present)
-	// Waits go on from where they stood at the last sign of life, however long we were down.
-	resumed := p.seen.Mono
-	if c.Reading() {
-		resumed, p.seen.Mono = now.Mono, now.Mono-min(max(now.Wall.Sub(p.seen.Wall), 0), 366*day)
-	}
-	moveArrival(c, &k.present.arrived, p.seen.Mono)
-	moveSpans(c, &k.spacing, &k.lent, &p.rhythm.usual, &p.rhythm.longest, &p.rhythm.period)
-	compact.Uint(c, &p.rhythm.evidence)
-	if hasOutage {
-		moveSpans(c, &p.rhythm.outage, &p.rhythm.active)
-	}
-	if hasSerial {
-		compact.Text(c, &p.serial)
-	}
-	if k.hasJump {
-		k.jump.move(c, present, p.seen.Mono)
-	}
-	if hasPast {
-		compact.Uint(c, &k.past.count)
-		c.Bool(&k.past.isAlone)
-		k.past.last.move(c, present, resumed)
-		k.past.alone.move(c, present, resumed)
-	}
-
+// moveParts writes or reads the parts that every device has. now matters only in reading.
+func (d *Device) moveParts(c *compact.Codec, now message.Instant) {
+	moveTime(c, &d.clock.present.time, message.EarliestBelievable)
+	present := d.clock.present.time
+	d.presence.move(c, present, now)
+	d.clock.move(c, d.presence.seen.Mono, d.resumed(c, now))
 	d.live.move(c, present)
-	compact.List(c, (*[]*window)(&d.windows), func(c *compact.Codec, w **window) {
-		need(w).move(c, present, d.live.channels)
-		wait := ((*w).due - resumed).Round(time.Millisecond)
-		if moveSpans(c, &wait); c.Reading() {
-			(*w).due = resumed + wait
-		}
-	})
-	if hasScale {
-		d.weigher.move(c)
-	}
-	if hasPastWeigher {
-		need(&d.pastWeigher).move(c)
-	}
-	if hasOrder {
-		need(&d.order).move(c, present)
-	}
-	if hasRules {
-		d.moveRules(c, present)
-	}
+	d.windows.move(c, present, d.resumed(c, now), d.live.fields.channels)
+	d.events.move(c, present)
 }
 
-func (m *mark) move(c *compact.Codec, present message.Time, seen time.Duration) {
-	c.Bool(&m.own)
-	moveTime(c, &m.time, present)
-	moveArrival(c, &m.arrived, seen)
-}
-
-func (l *live) move(c *compact.Codec, present message.Time) {
-	isOdd, hasLabels := l.quality != "" || l.originalTime != "" || l.condition != "", len(l.labels) > 0
-	isStable, isMoving := l.stability == message.Stable, l.stability == message.Moving
-	moveFlags(c, &l.pending, &isStable, &isMoving, &isOdd, &hasLabels)
-	if isStable {
-		l.stability = message.Stable
-	} else if isMoving {
-		l.stability = message.Moving
+// resumed is the moment that saved waits count from. They go on from where they stood at the last
+// sign of life, however long the gateway was down.
+func (d *Device) resumed(c *compact.Codec, now message.Instant) time.Duration {
+	if c.Reading() {
+		return now.Mono
 	}
-	moveTime(c, &l.time, present)
-	if isOdd {
-		compact.Text(c, &l.quality)
-		compact.Text(c, &l.originalTime)
-		compact.Text(c, &l.condition)
-	}
-	compact.List(c, &l.channels, func(c *compact.Codec, channel *latestChannel) {
-		moveFlags(c, &channel.fresh, &channel.Missing)
-		moveName(c, &channel.Name)
-		moveName(c, &channel.Unit)
-		c.Decimal(&channel.Value)
-		moveTime(c, &channel.time, present)
-	})
-	if hasLabels {
-		compact.List(c, &l.labels, func(c *compact.Codec, label *latestLabel) {
-			c.Bool(&label.fresh)
-			moveLabel(c, &label.Label)
-			moveTime(c, &label.time, present)
-		})
-	}
-}
-
-func moveLabel(c *compact.Codec, label *message.Label) {
-	compact.Text(c, &label.Name)
-	compact.Text(c, &label.Value)
-}
-
-func (w *window) move(c *compact.Codec, present message.Time, known []latestChannel) {
-	moveTime(c, &w.start, present)
-	moveTime(c, &w.end, w.start)
-	compact.Text(c, &w.quality)
-	index := 0
-	compact.List(c, &w.stats, func(c *compact.Codec, s *stats) {
-		isKnown := index < len(known) && s.name == known[index].Name && s.unit == known[index].Unit
-		hasMissing, hasSpread := s.missing > 0, s.squares != 0 || s.offsets != 0
-		hasOrigin := s.origin != s.first.Value
-		moveFlags(c, &isKnown, &hasMissing, &hasSpread, &hasOrigin, &s.isCounter)
-		if !isKnown {
-			moveName(c, &s.name)
-			moveName(c, &s.unit)
-		} else if index < len(known) {
-			s.name, s.unit = known[index].Name, known[index].Unit
-		}
-		index++
-		compact.Uint(c, &s.count)
-		moveDecimals(c, &s.sum, &s.min, &s.max, &s.first.Value, &s.last.Value)
-		moveTime(c, &s.first.Time, w.start)
-		moveTime(c, &s.last.Time, present)
-		if hasMissing {
-			compact.Uint(c, &s.missing)
-		}
-		if hasSpread {
-			c.Float(&s.offsets)
-			c.Float(&s.squares)
-		}
-		if hasOrigin {
-			c.Decimal(&s.origin)
-		} else {
-			s.origin = s.first.Value
-		}
-		if s.isCounter {
-			c.Decimal(&s.consumption)
-		}
-	})
-}
-
-func (o *order) move(c *compact.Codec, present message.Time) {
-	compact.Text(c, &o.name)
-	moveTime(c, &o.started, present)
-	compact.Uint(c, &o.count)
-	compact.List(c, &o.totals, func(c *compact.Codec, t *unitTotal) {
-		moveName(c, &t.unit)
-		c.Decimal(&t.total)
-	})
-}
-
-func (d *Device) moveRules(c *compact.Codec, present message.Time) {
-	compact.List(c, &d.alarms, func(c *compact.Codec, a *alarm) {
-		if compact.Uint(c, &a.phase); a.phase == alarmIdle {
-			return
-		}
-		compact.Text(c, &a.Alarm.Alarm)
-		moveName(c, &a.Channel)
-		moveName(c, &a.Side)
-		moveName(c, &a.Unit)
-		moveDecimals(c, &a.Limit, &a.Value, &a.Peak)
-		moveTime(c, &a.Since, present)
-		moveSpans(c, &a.held)
-		c.Bool(&a.isPast)
-	})
-	compact.List(c, &d.states, func(c *compact.Codec, s *watchedState) {
-		moveFlags(c, &s.known, &s.isNumber)
-		compact.Text(c, &s.field)
-		compact.Text(c, &s.text)
-		c.Decimal(&s.number)
-		moveTime(c, &s.time, present)
-	})
-	compact.List(c, &d.counters, func(c *compact.Codec, m *counter) {
-		c.Bool(&m.known)
-		moveName(c, &m.channel)
-		moveName(c, &m.unit)
-		moveTime(c, &m.time, present)
-		moveDecimals(c, &m.total, &m.beforeZero, &m.lowest)
-		compact.Uint(c, &m.setbacks)
-	})
-	moveTime(c, &d.taken.receipt, 0)
-	compact.List(c, &d.taken.runs, func(c *compact.Codec, run *takenRun) {
-		compact.Uint(c, &run.fields)
-		moveTime(c, &run.first, present)
-		moveTime(c, &run.last, run.first)
-		moveSpans(c, &run.step)
-	})
-	compact.List(c, &d.curves.waiting, func(c *compact.Codec, event *waitingEvent) {
-		if !c.Reading() && event.stored == nil {
-			// These types hold only texts, decimals and times, which always encode.
-			event.stored, _ = json.Marshal(storedEvent{event.fact.Data.Type(), event.fact.Data})
-		}
-		moveTime(c, &event.fact.Time, present)
-		compact.Text(c, &event.fact.TimeQuality)
-		c.Bytes(&event.stored)
-	})
-}
-
-func (t *takenTimes) check() error {
-	for _, run := range t.runs {
-		if run.last > run.first && run.step <= 0 {
-			return errors.New("a run of readings has no step")
-		}
-	}
-	return nil
-}
-
-// storedEvent is an event that was waiting for a curve when the state was saved.
-type storedEvent struct {
-	Type message.Type `json:"type"`
-	Data message.Data `json:"data"`
-}
-
-// decodeWaiting restores the waiting events. They are due at once, and go without their curves.
-func (c *curves) decodeWaiting() error {
-	for i := range c.waiting {
-		event := &c.waiting[i]
-		var stored message.RawEvent
-		err := json.Unmarshal(event.stored, &stored)
-		if err != nil || !stored.Type.IsAgents() {
-			return errors.New("a waiting event is unreadable")
-		}
-		if event.fact.Data, err = message.DecodeData(stored.Type, stored.Data); err != nil {
-			return fmt.Errorf("a waiting %s: %w", stored.Type, err)
-		}
-		event.stored = nil // it shares the caller's bytes
-	}
-	return nil
+	return d.presence.seen.Mono
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAggregateHasExactFigures(t *testing.T) {
-	r := newRig(t, Settings{})
+	r := newRig(t, Settings{Weighing: Weighing{Rule: RuleNone}})
 	for _, fields := range []string{"weight=null t=null", "weight=2.50kg t=null", "weight=1.50kg", "weight=4.4lb"} {
 		r.repeat(fields, time.Second, time.Second)
 	}

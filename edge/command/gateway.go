@@ -1,8 +1,9 @@
 package command
 
 import (
-	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -11,40 +12,93 @@ import (
 
 // runOnGateway carries out the commands that the device itself takes no part in.
 func runOnGateway(tx *pipeline.Tx, id string, command message.Command) (result message.CommandResult, handled bool) {
-	if command.Type != message.CommandReadState && command.Type != message.CommandStartOrder && command.Type != message.CommandCompleteOrder {
-		return result, false
+	switch command.Type {
+	case message.CommandReadState:
+		result = unknownDevice(id)
+		tx.Steer(id, func(device *aggregate.Device, _ aggregate.Emit) {
+			result = message.CommandResult{Status: message.StatusDone, State: new(device.State(tx.Now()))}
+		})
+		return result, true
+	case message.CommandStartOrder, message.CommandCompleteOrder:
+		return runOrder(tx, id, command), true
 	}
-	result = unknownDevice(id)
-	tx.Steer(id, func(device *aggregate.Device, emit aggregate.Emit) {
-		result = message.CommandResult{Status: message.StatusDone}
-		if command.Type == message.CommandReadState {
-			result.State = new(device.State(tx.Now()))
-			return
-		}
-		order, err := orderOf(command)
-		if err == nil && command.Type == message.CommandStartOrder {
-			err = device.StartOrder(order, command.ID, tx.Now(), emit)
-		} else if err == nil {
-			err = device.CompleteOrder(order, command.ID, tx.Now(), emit)
-		}
-		if err != nil {
-			result = message.Rejected(err.Error())
-		}
-	})
-	return result, true
+	return result, false
 }
 
-// orderOf reads {"order":"A-17"}, or {"order":4711}.
-func orderOf(command message.Command) (string, error) {
-	var named message.OrderRef
-	var numbered struct {
-		Order json.Number `json:"order"`
+// runOrder starts or completes an order on all the devices that the command names, or on none.
+func runOrder(tx *pipeline.Tx, id string, command message.Command) message.CommandResult {
+	order, err := message.ParseOrder(command.Data)
+	if err != nil {
+		return message.Rejected(err.Error())
 	}
-	if json.Unmarshal(command.Data, &named) != nil && json.Unmarshal(command.Data, &numbered) == nil {
-		named.Order = numbered.Order.String()
+	ids := order.Devices
+	if id != message.GatewaySubject {
+		ids = append(ids, id)
 	}
-	if named.Order == "" && command.Type == message.CommandStartOrder {
-		return "", errors.New(`START_ORDER needs data such as {"order":"A-17"}`)
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+
+	switch {
+	case len(ids) == 0:
+		err = errors.New(`name the devices, as in {"order":"A-17","devices":["line1","line2"]}`)
+	case command.Type == message.CommandStartOrder:
+		err = startOrder(tx, ids, order, command.ID)
+	default:
+		err = completeOrder(tx, ids, order.Order, command.ID)
 	}
-	return named.Order, nil
+	if err != nil {
+		return message.Rejected(err.Error())
+	}
+	unheard := slices.DeleteFunc(ids, func(id string) bool { return isConnected(tx, id) })
+	if len(unheard) > 0 && command.Type == message.CommandStartOrder {
+		// A slip in an id would otherwise pass unnoticed.
+		return message.CommandResult{Status: message.StatusDone, Reason: fmt.Sprintf("not connected yet: %q", unheard)}
+	}
+	return message.CommandResult{Status: message.StatusDone}
+}
+
+func startOrder(tx *pipeline.Tx, ids []string, order message.Order, commandID string) error {
+	if err := order.Validate(); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if err := tx.Admit(id); err != nil {
+			return err
+		}
+	}
+	err := forEach(tx, ids, func(device *aggregate.Device, _ aggregate.Emit) error { return device.CheckOrder(order) })
+	if err != nil {
+		return err
+	}
+	return forEach(tx, ids, func(device *aggregate.Device, emit aggregate.Emit) error {
+		return device.BeginOrder(order, commandID, tx.Now(), emit)
+	})
+}
+
+func completeOrder(tx *pipeline.Tx, ids []string, name, commandID string) error {
+	err := forEach(tx, ids, func(device *aggregate.Device, _ aggregate.Emit) error { return device.CheckCompletion(name) })
+	if err != nil {
+		return err
+	}
+	return forEach(tx, ids, func(device *aggregate.Device, emit aggregate.Emit) error {
+		return device.CompleteOrder(name, commandID, tx.Now(), emit)
+	})
+}
+
+// forEach stops at the first error. Among several devices, the error names the one that gave it.
+func forEach(tx *pipeline.Tx, ids []string, act func(*aggregate.Device, aggregate.Emit) error) (err error) {
+	for _, id := range ids {
+		if !tx.Steer(id, func(device *aggregate.Device, emit aggregate.Emit) { err = act(device, emit) }) {
+			return errors.New(unknownDevice(id).Reason)
+		}
+		if err != nil && len(ids) > 1 {
+			return fmt.Errorf("%s: %w", id, err)
+		}
+	}
+	return err
+}
+
+func isConnected(tx *pipeline.Tx, id string) (connected bool) {
+	tx.Steer(id, func(device *aggregate.Device, _ aggregate.Emit) { connected = device.IsConnected() })
+	return connected
 }

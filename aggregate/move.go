@@ -34,6 +34,9 @@ func moveFlags(c *compact.Codec, flags ...*bool) {
 		}
 	}
 	compact.Uint(c, &bits)
+	if !c.Reading() {
+		return
+	}
 	for i, flag := range flags {
 		*flag = bits&(1<<i) != 0
 	}
@@ -41,11 +44,17 @@ func moveFlags(c *compact.Codec, flags ...*bool) {
 
 func moveName(c *compact.Codec, name *string) {
 	code := uint(slices.Index(commonNames, *name) + 1)
-	if compact.Uint(c, &code); code == 0 || code > uint(len(commonNames)) {
+	compact.Uint(c, &code)
+	if code == 0 || code > uint(len(commonNames)) {
 		compact.Text(c, name)
-	} else {
+	} else if c.Reading() {
 		*name = commonNames[code-1]
 	}
+}
+
+func moveLabel(c *compact.Codec, label *message.Label) {
+	compact.Text(c, &label.Name)
+	compact.Text(c, &label.Value)
 }
 
 func moveDecimals(c *compact.Codec, values ...*message.Decimal) {
@@ -54,41 +63,55 @@ func moveDecimals(c *compact.Codec, values ...*message.Decimal) {
 	}
 }
 
+func moveOptional(c *compact.Codec, value **message.Decimal) {
+	isSet := *value != nil
+	c.Bool(&isSet)
+	if isSet {
+		c.Decimal(need(value))
+	}
+}
+
+func moveQuantity(c *compact.Codec, quantity *message.Quantity) {
+	moveName(c, &quantity.Unit)
+	c.Decimal(&quantity.Value)
+}
+
 func moveFloat32(c *compact.Codec, value *float32) {
 	bits := math.Float32bits(*value)
 	compact.Uint(c, &bits)
 	*value = math.Float32frombits(bits)
 }
 
-// moveSpans moves durations: whole milliseconds as an even number, others as an odd one. The
-// number 1 is followed by a duration too long for that.
 func moveSpans(c *compact.Codec, spans ...*time.Duration) {
 	for _, span := range spans {
-		code := int64(1)
-		if *span%time.Millisecond == 0 {
-			code = span.Milliseconds() << 1
-		} else if span.Abs() < 1<<61 {
-			code = int64(*span)<<1 | 1
-		}
-		switch compact.Int(c, &code); {
-		case code == 1:
-			compact.Int(c, span)
-		case code&1 == 0:
-			*span = time.Duration(code>>1) * time.Millisecond
-		default:
-			*span = time.Duration(code >> 1)
-		}
+		*span = moveSpan(c, *span)
 	}
 }
 
+// moveSpan stores whole milliseconds as an even number, and other durations as an odd one. The
+// number 1 is followed by a duration too long for that.
+func moveSpan(c *compact.Codec, span time.Duration) time.Duration {
+	code := int64(1)
+	if span%time.Millisecond == 0 {
+		code = span.Milliseconds() << 1
+	} else if span.Abs() < 1<<61 {
+		code = int64(span)<<1 | 1
+	}
+	compact.Int(c, &code)
+	switch {
+	case code == 1:
+		compact.Int(c, &span)
+		return span
+	case code&1 == 0:
+		return time.Duration(code>>1) * time.Millisecond
+	}
+	return time.Duration(code >> 1)
+}
+
 func moveTime(c *compact.Codec, t *message.Time, base message.Time) {
-	span := t.Sub(base)
-	moveSpans(c, &span)
-	*t = base.Add(span)
+	*t = base.Add(moveSpan(c, t.Sub(base)))
 }
 
 func moveArrival(c *compact.Codec, mono *time.Duration, base time.Duration) {
-	span := *mono - base
-	moveSpans(c, &span)
-	*mono = base + span
+	*mono = base + moveSpan(c, *mono-base)
 }

@@ -63,7 +63,7 @@ func (q *Quantity) UnmarshalText(text []byte) error {
 	unit := whole[len(number):]
 	value, err := ParseDecimal(strings.TrimSpace(number))
 	if err != nil {
-		return fmt.Errorf("%.40q must be a number with a decimal point, and for a weight perhaps a unit, such as 9.9 kg", whole)
+		return fmt.Errorf("%.40q: %w; write it with a decimal point, and a weight perhaps with a unit, such as 9.9 kg", whole, err)
 	}
 	if unit != "" {
 		if err := CheckMassUnit(unit); err != nil {

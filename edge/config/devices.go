@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -81,6 +83,8 @@ type Roster struct {
 	config   *Config
 	byID     map[string]*Device
 	patterns []devicePattern
+	// readers has the devices that some scale takes labels from.
+	readers map[string]bool
 	// Owners gives, for each device that the gateway reads itself, the source that does so.
 	Owners map[string]string
 	// Declared has every id that the config spells out.
@@ -105,13 +109,36 @@ func (c *Config) Roster() *Roster {
 		roster.byID[own.ID] = &own.Device
 		roster.Owners[own.ID], roster.Declared[own.ID] = own.source, true
 	}
+	roster.readers = c.labelReaders()
 	return roster
+}
+
+func (c *Config) labelReaders() map[string]bool {
+	all := append(slices.Collect(maps.Values(c.Profiles)), c.Reduce)
+	for _, each := range c.Devices {
+		all = append(all, each.Settings)
+	}
+	for _, each := range c.ownDevices() {
+		all = append(all, each.Settings)
+	}
+	readers := map[string]bool{}
+	for _, settings := range all {
+		for _, id := range settings.LabelDevices() {
+			readers[id] = true
+		}
+	}
+	return readers
 }
 
 // Settings lays a device's own entry over its profile, and that over the gateway's settings.
 // routeProfile applies when the entry names none.
 func (r *Roster) Settings(id, routeProfile string) aggregate.Settings {
-	return r.settingsOf(r.entry(id), routeProfile)
+	settings := r.settingsOf(r.entry(id), routeProfile)
+	if r.readers[id] {
+		// A reader is silent between reads.
+		settings.DisconnectAfter = cmp.Or(settings.DisconnectAfter, aggregate.Never)
+	}
+	return settings
 }
 
 func (r *Roster) settingsOf(entry *Device, routeProfile string) aggregate.Settings {

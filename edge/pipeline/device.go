@@ -25,6 +25,8 @@ type device struct {
 	dropped uint64
 	// profile is the one that the route of profileTopic names.
 	profile, profileTopic string
+	// readers are the devices that it takes labels from.
+	readers []string
 
 	// connection is the one that it last used, since connectedAt. It is zero if there is none.
 	connection           connection

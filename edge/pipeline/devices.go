@@ -26,7 +26,8 @@ type devices struct {
 	// emit takes the facts of every reducer.
 	emit func(*device, message.Fact)
 
-	byID map[string]*device
+	byID        map[string]*device
+	labelTakers labelTakers
 	// self stands for the gateway in messages that are about no device.
 	self      *device
 	nextSweep time.Duration
@@ -49,7 +50,7 @@ func (d *devices) create(id, profile, topic string) *device {
 	if profile != "" {
 		added.profileTopic = topic
 	}
-	added.reducer = aggregate.NewDevice(d.settingsOf(added))
+	added.reducer = aggregate.NewDevice(d.settle(added))
 	added.series = d.lineage.newSeries()
 	d.state.changed(added)
 	return added
@@ -57,27 +58,23 @@ func (d *devices) create(id, profile, topic string) *device {
 
 // known finds a device that was heard or that the config names. It returns nil for any other.
 func (d *devices) known(id string) *device {
-	found := d.byID[id]
-	if found == nil && d.plan.Declared[id] {
-		return d.create(id, "", "")
-	}
-	return found
+	return d.byID[id]
 }
 
 // admit creates a device. At the limit of devices it makes room, or fails.
 func (d *devices) admit(id, profile, topic string) (*device, error) {
-	if !d.hasRoomFor(id) {
+	if !d.hasRoom() {
 		d.sweep()
 	}
-	if !d.hasRoomFor(id) {
+	if !d.hasRoom() {
 		return nil, fmt.Errorf("the gateway already has %d devices: raise max_devices, or check that the id in the topic is right",
 			d.plan.MaxDevices)
 	}
 	return d.create(id, profile, topic), nil
 }
 
-func (d *devices) hasRoomFor(id string) bool {
-	return d.count() < d.plan.MaxDevices || d.plan.Declared[id]
+func (d *devices) hasRoom() bool {
+	return d.count() < d.plan.MaxDevices
 }
 
 // sweep forgets every device that was never understood. If that is not enough, it forgets the
@@ -112,6 +109,7 @@ func (d *devices) sweep() {
 func (d *devices) forget(gone *device) {
 	gone.reducer.Flush(d.schedule.now, gone.emit)
 	delete(d.byID, gone.id)
+	d.labelTakers.set(gone, nil)
 	d.state.forget(gone)
 }
 
@@ -122,25 +120,37 @@ func (d *devices) follow(sender *device, profile, topic string) {
 		return
 	}
 	sender.profileTopic = topic
-	sender.reducer.Configure(d.settingsOf(sender))
+	sender.reducer.Configure(d.settle(sender))
 }
 
-// settingsOf asks the plan's routes for the device's profile again, and gives its settings.
-func (d *devices) settingsOf(of *device) aggregate.Settings {
+// settle works out the device's profile and readers by the present plan, and gives its settings.
+func (d *devices) settle(of *device) aggregate.Settings {
 	if of.profileTopic != "" {
 		of.profile = d.plan.ProfileOf(of.profileTopic)
 	}
 	if of.profile == "" {
 		of.profileTopic = ""
 	}
-	return d.plan.Settings(of.id, of.profile)
+	settings := d.plan.Settings(of.id, of.profile)
+	d.labelTakers.set(of, settings.LabelDevices())
+	return settings
 }
 
 func (d *devices) apply(plan Plan) {
 	d.plan = plan
 	for _, each := range d.byID {
 		each.owner = plan.Owners[each.id]
-		each.reducer.Configure(d.settingsOf(each))
+		each.reducer.Configure(d.settle(each))
 		d.state.changed(each)
+	}
+	d.createDeclared()
+}
+
+// createDeclared makes the devices that the config names, which take commands and labels before they are heard.
+func (d *devices) createDeclared() {
+	for id := range d.plan.Declared {
+		if d.byID[id] == nil {
+			d.create(id, "", "")
+		}
 	}
 }

@@ -143,3 +143,28 @@ func TestACopiedFolderIsAProblemAndKeepsItsSeries(t *testing.T) {
 		t.Errorf("got %+v", invalid)
 	}
 }
+
+func TestALabelGoesToOneWeighingOfTheScaleThatListens(t *testing.T) {
+	r := newRig(t)
+	r.config.Scales[0].Settings.Weighing.LabelsFrom = []aggregate.LabelSource{{Device: "gate"}}
+	r.reload()
+	r.send("gate", `{"truck":"0004512345"}`)
+	r.send("elsewhere", `{"truck":"other"}`)
+	r.commit()
+	r.crash()
+	for range 2 {
+		r.weigh("0.000", time.Second)
+		r.weigh("5.000", time.Second)
+		r.weigh("0.000", time.Second)
+	}
+	r.pass(12 * time.Hour)
+	got := stored[message.WeightMeasured](r)
+	if len(got) != 2 || got[0].Data.Labels["truck"] != "0004512345" || len(got[1].Data.Labels) > 0 {
+		t.Errorf("got %+v", got)
+	}
+	for _, gone := range stored[message.DeviceDisconnected](r) {
+		if gone.Subject == "gate" {
+			t.Errorf("got %+v", gone)
+		}
+	}
+}

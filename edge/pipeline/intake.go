@@ -78,13 +78,10 @@ func (in *intake) deviceOf(source string, delivery *input.Delivery, next *input.
 }
 
 func (in *intake) admit(source string, delivery *input.Delivery, next *input.Input) (*device, error) {
-	from := in.devices.byID[next.Device]
-	if from == nil {
-		from = in.devices.known(next.Device)
-	}
+	from := in.devices.known(next.Device)
 	isReading := next.Kind == input.KindSamples || next.Kind == input.KindEvent
 	switch {
-	case from == nil && next.Kind == input.KindInvalid && !in.devices.hasRoomFor(next.Device):
+	case from == nil && next.Kind == input.KindInvalid && !in.devices.hasRoom():
 		return nil, nil // A name in an unreadable message displaces nobody.
 	case from == nil:
 		return in.devices.admit(next.Device, next.Profile, delivery.Topic)
@@ -218,6 +215,7 @@ func (in *intake) takeSample(from *device, sample *message.Sample) {
 		in.observer.Sample(from.id, sample)
 	}
 	from.reducer.Add(sample, in.schedule.now, from.emit)
+	in.devices.labelTakers.offer(from, sample, in.schedule.now, in.state.changed)
 }
 
 func (in *intake) takeInvalid(from *device, delivery *input.Delivery, next *input.Input) {

@@ -27,7 +27,10 @@ func newParts(options Options, problem *logonce.Log) *parts {
 		buffer: options.Buffer, schedule: p.schedule, observer: options.Observer, display: options.Display, problem: problem,
 		counters: &p.counters, mint: newMint(options.Gateway), batch: new(buffer.Batch), ticket: 1, liveSince: never,
 	}
-	p.devices = &devices{plan: options.Plan, schedule: p.schedule, state: p.state, lineage: &p.outbox.lineage, byID: map[string]*device{}}
+	p.devices = &devices{
+		plan: options.Plan, schedule: p.schedule, state: p.state, lineage: &p.outbox.lineage,
+		byID: map[string]*device{}, labelTakers: labelTakers{},
+	}
 	p.senders = &senders{state: p.state, byName: map[string]*sender{}}
 	p.connections = &connections{schedule: p.schedule, state: p.state, users: map[connection][]*device{}, stalled: map[connection]bool{}}
 	p.reporter = &reporter{

@@ -110,7 +110,7 @@ func TestWeighingStampedWithTheUplinkDownIsFlagged(t *testing.T) {
 
 func TestDeviceLimitRefusesNewDevicesUntilOldOnesAreLongGone(t *testing.T) {
 	r := newRig(t)
-	r.config.MaxDevices = 2
+	r.config.MaxDevices = 3 // One is the serial scale.
 	r.reload()
 	for _, id := range []string{"a", "b", "c"} {
 		r.send(id, "1")
@@ -123,7 +123,7 @@ func TestDeviceLimitRefusesNewDevicesUntilOldOnesAreLongGone(t *testing.T) {
 	if invalid := stored[message.InvalidMessage](r); len(invalid) != 1 || !strings.Contains(invalid[0].Data.Reason, "max_devices") {
 		t.Errorf("got %+v", invalid)
 	}
-	if r.Status().Devices != 2 || r.counted() != 3 {
+	if r.Status().Devices != 3 || r.counted() != 3 {
 		t.Errorf("%d devices, %d samples", r.Status().Devices, r.counted())
 	}
 }

@@ -116,7 +116,7 @@ func (r restorer) restoreReducer(of *device, rest *compact.Codec) (err error) {
 	if rest.Err() != nil {
 		return rest.Err()
 	}
-	of.reducer, err = aggregate.RestoreDevice(r.devices.settingsOf(of), rest.Data(), r.schedule.now)
+	of.reducer, err = aggregate.RestoreDevice(r.devices.settle(of), rest.Data(), r.schedule.now)
 	return err
 }
 
@@ -142,7 +142,7 @@ func (r restorer) leaveName(old message.Gateway) {
 				r.outbox.hold(&each.series, each.id, fact)
 			}
 		})
-		each.reducer = aggregate.NewDevice(r.devices.settingsOf(each))
+		each.reducer = aggregate.NewDevice(r.devices.settle(each))
 		each.sequence = sequence.Tracker{}
 	}
 	r.outbox.mint = own
@@ -157,6 +157,7 @@ func (r restorer) resume() {
 	if r.devices.self == nil {
 		r.devices.self = r.devices.create(message.GatewaySubject, "", "")
 	}
+	r.devices.createDeclared()
 	for _, each := range r.devices.byID {
 		each.reducer.SendOverdueLive(r.schedule.now, each.emit)
 		r.reporter.hasDrops = r.reporter.hasDrops || each.dropped > 0

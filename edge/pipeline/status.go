@@ -144,9 +144,6 @@ type DeviceStatus struct {
 func (p *Pipeline) Devices() (all []DeviceStatus) {
 	p.update(func() {
 		devices := p.parts.devices
-		for id := range devices.plan.Declared {
-			devices.known(id)
-		}
 		all = make([]DeviceStatus, 0, devices.count())
 		for _, each := range devices.byID {
 			if each != devices.self {

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
+	"os"
 	"strings"
 	"time"
 
@@ -12,145 +15,162 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/bridge/util/commandwords"
 	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
 // maxTriedBytes is above any packet limit that a gateway would have.
 const maxTriedBytes = 16 << 20
 
+// trial is the flags of `try`.
+type trial struct {
+	topic, received, encoding string
+	retain                    bool
+	after                     []string
+	command, data             string
+}
+
 func newTryCommand() *cobra.Command {
-	var publish mqtt.Publish
-	var received string
+	var t trial
 	command := &cobra.Command{
 		Use:   "try --topic TOPIC < PAYLOAD",
 		Short: "Show what a message would become, with no broker",
 		Long: "Reads a payload from standard input, and shows which route matches and what comes out.\n" +
 			"It sends and stores nothing. It exits with 1 if the message would be invalid.",
 		Example: `  echo '{"weight":12.340,"unit":"kg"}' | weighbridge try --topic devices/floor1/raw
-  weighbridge try --config configs/routes/tasmota.yaml --topic tele/pump/SENSOR < captured.json`,
+  weighbridge try --config configs/routes/tasmota.yaml --topic tele/pump/SENSOR < captured.json
+  echo Online | weighbridge try --config configs/routes/tasmota.yaml --topic tele/pump/LWT --command SWITCH_ON
+  weighbridge try --after spBv1.0/hall/NBIRTH/edge1=birth.bin --topic spBv1.0/hall/NDATA/edge1 < data.bin`,
 		Args: cobra.NoArgs,
 	}
-	path := configFlag(command)
-	command.Flags().StringVarP(&publish.Topic, "topic", "t", "", "the MQTT `topic`")
-	command.Flags().BoolVar(&publish.Retain, "retain", false, "treat the message as retained")
-	command.Flags().StringVar(&received, "now", "", "the `time` of receipt, such as 2027-01-02T04:38:00Z (default: the clock's)")
+	path, flags := configFlag(command), command.Flags()
+	flags.StringVarP(&t.topic, "topic", "t", "", "the MQTT `topic`")
+	flags.BoolVar(&t.retain, "retain", false, "treat the message as retained")
+	flags.StringVar(&t.received, "now", "", "the `time` of receipt, such as 2027-01-02T04:38:00Z (default: the clock's)")
+	flags.StringVar(&t.encoding, "encoding", "", "read payloads as `hex` or base64, not as they are")
+	flags.StringArrayVar(&t.after, "after", nil, "take an earlier message first, such as a Sparkplug birth, as `TOPIC=FILE`; may be repeated")
+	flags.StringVar(&t.command, "command", "", "also show how a command of this `type` would reach the device")
+	flags.StringVar(&t.data, "data", "", "that command's data, in `JSON`")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if publish.Topic == "" || strings.ContainsAny(publish.Topic, "+#") {
-			return errors.New("--topic: give the topic that a device publishes to, with no + or #")
-		}
-		now := message.TimeOf(time.Now())
-		if received != "" {
-			if err := now.UnmarshalText([]byte(received)); err != nil {
-				return fmt.Errorf("--now: %w", err)
-			}
-		}
 		loaded, err := loadConfig(*path)
-		if errors.Is(err, errNoConfig) && !command.Flags().Changed("config") {
+		if errors.Is(err, errNoConfig) && !flags.Changed("config") {
 			loaded, err = &config.Config{Site: "SITE", Gateway: "GATEWAY"}, nil
 		}
 		if err != nil {
 			return err
 		}
-		return try(command, loaded, &publish, now)
+		decoder, err := loaded.Decoder()
+		if err != nil {
+			return err
+		}
+		return t.run(decoder, command.InOrStdin(), command.OutOrStdout())
 	}
 	return command
 }
 
-func try(command *cobra.Command, loaded *config.Config, publish *mqtt.Publish, now message.Time) error {
-	decoder, err := loaded.Decoder()
+func (t *trial) run(decoder *payload.Decoder, in io.Reader, out io.Writer) error {
+	if t.topic == "" || strings.ContainsAny(t.topic, "+#") {
+		return errors.New("--topic: give the topic that a device publishes to, with no + or #")
+	}
+	now := message.TimeOf(time.Now())
+	if t.received != "" {
+		if err := now.UnmarshalText([]byte(t.received)); err != nil {
+			return fmt.Errorf("--now: %w", err)
+		}
+	}
+	for _, earlier := range t.after {
+		if err := t.takeEarlier(decoder, earlier, now); err != nil {
+			return fmt.Errorf("--after %s: %w", earlier, err)
+		}
+	}
+	body, err := t.readPayload(in)
 	if err != nil {
 		return err
 	}
-	if publish.Payload, err = io.ReadAll(io.LimitReader(command.InOrStdin(), maxTriedBytes+1)); err != nil {
-		return fmt.Errorf("read the payload: %w", err)
+	result := decoder.Decode(&mqtt.Publish{Topic: t.topic, Payload: body, Retain: t.retain}, now)
+	decoder.Taken(noStore{})
+	report := triedReport{printable.NewTable(out), now}
+	report.result(result)
+	err = invalidError(result)
+	if err == nil && t.command != "" {
+		err = t.showCommand(decoder, result, report)
 	}
-	if len(publish.Payload) > maxTriedBytes {
-		return fmt.Errorf("the payload is over the limit of %d bytes", maxTriedBytes)
+	return errors.Join(report.Flush(), err)
+}
+
+func (t *trial) takeEarlier(decoder *payload.Decoder, argument string, now message.Time) error {
+	topic, path, ok := strings.Cut(argument, "=")
+	if !ok {
+		return errors.New("write TOPIC=FILE")
 	}
-	result := decoder.Decode(publish, now)
-	out := triedReport{printable.NewTable(command.OutOrStdout())}
-	out.result(result, now)
-	if err := out.Flush(); err != nil {
-		return fmt.Errorf("write the result: %w", err)
+	file, err := os.Open(path)
+	if err != nil {
+		return err
 	}
-	if result.Kind == payload.KindInvalid {
-		return fmt.Errorf("invalid, and would go to %s: %s", message.ExchangeInvalid, result.Reason)
+	defer file.Close()
+	body, err := t.readPayload(file)
+	if err != nil {
+		return err
+	}
+	result := decoder.Decode(&mqtt.Publish{Topic: topic, Payload: body}, now)
+	decoder.Taken(noStore{})
+	return invalidError(result)
+}
+
+func (t *trial) readPayload(in io.Reader) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(in, maxTriedBytes+1))
+	switch encoding := strings.ToLower(t.encoding); {
+	case err != nil:
+	case len(body) > maxTriedBytes:
+		err = fmt.Errorf("it is over the limit of %d bytes", maxTriedBytes)
+	case encoding == "hex":
+		body, err = hex.AppendDecode(nil, bytes.Join(bytes.Fields(body), nil))
+	case encoding == "base64":
+		body, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(body))
+	case encoding != "":
+		return nil, fmt.Errorf("--encoding: %q is neither hex nor base64", t.encoding)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the payload: %w", err)
+	}
+	return body, nil
+}
+
+func (t *trial) showCommand(decoder *payload.Decoder, result *payload.Result, report triedReport) error {
+	if len(result.Inputs) == 0 || result.Inputs[0].Device == "" {
+		return errors.New("--command: the message is from no device")
+	}
+	words := []string{}
+	if t.data != "" {
+		words = append(words, t.data)
+	}
+	kind, data, err := commandwords.Parse(t.command, words...)
+	if err != nil {
+		return fmt.Errorf("--command: %w", err)
+	}
+	ways, err := decoder.Publications(result.Inputs[0].Device, message.Command{ID: "ID", Type: kind, Time: report.now, Data: data})
+	if err != nil {
+		return fmt.Errorf("the command would be rejected: %w", err)
+	}
+	for _, way := range ways {
+		report.line("command to", way.Topic)
+		report.line("  payload", string(way.Payload))
 	}
 	return nil
 }
 
-// triedReport prints a result as lines of a name and a value.
-type triedReport struct{ printable.Table }
-
-// line prints nothing for an empty value, and spells out what could drive a terminal.
-func (r triedReport) line(name, value string) {
-	if value != "" {
-		r.Row(name, value)
+func invalidError(result *payload.Result) error {
+	if len(result.Inputs) == 0 || result.Inputs[0].Kind != input.KindInvalid {
+		return nil
 	}
+	return fmt.Errorf("invalid, and would go to %s: %s", message.ExchangeInvalid, result.Inputs[0].Reason)
 }
 
-func (r triedReport) result(result *payload.Result, now message.Time) {
-	r.line("route", result.Route)
-	r.line("device", result.Device)
-	r.line("profile", result.Profile)
-	if result.Mark.HasSeq {
-		r.line("seq", strconv.FormatUint(result.Mark.Seq, 10))
-	}
-	switch result.Kind {
-	case payload.KindSamples:
-		for i := range result.Samples {
-			r.sample(i+1, &result.Samples[i], now)
-		}
-	case payload.KindEvent:
-		event, _ := result.Event.Data.(message.DeviceEvent)
-		r.line("event", string(event.Name))
-		r.line("  time", triedTime(result.Event.Time, result.Event.TimeQuality, now))
-		r.line("  data", string(event.Fields))
-	case payload.KindStatus:
-		r.line("status", map[bool]string{true: "online", false: "offline"}[result.Online])
-	case payload.KindReply:
-		r.line("reply to", result.Reply.Command)
-		r.line("  status", string(result.Reply.Status))
-		r.line("  reason", result.Reply.Reason)
-		r.line("  data", string(result.Reply.Data))
-	case payload.KindNone:
-		if result.Forward == nil {
-			r.line("result", "nothing leaves the gateway")
-		}
-	}
-	if parcel := result.Forward; parcel != nil {
-		r.line("forward to", parcel.Exchange)
-		r.line("  routing key", parcel.Key)
-	}
-}
+// noStore keeps nothing.
+type noStore struct{}
 
-func (r triedReport) sample(number int, sample *message.Sample, now message.Time) {
-	r.line(fmt.Sprint("sample ", number), triedTime(sample.Time, sample.TimeQuality, now))
-	r.line("  device's time", sample.OriginalTime)
-	for _, channel := range sample.Channels {
-		value := "missing"
-		if !channel.Missing {
-			value = strings.TrimSpace(channel.Value.String() + " " + channel.Unit)
-		}
-		r.line("  channel "+channel.Name, value)
-	}
-	for _, label := range sample.Labels {
-		r.line("  label "+label.Name, strconv.Quote(label.Value))
-	}
-	if sample.Stability != message.StabilityUnknown {
-		r.line("  stable", strconv.FormatBool(sample.Stability == message.Stable))
-	}
-}
-
-func triedTime(at message.Time, quality message.TimeQuality, now message.Time) string {
-	text := at.String()
-	if at == now {
-		text = "the time of receipt"
-	}
-	if quality != "" {
-		text += ", flagged timequality: " + string(quality)
-	}
-	return text
-}
+func (noStore) Put(string, []byte) {}
+func (noStore) Delete(string)      {}

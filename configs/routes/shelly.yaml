@@ -14,6 +14,15 @@ routes:
     keep_others: true
   - topic: shellies/{device}/online
     as: status
+    commands:   # weighbridge send plug-1 SWITCH_ON
+      SWITCH_ON:
+        topic: shellies/{device}/relay/0/command
+        payload: "on"
+        answer: {topic: "shellies/{device}/relay/0", done: {value: "on"}, rejected: {value: overpower}, reason: value}
+      SWITCH_OFF:
+        topic: shellies/{device}/relay/0/command
+        payload: "off"
+        answer: {topic: "shellies/{device}/relay/0", done: {value: "off"}}
   - {topic: shellies/command, as: local}
   - {topic: shellies/+/command, as: local}
   - {topic: shellies/+/+/+/command, as: local}
@@ -34,3 +43,17 @@ routes:
   - topic: "{device}/status/{channel}"
   - topic: "{device}/online"
     as: status
+    commands:   # They answer on <src>/rpc.
+      SWITCH_ON:
+        topic: "{device}/rpc"
+        payload: '{"id":"{id}","src":"weighbridge/{device}","method":"Switch.Set","params":{"id":0,"on":true}}'
+        answer: &rpc
+          topic: weighbridge/{device}/rpc
+          done: {id: "{id}", result: "*"}
+          rejected: {id: "{id}", error: "*"}
+          reason: error.message
+      SWITCH_OFF:
+        topic: "{device}/rpc"
+        payload: '{"id":"{id}","src":"weighbridge/{device}","method":"Switch.Set","params":{"id":0,"on":false}}'
+        answer: *rpc
+  - {topic: weighbridge/+/rpc, as: local}

@@ -7,9 +7,14 @@ mqtt:
   listen: 127.0.0.1:1883
 
 routes:
-  # With no route at all it goes intact to weighbridge.mqtt. This sends it to an exchange of yours.
-  - topic: spBv1.0/{group}/{type}/{node...}
-    as: forward
-    forward:
-      exchange: plant.sparkplug
-      key: "{group}.{type}.{node}"
+  # A scale whose metrics have other names than weight and stable
+  - topic: spBv1.0/hall/+/edge1/scale
+    format: sparkplug
+    fields:
+      weight: {from: Scale/Net, unit: kg}
+      stable: Scale/Still
+    keep_others: true
+
+  # Every other node and device. Each metric is a channel of <group>/<node>/<device>.
+  - topic: spBv1.0/#
+    format: sparkplug

@@ -12,3 +12,17 @@ routes:
     timezone: Europe/Berlin   # Tasmota writes local time, with no zone
   - topic: tele/{device}/LWT
     as: status
+    commands:   # weighbridge send pump SWITCH_ON
+      SWITCH_ON:
+        topic: cmnd/{device}/POWER
+        payload: "ON"
+        answer: {topic: "stat/{device}/RESULT", done: {POWER: "ON"}, rejected: {Command: "*"}, reason: Command}
+      SWITCH_OFF:
+        topic: cmnd/{device}/POWER
+        payload: "OFF"
+        answer: {topic: "stat/{device}/RESULT", done: {POWER: "OFF"}, rejected: {Command: "*"}, reason: Command}
+      # One of several relays: weighbridge send panel SWITCH '{"relay":2,"state":"ON"}'
+      SWITCH:
+        topic: cmnd/{device}/POWER{data.relay}
+        payload: "{data.state}"
+        answer: {topic: "stat/{device}/RESULT", done: {"POWER{data.relay}": "*"}, rejected: {Command: "*"}, reason: Command}

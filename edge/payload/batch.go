@@ -16,7 +16,9 @@ var (
 
 // batch gathers the samples of one message. Their channels and labels lie one after another in two slices.
 type batch struct {
-	samples  []message.Sample
+	samples []message.Sample
+	// origins has one for each sample.
+	origins  []origin
 	channels []message.Channel
 	labels   []message.Label
 	// serial numbers the sample being built, whose content starts at firstChannel and firstLabel.
@@ -25,7 +27,7 @@ type batch struct {
 }
 
 func (b *batch) reset() {
-	b.samples = b.samples[:0]
+	b.samples, b.origins = b.samples[:0], b.origins[:0]
 	b.channels, b.labels = b.channels[:0], b.labels[:0]
 }
 
@@ -103,12 +105,12 @@ func (b *batch) usualUnitOwner(orOnly bool) int {
 // mergeSimultaneous joins neighbouring samples of the same time with different channels, as a list
 // of names and values gives one for each item. It compacts the batch in place.
 func (b *batch) mergeSimultaneous(names *rules) {
-	items := b.samples
+	items, origins := b.samples, b.origins
 	b.reset()
-	for _, item := range items {
-		if !b.joinsLast(&item, names) {
+	for i, item := range items {
+		if i == 0 || origins[i] != b.origins[len(b.origins)-1] || !b.joinsLast(&item, names) {
 			b.begin()
-			b.samples = append(b.samples, item)
+			b.samples, b.origins = append(b.samples, item), append(b.origins, origins[i])
 		}
 		for _, channel := range item.Channels {
 			b.setChannel(names.slotFor(channel.Name), reading{value: channel.Value, missing: channel.Missing}, channel.Unit)
@@ -122,9 +124,6 @@ func (b *batch) mergeSimultaneous(names *rules) {
 }
 
 func (b *batch) joinsLast(item *message.Sample, names *rules) bool {
-	if len(b.samples) == 0 {
-		return false
-	}
 	last := &b.samples[len(b.samples)-1]
 	if item.Time != last.Time || item.OriginalTime != last.OriginalTime || item.OwnTime != last.OwnTime || item.Stability != last.Stability ||
 		len(item.Channels)+len(last.Channels) > MaxChannels || len(item.Labels)+len(last.Labels) > MaxLabels {

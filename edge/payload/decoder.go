@@ -6,11 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
@@ -35,39 +34,28 @@ type Decoder struct {
 	usual        map[Meaning]*route
 	other, local *route
 
-	parsers map[*format.Format]format.Parser
-	topics  map[string]*match
+	topics map[string]*match
+	memory *memory
+
+	// The rest is about the last message.
+	message format.Message
 	scope   scope
 	sampler sampler
-	message format.Message
 	result  Result
 	parcel  message.Parcel
+	// sender is the device that it is from, as far as that is known.
+	sender string
+	// keeper has parsed it, and answered is the command that it answers. Either may be nil.
+	keeper   format.Keeper
+	answered *awaited
 	// untilRelease counts down to giving back the memory of a large payload.
 	untilRelease int
 }
 
-// match is a route with one topic's levels filled into its templates.
-type match struct {
-	*route
-	parser                          format.Parser
-	device, channel, eventType, key template
-	// fixedDevice is the device if the topic settles it, and deviceErr says why that name will not do.
-	fixedDevice string
-	deviceErr   error
-	// fixedKey is the routing key if the topic settles it.
-	fixedKey string
-	// otherwise is the match for the payloads that an OnlyBare route leaves.
-	otherwise *match
-}
-
 // NewDecoder checks the routes, also against each other, and prepares them.
 func NewDecoder(gateway message.Gateway, options Options, routes []Route) (*Decoder, error) {
-	d := &Decoder{keyPrefix: gateway.Key() + ".", usual: map[Meaning]*route{}, topics: map[string]*match{}}
+	d := &Decoder{keyPrefix: gateway.Key() + ".", usual: map[Meaning]*route{}, topics: map[string]*match{}, memory: newMemory()}
 	d.release()
-	d.parsers = map[*format.Format]format.Parser{}
-	for _, known := range formats {
-		d.parsers[known] = known.New()
-	}
 	var err error
 	builtIn := func(name string, config Route) *route {
 		compiled, failure := compile(config, options)
@@ -114,31 +102,47 @@ func compileAll(routes []Route, options Options) ([]*route, error) {
 
 // Decode gives the meaning of a publish received at now. The Result is reused by the next call.
 func (d *Decoder) Decode(p *mqtt.Publish, now message.Time) *Result {
-	m := d.match(p.Topic)
-	if m.otherwise != nil && !format.IsBare(p.Payload) {
-		m = m.otherwise
-	}
-	d.result = Result{Route: m.name, Profile: m.Profile, Device: m.fixedDevice}
-	d.prepare(m, p.Payload, now)
-	var err error
-	deletion := p.Retain && len(p.Payload) == 0
-	if !deletion && !m.unread() {
-		err = d.read()
-	}
-	if m.Forward != nil {
-		err = errors.Join(err, d.forward(m, p))
-	}
-	if err != nil {
-		d.result = Result{
-			Route: m.name, Profile: m.Profile, Kind: KindInvalid, Device: d.result.Device,
-			Reason: strings.ToValidUTF8(err.Error(), "\uFFFD"), Forward: d.result.Forward,
-		}
+	d.decode(p, now, false)
+	if len(d.memory.answers.byTopic) > 0 {
+		d.findAnswer(p, now)
 	}
 	return &d.result
 }
 
-// prepare gives back the memory of an unusual message, and takes up the next one.
-func (d *Decoder) prepare(m *match, payload []byte, now message.Time) {
+// decode reads a new message, or one that was held back and so has been forwarded already.
+func (d *Decoder) decode(p *mqtt.Publish, now message.Time, held bool) *Result {
+	m := d.match(p.Topic)
+	if m.otherwise != nil && !format.IsBare(p.Payload) {
+		m = m.otherwise
+	}
+	d.begin(m, p.Payload, now)
+	d.message = format.Message{Topic: p.Topic, Payload: p.Payload, Received: now, Repeat: p.Dup, Held: held, Options: &m.formatOptions}
+	var err error
+	isDeletion := p.Retain && len(p.Payload) == 0
+	if !isDeletion && !m.unread() {
+		err = d.read()
+	}
+	var parcel *message.Parcel
+	if m.Forward != nil && (!held || m.keeper == nil) {
+		var failure error
+		parcel, failure = d.forward(m, p)
+		err = errors.Join(err, failure)
+	}
+	if err != nil {
+		d.result.reset(m.name)
+		d.result.add(input.KindInvalid, d.sender, m.Profile).Reason = strings.ToValidUTF8(err.Error(), "\uFFFD")
+	}
+	if parcel != nil {
+		d.result.add(input.KindForward, "", "").Forward = parcel
+	}
+	return &d.result
+}
+
+// ProfileOf gives the profile that a topic's route names, if any.
+func (d *Decoder) ProfileOf(topic string) string { return d.match(topic).Profile }
+
+// begin gives back the memory of an unusual message, and takes up the next one.
+func (d *Decoder) begin(m *match, payload []byte, now message.Time) {
 	if len(payload) > largePayloadBytes {
 		d.untilRelease = keepLargeFor
 	} else if d.untilRelease > 0 {
@@ -148,14 +152,17 @@ func (d *Decoder) prepare(m *match, payload []byte, now message.Time) {
 		}
 	}
 	d.scope.match, d.scope.now = m, now
-	d.message = format.Message{Payload: payload, Options: &m.formatOptions}
+	d.result.reset(m.name)
+	d.sender = m.fixedDevice
+	d.keeper, d.answered = nil, nil
 }
 
 // release drops the working memory. The routes' slots still hold serial numbers, so those count on.
 func (d *Decoder) release() {
 	serial := d.sampler.out.serial
 	d.scope = scope{texts: interner{}}
-	d.sampler = newSampler(&d.scope, &d.result)
+	d.sampler = newSampler(&d.scope)
+	d.result.Inputs = nil
 	d.sampler.out.serial = serial
 }
 
@@ -179,114 +186,41 @@ func (d *Decoder) read() (err error) {
 	if s.deviceErr != nil {
 		return s.deviceErr
 	}
-	if err := d.parse(); err != nil {
-		return err
+	d.keeper = s.keeper
+	err = d.parse()
+	if s.format.NamesDevices {
+		d.sender = s.doc.Device
+	} else if err == nil {
+		d.sender, err = s.deviceIn(tape.Root)
 	}
-	d.result.Device, err = s.deviceIn(tape.Root)
 	switch {
 	case err != nil:
 		return err
 	case s.As == AsSamples:
-		return d.sampler.read()
-	case d.result.Device == "":
+		return d.readSamples()
+	case d.sender == "":
 		return s.noDevice()
 	case s.As == AsEvent:
-		return s.readEvent(&d.result)
+		return s.readEvent(d.sender, &d.result)
 	case s.As == AsStatus:
-		return s.readStatus(&d.result)
+		return s.readStatus(d.sender, &d.result)
 	}
-	return s.readReply(&d.result)
+	return s.readReply(d.sender, &d.result)
 }
 
-func (d *Decoder) match(topic string) *match {
-	if known, ok := d.topics[topic]; ok {
-		return known
+// readSamples also takes what the format says about devices that come and go.
+func (d *Decoder) readSamples() error {
+	s := &d.scope
+	d.result.Held = s.doc.Held
+	if s.doc.Online {
+		d.result.add(input.KindOnline, d.sender, s.Profile)
 	}
-	levels := strings.Split(topic, "/")
-	m := d.bind(d.routeFor(topic, levels, true), levels)
-	if m.OnlyBare {
-		m.otherwise = d.bind(d.routeFor(topic, levels, false), levels)
+	for _, device := range s.doc.Offline {
+		d.result.add(input.KindOffline, device, s.Profile).Reason = reportedOffline
 	}
-	if len(topic) <= maxCachedTopicBytes {
-		if len(d.topics) >= maxCachedTopics {
-			clear(d.topics)
-		}
-		d.topics[topic] = m
+	err := d.sampler.read(d.sender, &d.result)
+	if d.sender == "" && len(d.sampler.out.origins) > 0 {
+		d.sender = d.sampler.out.origins[0].device
 	}
-	return m
-}
-
-func (d *Decoder) bind(r *route, levels []string) *match {
-	m := &match{
-		route:     r,
-		parser:    d.parsers[r.format],
-		device:    r.device.bind(levels, verbatim, "/"),
-		channel:   r.channel.bind(levels, verbatim, "."),
-		eventType: r.eventType.bind(levels, verbatim, "/"),
-	}
-	if r.Forward != nil {
-		d.bindKey(m, levels)
-	}
-	if m.device != nil && !m.device.readsPayload() {
-		m.deviceErr = checkDevice(m.device[0].text)
-		if m.deviceErr == nil {
-			m.fixedDevice = strings.Clone(m.device[0].text)
-		}
-	}
-	return m
-}
-
-func (d *Decoder) routeFor(topic string, levels []string, bare bool) *route {
-	usual := usualMeaning(levels)
-	for _, r := range d.routes {
-		passesOver := (usual != "" && r.filter.startsWild()) || (r.OnlyBare && !bare)
-		if !passesOver && mqtt.Match(r.filter.plain, topic) {
-			return r
-		}
-	}
-	switch {
-	case usual != "":
-		return d.usual[usual]
-	case strings.HasPrefix(topic, mqtt.LiveTopicPrefix):
-		return d.local
-	}
-	return d.other
-}
-
-func checkDevice(name string) error {
-	if name == message.GatewaySubject {
-		return fmt.Errorf("the device name %s stands for the gateway itself; choose another", name)
-	}
-	return checkKeyLevel("device name", name, message.MaxDeviceBytes)
-}
-
-// checkKeyLevel checks text that becomes one level of a routing key.
-func checkKeyLevel(what, text string, limit int) error {
-	switch {
-	case text == "":
-		return fmt.Errorf("the %s is empty", what)
-	case len(text) > limit || len(message.EscapeLevel(text)) > limit:
-		return fmt.Errorf("the %s %.40q is over the limit of %d bytes, in which . * # and %% count as three", what, text, limit)
-	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
-		return fmt.Errorf("the %s %q has a control character or is not UTF-8", what, text)
-	}
-	return nil
-}
-
-// interner gives the same string for the same bytes, so that a repeated text is not allocated again.
-type interner map[string]string
-
-func (known interner) text(raw []byte) string {
-	if len(raw) == 0 || len(raw) > maxCachedTextBytes {
-		return string(raw)
-	}
-	text, ok := known[string(raw)]
-	if !ok {
-		if len(known) >= maxCachedTexts {
-			clear(known)
-		}
-		text = string(raw)
-		known[text] = text
-	}
-	return text
+	return err
 }

@@ -93,7 +93,10 @@ var shipped = map[string][]example{
 			"tank: level=1.85[m] @2026-05-04T08:30:00.000Z | level=1.87[m] @2026-05-04T08:30:10.000Z"},
 	},
 	"sparkplug.yaml": {
-		{"spBv1.0/hall.2/DDATA/node/pump", "\x08\xff\x00", "none -> plant.sparkplug plant1.gw1.hall%2E2.DDATA.node.pump"},
+		{"spBv1.0/hall/DBIRTH/edge1/scale", spPayload(0, 1, spMetric("Scale/Net", 1, 10, 12.34), spMetric("Scale/Still", 2, 11, true), spMetric("Temp", 3, 9, float32(21.5))),
+			"hall/edge1/scale: online=true hall/edge1/scale: weight=12.34[kg] Temp=21.5 stable=true"},
+		{"spBv1.0/yard/NDATA/edge2", spPayload(0, 1, spMetric("Level", none, 2, uint32(0xffff))), "yard/edge2: Level=-1"},
+		{"spBv1.0/STATE/scada", `{"online":true}`, "none"},
 	},
 	"plc-text.yaml": {
 		{"plc/room/climate", "04.05.2026 10:30:00;19,5;52,0\r\n4.5.2026 10:31:00;;53,0;\r\n",

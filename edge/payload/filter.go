@@ -58,6 +58,17 @@ func parseFilter(topic string) (filter, error) {
 
 func (f filter) has(name string) bool { return slices.Contains(f.names, name) }
 
+// namedLevels gives the named parts of a topic that f matches.
+func (f filter) namedLevels(topic string) map[string]string {
+	named := map[string]string{}
+	for i, level := range strings.SplitN(topic, "/", len(f.levels)) {
+		if f.names[i] != "" {
+			named[f.names[i]] = level
+		}
+	}
+	return named
+}
+
 // deviceTopic is the usual meaning of a filter of the form devices/<id>/<level>, or "".
 func (f filter) deviceTopic() Meaning { return usualMeaning(f.levels) }
 

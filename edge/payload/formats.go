@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
+	"github.com/weighbridge-io/weighbridge/edge/payload/sparkplug"
 )
 
 // formats lists every format. The first is the default.
@@ -13,6 +14,7 @@ var formats = []*format.Format{
 	&format.SenML,
 	&format.CBOR,
 	&format.SenMLInCBOR,
+	&sparkplug.Format,
 }
 
 // Format is how a route's payloads are written. Its zero value is JSON, or SenML if the keys say so.

@@ -70,28 +70,28 @@ func (d *Decoder) bindKey(m *match, levels []string) {
 	}
 }
 
-func (d *Decoder) forward(m *match, p *mqtt.Publish) error {
+// forward gives the parcel for a publish, or nil for a deletion that has no key.
+func (d *Decoder) forward(m *match, p *mqtt.Publish) (*message.Parcel, error) {
 	key := m.fixedKey
 	if key == "" {
 		if len(p.Payload) == 0 && p.Retain {
-			return nil
+			return nil, nil
 		}
 		var err error
 		if key, err = d.keyFromPayload(m); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	parcel := &d.parcel
 	*parcel = message.Parcel{
 		Exchange: cmp.Or(m.Forward.Exchange, message.ExchangeMQTT), Key: key, Body: p.Payload,
-		Partition: message.PartitionOf(cmp.Or(d.result.Device, p.Topic)),
+		Partition: message.PartitionOf(cmp.Or(d.sender, p.Topic)),
 		Headers:   append(parcel.Headers[:0], message.Header{Name: message.HeaderTopic, Value: p.Topic}),
 	}
 	if err := addProperties(parcel, p); err != nil {
-		return err
+		return nil, err
 	}
-	d.result.Forward = parcel
-	return nil
+	return parcel, nil
 }
 
 func (d *Decoder) keyFromPayload(m *match) (string, error) {

@@ -1,6 +1,7 @@
 package payload_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
@@ -46,36 +48,74 @@ func decode(d *payload.Decoder, topic, body string) *payload.Result {
 	return d.Decode(&mqtt.Publish{Topic: topic, Payload: []byte(body)}, now)
 }
 
+// only is the result's one input that is not to be forwarded.
+func only(result *payload.Result) input.Input {
+	if len(result.Inputs) == 0 {
+		return input.Input{Reason: "no input"}
+	}
+	return result.Inputs[0]
+}
+
+// parcelOf is nil if nothing is forwarded.
+func parcelOf(result *payload.Result) *message.Parcel {
+	if len(result.Inputs) == 0 {
+		return nil
+	}
+	return result.Inputs[len(result.Inputs)-1].Forward
+}
+
 // summary writes a result in one line. A time is shown only if it is not plainly that of receipt.
 func summary(result *payload.Result) string {
-	words := []string{result.Device + ":"}
-	switch result.Kind {
-	case payload.KindInvalid:
-		return "invalid: " + result.Reason
-	case payload.KindSamples:
-		for i := range result.Samples {
-			if i > 0 {
-				words = append(words, "|")
-			}
-			words = append(words, sampleWords(&result.Samples[i])...)
+	var words []string
+	for i := range result.Inputs {
+		next := &result.Inputs[i]
+		switch next.Kind {
+		case input.KindInvalid:
+			return "invalid: " + next.Reason
+		case input.KindForward:
+		default:
+			words = append(append(words, next.Device+":"), inputWords(next)...)
 		}
-	case payload.KindEvent:
-		event, _ := result.Event.Data.(message.DeviceEvent)
-		words = append(words, string(event.Name), string(event.Fields))
-		words = append(words, timeWords(result.Event.Time, result.Event.TimeQuality)...)
-	case payload.KindStatus:
-		words = append(words, fmt.Sprint("online=", result.Online))
-	case payload.KindReply:
-		reply, _ := json.Marshal(result.Reply)
-		words = append(words, string(reply))
-	case payload.KindNone:
+	}
+	if result.Held != "" {
+		words = append(words, "held")
+	} else if words == nil {
 		words = []string{"none"}
 	}
-	if result.Forward != nil {
-		words = append(words, "->", result.Forward.Exchange, result.Forward.Key)
+	if parcel := parcelOf(result); parcel != nil {
+		words = append(words, "->", parcel.Exchange, parcel.Key)
 	}
 	return strings.Join(words, " ")
 }
+
+func inputWords(next *input.Input) (words []string) {
+	switch next.Kind {
+	case input.KindSamples:
+		for i := range next.Samples {
+			if i > 0 {
+				words = append(words, "|")
+			}
+			words = append(words, sampleWords(&next.Samples[i])...)
+		}
+	case input.KindEvent:
+		event, _ := next.Event.Data.(message.DeviceEvent)
+		words = append([]string{string(event.Name), string(event.Fields)}, timeWords(next.Event.Time, next.Event.TimeQuality)...)
+	case input.KindOnline, input.KindOffline:
+		words = []string{fmt.Sprint("online=", next.Kind == input.KindOnline)}
+	case input.KindReply:
+		reply, _ := json.Marshal(next.Reply)
+		words = []string{string(reply)}
+	case input.KindLoss:
+		words = []string{fmt.Sprint(next.Loss.Reason, "=", next.Loss.Count)}
+	}
+	return words
+}
+
+// store is what a decoder keeps across a restart.
+type store map[string][]byte
+
+func (s store) Put(key string, value []byte) { s[key] = bytes.Clone(value) }
+func (s store) Delete(key string)            { delete(s, key) }
 
 func sampleWords(sample *message.Sample) (words []string) {
 	for _, channel := range sample.Channels {

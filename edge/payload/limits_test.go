@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
@@ -35,21 +36,21 @@ func TestLimits(t *testing.T) {
 		{payload.MaxUnitBytes, func(n int) string { return `{"a":1,"unit":"` + strings.Repeat("n", n) + `"}` }},
 		{32, func(n int) string { return strings.Repeat(`{"a":`, n) + "1" + strings.Repeat("}", n) }},
 	} {
-		if result := decode(d, rawTopic, limit.body(limit.size)); result.Kind != payload.KindSamples {
+		if result := only(decode(d, rawTopic, limit.body(limit.size))); result.Samples == nil {
 			t.Errorf("at the limit of %d: %s", limit.size, result.Reason)
 		}
-		if reason := decode(d, rawTopic, limit.body(limit.size+1)).Reason; !strings.Contains(reason, fmt.Sprint(limit.size)) {
+		if reason := only(decode(d, rawTopic, limit.body(limit.size+1))).Reason; !strings.Contains(reason, fmt.Sprint(limit.size)) {
 			t.Errorf("past the limit of %d: %q", limit.size, reason)
 		}
 	}
-	if reason := decode(d, rawTopic, "{"+list(`"c#":1`, 20_000)+"}").Reason; !strings.Contains(reason, "different field names") {
+	if reason := only(decode(d, rawTopic, "{"+list(`"c#":1`, 20_000)+"}")).Reason; !strings.Contains(reason, "different field names") {
 		t.Errorf("a flood of names gave %q", reason)
 	}
 }
 
 func TestSmallMessagesAfterALargeOne(t *testing.T) {
 	d := decoder(t, "")
-	if samples := decode(d, rawTopic, "["+list(`{"a":#,"b":1}`, 5000)+"]").Samples; len(samples) != 5000 || samples[17].Channels[0].Value.Coef != 17 {
+	if samples := only(decode(d, rawTopic, "["+list(`{"a":#,"b":1}`, 5000)+"]")).Samples; len(samples) != 5000 || samples[17].Channels[0].Value.Coef != 17 {
 		t.Fatalf("got %d samples", len(samples))
 	}
 	for range 300 {
@@ -104,15 +105,27 @@ func FuzzDecode(f *testing.F) {
 
 // faultIn says which promise of Result is broken, if any.
 func faultIn(result *payload.Result) string {
-	event, _ := result.Event.Data.(message.DeviceEvent)
-	switch {
-	case !utf8.ValidString(summary(result)):
+	if !utf8.ValidString(summary(result)) {
 		return "not UTF-8"
-	case result.Kind != payload.KindInvalid && result.Device == "", len(message.EscapeLevel(result.Device)) > message.MaxDeviceBytes:
+	}
+	for i := range result.Inputs {
+		if fault := faultInInput(&result.Inputs[i]); fault != "" {
+			return fault
+		}
+	}
+	return ""
+}
+
+func faultInInput(result *input.Input) string {
+	event, _ := result.Event.Data.(message.DeviceEvent)
+	needsDevice := result.Kind != input.KindInvalid && result.Kind != input.KindForward
+	switch {
+	case needsDevice && result.Device == "", len(message.EscapeLevel(result.Device)) > message.MaxDeviceBytes:
 		return "bad device"
-	case (result.Kind == payload.KindInvalid) != (result.Reason != ""), (result.Kind == payload.KindSamples) != (len(result.Samples) > 0):
+	case (result.Kind == input.KindInvalid || result.Kind == input.KindOffline) != (result.Reason != ""),
+		(result.Kind == input.KindSamples) != (len(result.Samples) > 0):
 		return "wrong kind"
-	case result.Kind == payload.KindEvent && !json.Valid(event.Fields), result.Reply.Data != nil && !json.Valid(result.Reply.Data):
+	case result.Kind == input.KindEvent && !json.Valid(event.Fields), result.Reply != nil && result.Reply.Data != nil && !json.Valid(result.Reply.Data):
 		return "bad JSON"
 	case result.Forward != nil && len(result.Forward.Key) > message.MaxShortString:
 		return "long key"

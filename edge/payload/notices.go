@@ -8,10 +8,11 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
-func (s *scope) readEvent(result *Result) error {
+func (s *scope) readEvent(device string, result *Result) error {
 	name, err := s.readEventType()
 	if err != nil {
 		return err
@@ -24,17 +25,20 @@ func (s *scope) readEvent(result *Result) error {
 		timeField = tape.None
 	}
 	var timed message.Sample
-	stamp, err := s.readTime(timeField, &timed)
+	clock, err := s.readTime(timeField, &timed)
 	if err != nil {
 		return err
 	}
-	result.Mark = s.mark(stamp, s.doc.Member(tape.Root, "seq"))
+	if timed.OwnTime {
+		result.First, result.Last = clock, clock
+	}
 	fields := s.validJSON(tape.Root)
 	if s.doc.Kind(tape.Root) != tape.Object {
 		fields = fmt.Appendf(nil, `{"value":%s}`, fields)
 	}
-	result.Kind = KindEvent
-	result.Event = message.Fact{
+	added := result.add(input.KindEvent, device, s.Profile)
+	added.Seqs = s.appendSeq(nil, s.doc.Member(tape.Root, "seq"))
+	added.Event = message.Fact{
 		Time: timed.Time, TimeQuality: timed.TimeQuality,
 		Data: message.DeviceEvent{Name: message.Type(name), Fields: fields},
 	}
@@ -78,21 +82,26 @@ func (s *scope) validJSON(v tape.Value) json.RawMessage {
 	})
 }
 
-func (s *scope) readStatus(result *Result) error {
+const reportedOffline = "it reported offline"
+
+func (s *scope) readStatus(device string, result *Result) error {
 	field := tape.Root
 	if s.doc.Kind(field) == tape.Object {
 		field = s.doc.Member(field, "status", "state", "online", "connected")
 	}
 	text := bytes.TrimSpace(s.doc.Text(field))
-	result.Online = isAnyOf(text, "online", "connected", "true", "1")
-	if !result.Online && !isAnyOf(text, "offline", "disconnected", "lost", "false", "0") {
+	switch {
+	case isAnyOf(text, "online", "connected", "true", "1"):
+		result.add(input.KindOnline, device, s.Profile)
+	case isAnyOf(text, "offline", "disconnected", "lost", "false", "0"):
+		result.add(input.KindOffline, device, s.Profile).Reason = reportedOffline
+	default:
 		return fmt.Errorf("the status %.40q is neither online nor offline", s.doc.Text(tape.Root))
 	}
-	result.Kind = KindStatus
 	return nil
 }
 
-func (s *scope) readReply(result *Result) error {
+func (s *scope) readReply(device string, result *Result) error {
 	id := s.doc.Member(tape.Root, "id")
 	if !s.doc.IsScalar(id) || len(s.doc.Text(id)) == 0 {
 		return errors.New(`a reply is a JSON object with the command's "id"`)
@@ -117,6 +126,6 @@ func (s *scope) readReply(result *Result) error {
 	if data := s.doc.Member(tape.Root, "data"); data != tape.None {
 		reply.Data = s.validJSON(data)
 	}
-	result.Kind, result.Reply = KindReply, reply
+	result.add(input.KindReply, device, s.Profile).Reply = &reply
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
 func TestEvents(t *testing.T) {
@@ -61,7 +60,7 @@ func TestTopics(t *testing.T) {
 func TestRetainedDeletionMeansNothing(t *testing.T) {
 	for _, level := range []string{"raw", "event", "status", "reply"} {
 		result := decoder(t, "").Decode(&mqtt.Publish{Topic: "devices/d1/" + level, Retain: true}, now)
-		if result.Kind != payload.KindNone || result.Forward != nil {
+		if len(result.Inputs) > 0 {
 			t.Errorf("%s: got %s", level, summary(result))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 )
 
@@ -32,6 +33,10 @@ type Route struct {
 	Forward *Forward `yaml:"forward"`
 	// Type is a template for an event's type. By default that is its field "type".
 	Type string `yaml:"type"`
+	// Commands says, by their types, how commands reach these devices.
+	Commands map[string]Command `yaml:"commands"`
+	// Rebirth, if it is false, keeps the agent from asking Sparkplug nodes for their births.
+	Rebirth *bool `yaml:"rebirth"`
 
 	Mapping `yaml:",inline"`
 	Options `yaml:",inline"`
@@ -118,7 +123,7 @@ func compile(config Route, base Options) (*route, error) {
 	if r.filter, err = parseFilter(r.Topic); err != nil {
 		return nil, fmt.Errorf("topic: %w", err)
 	}
-	for _, step := range []func() error{r.Options.Validate, r.compileTemplates, r.settleMeaning, r.checkUse, r.checkMapping} {
+	for _, step := range []func() error{r.Options.Validate, r.compileTemplates, r.settleMeaning, r.checkUse, r.checkMapping, r.checkCommands} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -127,12 +132,33 @@ func compile(config Route, base Options) (*route, error) {
 	r.formatOptions = format.Options{
 		Columns: r.Columns, Separator: r.Separator, Unit: r.Unit,
 		DetectSenML: r.As == AsSamples && r.Format.chosen != &format.JSON && r.channel == nil && r.Samples == "",
+		Weighing:    []string{r.pathOf(message.ChannelWeight), r.pathOf("stable")},
+		Context:     slices.Clone(r.Labels),
+		NoRequests:  r.Rebirth != nil && !*r.Rebirth, CheckDevice: checkDevice,
+	}
+	for name, field := range r.Fields {
+		if field.Label || reservedRole(name) == roleUnit {
+			r.formatOptions.Context = append(r.formatOptions.Context, cmp.Or(field.From, name))
+		}
 	}
 	return r, nil
 }
 
+// pathOf is the path of the field that gets this name.
+func (r *route) pathOf(name string) string {
+	for picked, field := range r.Fields {
+		if strings.EqualFold(picked, name) {
+			return cmp.Or(field.From, picked)
+		}
+	}
+	return name
+}
+
 func (r *route) compileTemplates() error {
-	if r.Device == "" && r.filter.has("device") {
+	if r.format.NamesDevices && r.Device != "" {
+		return fmt.Errorf("device: %s names its own devices; remove this", r.format.Name)
+	}
+	if r.Device == "" && r.filter.has("device") && !r.format.NamesDevices {
 		r.Device = "{device}"
 	}
 	var err error
@@ -169,7 +195,7 @@ func (r *route) settleMeaning() error {
 		r.As = AsEvent
 	case r.Forward == nil:
 		r.As = AsSamples
-	case r.device == nil:
+	case r.device == nil && !r.format.NamesDevices:
 		r.As = AsForward
 	default:
 		return errors.New("forward: add `as: samples` to reduce these messages too, or `as: forward` to only forward them")
@@ -196,7 +222,9 @@ func (r *route) checkUse() error {
 		return errors.New("type: applies only to events; remove it, or write `as: event`")
 	case r.unread() && r.Profile != "":
 		return errors.New("profile: applies only to messages that are read; remove it, or write `as: samples`")
-	case !r.unread() && r.device == nil:
+	case r.Rebirth != nil && !r.format.NamesDevices:
+		return errors.New("rebirth: applies only to `format: sparkplug`; remove it")
+	case !r.unread() && r.device == nil && !r.format.NamesDevices:
 		return errors.New("topic: names no device; write {device} in place of a level, or add `device:` with a name or a field such as \"{payload.id}\"")
 	}
 	if name, fixed := r.device.fixed(); fixed {

@@ -29,8 +29,8 @@ func TestPickedFields(t *testing.T) {
 func TestPickedContext(t *testing.T) {
 	d := decoder(t, route("time: meta.at, fields: {seq: meta.n, weight: r.net, unit: r.uom, stable: r.steady}"))
 	result := decode(d, "p/a", `{"meta":{"at":1773065111,"n":47},"r":{"net":"12.340","uom":"kg","steady":true}}`)
-	if got := summary(result); got != "a: weight=12.340[kg] stable=true @2026-03-09T14:05:11.000Z" || result.Mark.Seq != 47 {
-		t.Errorf("got %s with %+v", got, result.Mark)
+	if got := summary(result); got != "a: weight=12.340[kg] stable=true @2026-03-09T14:05:11.000Z" || only(result).Seqs[0] != 47 {
+		t.Errorf("got %s with %+v", got, only(result).Seqs)
 	}
 }
 
@@ -86,6 +86,8 @@ func TestNamesFromTopicAndPayload(t *testing.T) {
 routes:
   - {topic: "line/{line}/{cell}/{channel...}", device: "{line}-{cell}"}
   - {topic: all, device: "{payload.meta.id}", ignore: [meta]}
+  - {topic: tags, device: "{payload.d}", samples: vals, channel: "{payload.n}", value: value}
+  - {topic: pack, device: "{payload.bn}"}
   - {topic: "door/{device}", type: DOOR}
   - {topic: "any/{device}/{kind}", type: "{kind}"}
   - {topic: "ack/{device}", as: reply}
@@ -97,7 +99,11 @@ routes:
 		{"line/1/b", "5", "invalid: field name"},
 		{"all", `{"meta":{"id":17},"a":1}`, "17: a=1"},
 		{"all", `[{"meta":{"id":"x"},"a":1},{"a":2}]`, "x: a=1 | a=2"},
-		{"all", `[{"meta":{"id":"x"},"a":1},{"meta":{"id":"y"},"a":2}]`, "invalid: names the devices"},
+		{"all", `[{"meta":{"id":"x"},"a":1},{"meta":{"id":"y"},"a":2},{"meta":{"id":"x"},"a":3}]`, "x: a=1 | a=3 y: a=2"},
+		{"all", `[{"meta":{"id":"x"},"a":1},{"meta":{"id":"y"},"a":2},{"a":3}]`, "invalid: one sample names none"},
+		{"tags", `{"vals":[{"d":"x","n":"a","value":1},{"d":"y","n":"b","value":2},{"d":"y","n":"c","value":3}]}`, "x: a=1 y: b=2 c=3"},
+		{"tags", `{"d":"x","vals":[{"d":"y","n":"a","value":1}]}`, "invalid: names the device"},
+		{"pack", `[{"bn":"x","n":"/a","v":1},{"n":"/b","v":2},{"bn":"y","n":"/a","v":3}]`, "x: x/a=1 x/b=2 y: y/a=3"},
 		{"all", `{"a":1}`, `invalid: "meta.id"`},
 		{"all", `{"meta":{"id":"_gateway"},"a":1}`, "invalid: gateway itself"},
 		{"door/d", `open "wide"`, `d: DOOR {"value":"open \"wide\""}`},
@@ -121,8 +127,8 @@ routes:
 		{"devices/s2/event", `{"type":"X"}`, `s2: X {"type":"X"} -> audit plant1.gw1.devices.s2.event`},
 		{"other", "1", "none"},
 	})
-	if result := decode(d, "devices/s1/raw", "1"); result.Profile != "truck" || result.Route != "routes[0]: devices/s1/raw" {
-		t.Errorf("got profile %q from route %q", result.Profile, result.Route)
+	if result := decode(d, "devices/s1/raw", "1"); only(result).Profile != "truck" || result.Route != "routes[0]: devices/s1/raw" {
+		t.Errorf("got profile %q from route %q", only(result).Profile, result.Route)
 	}
 }
 
@@ -161,6 +167,10 @@ func TestMistakesNameTheirFix(t *testing.T) {
 		route("separator: ','"):                                  "needs `columns:`",
 		route("columns: [a, a]"):                                 "twice",
 		route("format: senml, samples: x"):                       "senml names its own",
+		route("format: xml"):                                     "not one of json, senml, cbor",
+		route("format: senml, as: event"):                        "only to samples",
+		route("format: sparkplug, device: x"):                    "names its own devices",
+		route("rebirth: false"):                                  "only to `format: sparkplug`",
 		route("fields: {ts: t}"):                                 "write `time: t`",
 		route("fields: {a: {scale: 0}}"):                         "scale of 0",
 		route("fields: {a: {scale: '0,1'}}"):                     "not a number",

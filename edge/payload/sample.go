@@ -10,7 +10,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
-	"github.com/weighbridge-io/weighbridge/edge/payload/timestamp"
 )
 
 // sampler finds the samples in a message, and puts each together from its fields.
@@ -22,7 +21,9 @@ type sampler struct {
 	inherited []inheritedLabel
 	// quoted has the sample's quoted whole numbers.
 	quoted []leaf
-	result *Result
+	// sender is the device that the message as a whole names, or "".
+	sender string
+	seqs   []uint64
 }
 
 type inheritedLabel struct {
@@ -30,11 +31,12 @@ type inheritedLabel struct {
 	text string
 }
 
-func newSampler(s *scope, result *Result) sampler {
-	return sampler{scope: s, fields: walker{scope: s}, out: emitter{scope: s}, result: result}
+func newSampler(s *scope) sampler {
+	return sampler{scope: s, fields: walker{scope: s}, out: emitter{scope: s}}
 }
 
-func (s *sampler) read() (err error) {
+func (s *sampler) read(sender string, result *Result) (err error) {
+	s.sender = sender
 	s.out.reset()
 	s.inherited = s.inherited[:0]
 	if !s.doc.Grouped {
@@ -44,20 +46,17 @@ func (s *sampler) read() (err error) {
 		err = s.readSample(s.doc.Groups[i].Values, &context{}, &s.doc.Groups[i])
 	}
 	switch empty := len(s.out.samples) == 0; {
-	case err != nil, empty && s.AllowEmpty:
+	case err != nil, empty && (s.AllowEmpty || s.format.NamesDevices):
 		return err
 	case empty && s.Samples == "" && s.Value == "" && !s.picksOnly:
 		return errors.New("the message has no reading")
 	case empty:
 		return errors.New("the message has nothing at the paths in the route's `samples:`, `value:` or `fields:`; " +
 			"mend those, or set allow_empty: true if such messages are normal")
-	case s.result.Device == "":
-		return s.noDevice()
 	case len(s.out.samples) > 1 && s.channel != nil:
 		s.out.mergeSimultaneous(s.rules)
 	}
-	s.result.Kind, s.result.Samples = KindSamples, s.out.samples
-	return nil
+	return s.deliver(sender, result)
 }
 
 // unfold reads the samples at path below v.
@@ -132,6 +131,7 @@ func (s *sampler) inherit(object tape.Value, path string, found *context) error 
 
 // readSample adds the sample v to the batch, unless it has nothing usable. group is nil unless the format made it.
 func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) error {
+	outerSeq := about.fields[roleSeq]
 	if err := s.fields.collectSample(v, about); err != nil {
 		return err
 	}
@@ -150,8 +150,13 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 	if group != nil {
 		v = group.Source
 	}
-	if err := s.checkSender(v); err != nil {
+	from := origin{seq: about.fields[roleSeq]}
+	if from.device, err = s.deviceOf(v); err != nil {
 		return err
+	}
+	// The number of a message that may be about several devices is none of theirs.
+	if s.sender == "" && from.seq == outerSeq {
+		from.seq = tape.None
 	}
 	if unitOwner < 0 {
 		unitOwner = s.out.usualUnitOwner(group == nil)
@@ -166,16 +171,21 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 	if err != nil {
 		return err
 	}
-	return s.describe(sample, about, group)
+	from.clock, err = s.describe(sample, about, group)
+	s.out.origins = append(doubled(s.out.origins), from)
+	return err
 }
 
-func (s *sampler) checkSender(v tape.Value) error {
-	device, err := s.deviceIn(v)
-	s.result.Device = cmp.Or(s.result.Device, device)
-	if device != "" && device != s.result.Device {
-		return fmt.Errorf("one message names the devices %q and %.40q: give it one `device:`, and put this field in `channel:`", s.result.Device, device)
+// deviceOf is the device that the sample v is from, or "" if neither it nor the message says.
+func (s *sampler) deviceOf(v tape.Value) (string, error) {
+	if v == tape.Root || s.fixedDevice != "" || s.format.NamesDevices {
+		return s.sender, nil
 	}
-	return err
+	device, err := s.deviceIn(v)
+	if s.sender != "" && device != "" && device != s.sender {
+		return "", fmt.Errorf("the message names the device %q, and a sample in it %.40q: give `device:` a path that only one of them has", s.sender, device)
+	}
+	return cmp.Or(device, s.sender), err
 }
 
 // emitLeaves turns fields into channels and labels. If the route names the channel, it returns its
@@ -224,25 +234,19 @@ func (s *sampler) applyUnit(field tape.Value, owner int) error {
 	return nil
 }
 
-// describe gives a sample its stability, quality and time.
-func (s *sampler) describe(sample *message.Sample, about *context, group *format.Group) (err error) {
+// describe gives a sample its stability, quality and time. It returns an origin's clock.
+func (s *sampler) describe(sample *message.Sample, about *context, group *format.Group) (clock message.Time, err error) {
 	sample.Stability, err = s.stability(about.fields[roleStable], about.stable)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if quality := about.fields[roleQuality]; quality != tape.None && !s.good.hasWord(s.doc.Text(quality)) {
 		for i := range sample.Channels {
 			sample.Channels[i].Value, sample.Channels[i].Missing = message.Decimal{}, true
 		}
 	}
-	var stamp timestamp.Stamp
 	if group != nil {
-		stamp = s.groupTime(group, sample)
-	} else {
-		stamp, err = s.readTime(about.fields[roleTime], sample)
+		return s.groupTime(group, sample), nil
 	}
-	if len(s.out.samples) == 1 {
-		s.result.Mark = s.mark(stamp, about.fields[roleSeq])
-	}
-	return err
+	return s.readTime(about.fields[roleTime], sample)
 }

@@ -1,6 +1,7 @@
 package payload_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -60,9 +61,9 @@ func TestQuotedIDsStayText(t *testing.T) {
 	checkOn(t, route("fields: {weight: w, count: count}, keep_others: true"), "p/a", [][2]string{
 		{`{"w":5,"count":"007","truck":"007"}`, "a: weight=5 count=7 truck='007'"},
 	})
-	many := decode(decoder(t, ""), rawTopic, "{"+list(`"c#":"7"`, payload.MaxChannels)+"}")
+	many := only(decode(decoder(t, ""), rawTopic, "{"+list(`"c#":"7"`, payload.MaxChannels)+"}"))
 	if len(many.Samples) != 1 || len(many.Samples[0].Channels) != payload.MaxChannels || len(many.Samples[0].Labels) != 32 {
-		t.Errorf("a sample of quoted readings gave %.200s", summary(many))
+		t.Errorf("a sample of quoted readings gave %d samples: %s", len(many.Samples), many.Reason)
 	}
 }
 
@@ -170,7 +171,7 @@ func TestSampleTimes(t *testing.T) {
 }
 
 func TestReplacedTimeKeepsTheOriginal(t *testing.T) {
-	sample := decode(decoder(t, ""), rawTopic, `{"a":1,"ts":"1970-01-01T00:00:09"}`).Samples[0]
+	sample := only(decode(decoder(t, ""), rawTopic, `{"a":1,"ts":"1970-01-01T00:00:09"}`)).Samples[0]
 	if sample.OwnTime || sample.OriginalTime != "1970-01-01T00:00:09" {
 		t.Errorf("got %+v", sample)
 	}
@@ -190,34 +191,62 @@ func TestUnsetGatewayClock(t *testing.T) {
 	}
 }
 
-func TestMarks(t *testing.T) {
-	const second = message.Time(1798761600e9)
-	d := decoder(t, "")
-	for body, want := range map[string]payload.Mark{
-		`{"a":1}`:         {},
-		`{"a":1,"ts":0}`:  {},
-		`{"a":1,"ts":""}`: {},
-		`{"a":1,"ts":"2000-01-01T00:00:00.000Z"}`:  {},
-		`{"a":1,"seq":"x"}`:                        {},
-		`{"a":1,"seq":7.5}`:                        {},
-		`{"a":1,"seq":7.0}`:                        {HasSeq: true, Seq: 7},
-		`{"a":1,"seq":0}`:                          {HasSeq: true},
-		`{"a":1,"seq":"18446744073709551615"}`:     {HasSeq: true, Seq: 1<<64 - 1},
-		`{"a":1,"ts":1798761600}`:                  {HasTime: true, Time: second},
-		`{"a":1,"ts":1798761600000}`:               {HasTime: true, SubSecond: true, Time: second},
-		`{"a":1,"ts":"2027-01-01T00:00:00.000Z"}`:  {HasTime: true, SubSecond: true, Time: second},
-		`{"a":1,"ts":412.5}`:                       {HasTime: true, SubSecond: true, Time: 412.5e9},
-		`[{"a":1,"seq":7},{"a":1,"seq":8,"ts":9}]`: {HasSeq: true, Seq: 7},
-		`[{"n":"a","v":1,"t":-4}]`:                 {},
+func TestSeqs(t *testing.T) {
+	d := decoder(t, `routes: [{topic: list, device: d, samples: vals}, {topic: many, device: "{payload.d}", samples: vals}]`)
+	for _, e := range []example{
+		{rawTopic, `{"a":1}`, "[]"},
+		{rawTopic, `{"a":1,"seq":"x"}`, "[]"},
+		{rawTopic, `{"a":1,"seq":7.5}`, "[]"},
+		{rawTopic, `{"a":1,"seq":7.0}`, "[7]"},
+		{rawTopic, `{"a":1,"seq":"18446744073709551615"}`, "[18446744073709551615]"},
+		{rawTopic, `[{"a":1,"seq":7},{"a":1},{"a":1,"seq":9},{"a":1,"seq":9}]`, "[7 9 9]"},
+		{"devices/d1/event", `{"type":"X","seq":3}`, "[3]"},
+		{"list", `{"vals":[{"a":1},{"a":2}],"seq":5}`, "[5]"},
+		{"many", `{"seq":5,"vals":[{"d":"x","a":1},{"d":"y","a":2}]}`, "[]"},
+		{"many", `{"vals":[{"d":"x","a":1,"seq":1},{"d":"y","a":2,"seq":8},{"d":"x","a":1,"seq":2}]}`, "[1 2]"},
 	} {
-		if got := decode(d, rawTopic, body).Mark; got != want {
-			t.Errorf("%s: got %+v, want %+v", body, got, want)
+		if got := fmt.Sprint(only(decode(d, e.topic, e.body)).Seqs); got != e.want {
+			t.Errorf("%s: got %s, want %s", e.body, got, e.want)
 		}
 	}
-	want := payload.Mark{HasSeq: true, Seq: 3, HasTime: true, Time: second}
-	if got := decode(d, "devices/d1/event", `{"type":"X","seq":3,"Time":1798761600}`).Mark; got != want {
-		t.Errorf("event: got %+v, want %+v", got, want)
+}
+
+func TestOnlyTimesThatAreBelievableAsSentCanProveAResend(t *testing.T) {
+	const second = message.Time(1798761600e9)
+	d := decoder(t, "")
+	for body, want := range map[string][2]message.Time{
+		`{"type":"X","a":1}`:                                 {},
+		`{"type":"X","a":1,"ts":0}`:                          {},
+		`{"type":"X","a":1,"ts":412.5}`:                      {},
+		`{"type":"X","a":1,"ts":"2000-01-01T00:00:00.000Z"}`: {},
+		`{"type":"X","a":1,"ts":1798771600}`:                 {},
+		`{"type":"X","a":1,"ts":1798761600000}`:              {second, second},
+		`[{"a":1,"ts":1798761601},{"a":1,"ts":1798761600}]`:  {second, second + 1e9},
+		`[{"a":1,"ts":1798761600},{"a":1,"ts":9}]`:           {},
+		`[{"n":"a","v":1,"t":-4}]`:                           {},
+		`[{"n":"a","v":1,"t":1798761600}]`:                   {second, second},
+	} {
+		for _, topic := range []string{rawTopic, "devices/d1/event"} {
+			result := decode(d, topic, body)
+			if got := [2]message.Time{result.First, result.Last}; got != want && (topic == rawTopic || body[0] == '{') {
+				t.Errorf("%s %s: got %v, want %v", topic, body, got, want)
+			}
+		}
 	}
+}
+
+func TestReplacedTimesOfAnArrayKeepTheirSpacing(t *testing.T) {
+	const spaced = "d1: a=1 @2027-01-01T00:00:29.900Z !replaced | a=2 !replaced"
+	checkOn(t, "", rawTopic, [][2]string{
+		{`[{"a":1,"ts":1798765200000},{"a":2,"ts":1798765200100}]`, spaced},
+		{`[{"a":1,"ts":"1970-01-01T00:00:09.0"},{"a":2,"ts":"1970-01-01T00:00:09.1"}]`, spaced},
+		{`[{"a":1,"ts":946684900000},{"a":2,"ts":946684900100}]`, spaced},
+		{`[{"bt":1798765200,"n":"a","v":1},{"n":"a","t":0.1,"v":2}]`, spaced},
+		// The unit of an uptime is not guessed, and two clocks are not compared.
+		{`[{"a":1,"ts":4100},{"a":2,"ts":4200}]`, "d1: a=1 !replaced | a=2 !replaced"},
+		{`[{"a":1,"ts":4.5},{"a":2,"ts":1798765200100}]`, "d1: a=1 !replaced | a=2 !replaced"},
+	})
+	checkOn(t, "payload: {time_unit: ms}", rawTopic, [][2]string{{`[{"a":1,"ts":4100},{"a":2,"ts":4200}]`, spaced}})
 }
 
 func TestSenML(t *testing.T) {

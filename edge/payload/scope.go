@@ -43,3 +43,21 @@ func (s *scope) noDevice() error { return absentField("device", s.expand(s.devic
 func absentField(setting, path string) error {
 	return fmt.Errorf("the field %q, which the route's `%s:` needs, is absent or is no text or number", path, setting)
 }
+
+// interner gives the same string for the same bytes, so that a repeated text is not allocated again.
+type interner map[string]string
+
+func (known interner) text(raw []byte) string {
+	if len(raw) == 0 || len(raw) > maxCachedTextBytes {
+		return string(raw)
+	}
+	text, ok := known[string(raw)]
+	if !ok {
+		if len(known) >= maxCachedTexts {
+			clear(known)
+		}
+		text = string(raw)
+		known[text] = text
+	}
+	return text
+}

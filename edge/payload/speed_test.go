@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/edge/payload"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
 const (
@@ -41,8 +41,8 @@ func TestHotShapesDoNotAllocate(t *testing.T) {
 	d := decoder(t, speedConfig)
 	for _, shape := range hotShapes {
 		publish := &mqtt.Publish{Topic: shape.topic, Payload: []byte(shape.body)}
-		if result := d.Decode(publish, now); result.Kind == payload.KindInvalid {
-			t.Fatalf("%s: %s", shape.name, result.Reason)
+		if result := d.Decode(publish, now); only(result).Kind == input.KindInvalid {
+			t.Fatalf("%s: %s", shape.name, summary(result))
 		}
 		if allocations := testing.AllocsPerRun(100, func() { d.Decode(publish, now) }); allocations > 0 {
 			t.Errorf("%s: %v allocations", shape.name, allocations)
@@ -55,8 +55,8 @@ func benchmark(b *testing.B, topic, body string) {
 	b.ReportAllocs()
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
-		if result := d.Decode(publish, now); result.Kind == payload.KindInvalid {
-			b.Fatal(result.Reason)
+		if result := d.Decode(publish, now); result.Inputs[0].Kind == input.KindInvalid {
+			b.Fatal(summary(result))
 		}
 	}
 }

@@ -11,12 +11,16 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/payload/timestamp"
 )
 
-// readTime gives a sample the time in field, which may be None.
-func (s *scope) readTime(field tape.Value, sample *message.Sample) (stamp timestamp.Stamp, err error) {
+// firstOfCentury is where many clocks start that were never set.
+const firstOfCentury = message.Time(946_684_800-24*60*60) * message.Time(time.Second)
+
+// readTime gives a sample the time in field, which may be None. It returns an origin's clock.
+func (s *scope) readTime(field tape.Value, sample *message.Sample) (clock message.Time, err error) {
 	if field == tape.None {
 		s.takeReceiptTime(sample, "")
-		return stamp, nil
+		return 0, nil
 	}
+	var stamp timestamp.Stamp
 	text := s.shortText(field)
 	if len(text) <= maxNumberBytes && isTrue(s.DecimalComma) {
 		if number, err := s.readNumber(text); err == nil && !number.isText && !number.missing {
@@ -27,32 +31,36 @@ func (s *scope) readTime(field tape.Value, sample *message.Sample) (stamp timest
 		times := timestamp.Reader{Zone: s.Timezone, Layout: s.TimeLayout, Unit: s.TimeUnit}
 		stamp, err = times.Read(text)
 	}
-	if err == nil && !s.place(sample, stamp) {
-		sample.OriginalTime = string(text)
+	if err != nil || s.place(sample, stamp) {
+		return sample.Time, err
 	}
-	return stamp, err
+	sample.OriginalTime = string(text)
+	// A small whole number is an uptime, whose unit its size does not tell.
+	if s.TimeUnit == 0 && stamp.Time < firstOfCentury && len(bytes.TrimLeft(text, "0123456789")) == 0 {
+		return 0, nil
+	}
+	return stamp.Time, nil
 }
 
-// groupTime gives a sample the time that its format says.
-func (s *scope) groupTime(group *format.Group, sample *message.Sample) (stamp timestamp.Stamp) {
+// groupTime gives a sample the time that its format says. It returns an origin's clock.
+func (s *scope) groupTime(group *format.Group, sample *message.Sample) (clock message.Time) {
 	if group.Seconds.IsZero() || s.Time == noTime {
 		s.takeReceiptTime(sample, "")
-		return stamp
+		return 0
 	}
-	stamp = timestamp.FromEpoch(group.Seconds, timestamp.Seconds)
-	placed := stamp
+	stamp := timestamp.FromEpoch(group.Seconds, timestamp.Seconds)
 	if group.Relative {
-		// A relative time differs with each resend, and so marks nothing.
 		distance := time.Duration(timestamp.FromEpoch(group.Seconds.Abs(), timestamp.Seconds).Time)
-		placed.Time = s.now.Add(distance * time.Duration(group.Seconds.Sign()))
-		stamp = timestamp.Stamp{}
+		stamp.Time = s.now.Add(distance * time.Duration(group.Seconds.Sign()))
+	} else {
+		clock = stamp.Time
 	}
 	if group.Relative && !s.now.Believable() {
-		sample.Time, sample.TimeQuality = max(placed.Time, 0), message.TimeUnset
-	} else if !s.place(sample, placed) {
+		sample.Time, sample.TimeQuality = max(stamp.Time, 0), message.TimeUnset
+	} else if !s.place(sample, stamp) {
 		sample.OriginalTime = group.Seconds.String()
 	}
-	return stamp
+	return clock
 }
 
 // place gives a sample the device's time, and reports whether that is believable.
@@ -71,16 +79,14 @@ func (s *scope) takeReceiptTime(sample *message.Sample, quality message.TimeQual
 	sample.Time, sample.TimeQuality = s.now, quality
 }
 
-func (s *scope) mark(stamp timestamp.Stamp, seq tape.Value) (mark Mark) {
-	if stamp.Runs() {
-		mark = Mark{HasTime: true, SubSecond: stamp.SubSecond, Time: stamp.Time}
+// appendSeq appends the number in field, if that is a whole one.
+func (s *scope) appendSeq(seqs []uint64, field tape.Value) []uint64 {
+	whole, fraction, _ := bytes.Cut(s.shortText(field), []byte("."))
+	if len(whole) == 0 || len(bytes.TrimRight(fraction, "0")) > 0 {
+		return seqs
 	}
-	if seq == tape.None {
-		return mark
+	if number, err := strconv.ParseUint(string(whole), 10, 64); err == nil {
+		return append(seqs, number)
 	}
-	whole, fraction, _ := bytes.Cut(s.shortText(seq), []byte("."))
-	if number, err := strconv.ParseUint(string(whole), 10, 64); err == nil && len(bytes.TrimRight(fraction, "0")) == 0 {
-		mark.HasSeq, mark.Seq = true, number
-	}
-	return mark
+	return seqs
 }

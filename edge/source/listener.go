@@ -50,7 +50,7 @@ func listenerNeedsRestart(old, next *config.Config) (keys []string) {
 	return keys
 }
 
-func (s *listenerSource) Run(ctx context.Context) error { return s.listener.Run(ctx) }
+func (s *listenerSource) Run(ctx context.Context) error { return s.sink.run(ctx, s.listener) }
 
 func (s *listenerSource) Close() { s.listener.Close() }
 
@@ -70,7 +70,7 @@ func (s *listenerSource) Prepare(next *config.Config) (func(), error) {
 }
 
 func (s *listenerSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
-	return sendOverMQTT(ctx, s.listener, device, command)
+	return s.sink.command(ctx, s.listener, device, command)
 }
 
 func (s *listenerSource) Show(envelope *message.Envelope, body []byte, ticket input.Ticket) {

@@ -2,41 +2,42 @@ package source
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
-// outlet carries a command to an MQTT device. It returns mqtt.ErrNotSent if that went nowhere.
+// outlet publishes to MQTT devices. It returns mqtt.ErrNotSent if that went nowhere.
 type outlet interface {
-	SendCommand(ctx context.Context, device string, payload []byte) error
+	Send(ctx context.Context, topic string, payload []byte) error
 }
 
-// deviceCommand is what an MQTT device receives.
-type deviceCommand struct {
-	ID         string          `json:"id"`
-	Type       message.Type    `json:"type"`
-	Data       json.RawMessage `json:"data"`
-	ExpiryTime message.Time    `json:"expirytime"`
-}
-
-// sendOverMQTT is Source.Command for both MQTT sources.
-func sendOverMQTT(ctx context.Context, via outlet, device string, command message.Command) (result *message.CommandResult, sent bool) {
-	payload, err := json.Marshal(forDevice(command))
+// command is Source.Command for both MQTT sources.
+func (s *MQTTSink) command(ctx context.Context, via outlet, device string, command message.Command) (result *message.CommandResult, sent bool) {
+	s.mu.Lock()
+	ways, err := s.decoder.Publications(device, command)
+	s.mu.Unlock()
 	if err != nil {
-		return new(message.Rejected("its data is not JSON")), true
+		return new(message.Rejected(err.Error())), true
 	}
-	return nil, !errors.Is(via.SendCommand(ctx, device, payload), mqtt.ErrNotSent)
+	for _, way := range ways {
+		s.await(device, way)
+		switch err := via.Send(ctx, way.Topic, way.Payload); {
+		case errors.Is(err, mqtt.ErrNotSent):
+		case way.Unanswered:
+			return new(message.Unknown("it was sent, and its route describes no answer")), true
+		default:
+			return nil, true
+		}
+	}
+	s.await(device, payload.Publication{})
+	return nil, false
 }
 
-func forDevice(command message.Command) deviceCommand {
-	if command.ExpiryTime == 0 {
-		command.ExpiryTime = command.Time.Add(message.DefaultCommandLife)
-	}
-	if len(command.Data) == 0 {
-		command.Data = json.RawMessage("{}")
-	}
-	return deviceCommand{ID: command.ID, Type: command.Type, Data: command.Data, ExpiryTime: command.ExpiryTime}
+func (s *MQTTSink) await(device string, way payload.Publication) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.decoder.Await(device, way, s.pipeline.Now())
 }

@@ -2,6 +2,8 @@ package source
 
 import (
 	"fmt"
+	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/input"
+	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
 // firstNumbers are the packet ids that a broker which counts from 1 can give the first message that
@@ -19,12 +22,22 @@ const firstNumbers = 16
 // It is that source's mqtt.Sink.
 type MQTTSink struct {
 	pipeline input.Sink
+	store    decoderStore
+	// wake calls serveTasks.
+	wake chan struct{}
 
 	// mu is held from Begin to End.
-	mu     sync.Mutex
-	ticket input.Ticket
-	now    message.Time
-	reader publishReader
+	mu      sync.Mutex
+	ticket  input.Ticket
+	now     message.Time
+	decoder *payload.Decoder
+	// delivery and proof are reused, so that a message allocates nothing.
+	delivery input.Delivery
+	proof    input.Proof
+	// requests are the decoder's, to be published. tasksStalled is set when its other tasks find no
+	// room, and isTicking while serveTasks comes by each second.
+	requests                []payload.Task
+	tasksStalled, isTicking bool
 	// connection is the last one to another broker, and firstNumber the packet id that it began with.
 	connection  uint64
 	firstNumber uint16
@@ -33,7 +46,11 @@ type MQTTSink struct {
 // NewMQTTSink reads publishes by the config's routes.
 func NewMQTTSink(cfg *config.Config, into input.Sink) (*MQTTSink, error) {
 	decoder, err := cfg.Decoder()
-	return &MQTTSink{pipeline: into, reader: publishReader{decoder: decoder}}, err
+	if err != nil {
+		return nil, err
+	}
+	decoder.Restore(decoderStore{into}.stored())
+	return &MQTTSink{pipeline: into, store: decoderStore{into}, wake: make(chan struct{}, 1), decoder: decoder}, nil
 }
 
 // Prepare is as in Source.
@@ -42,7 +59,8 @@ func (s *MQTTSink) Prepare(next *config.Config) (apply func(), err error) {
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.reader.decoder = decoder
+		decoder.Succeed(s.decoder)
+		s.decoder = decoder
 	}, err
 }
 
@@ -66,7 +84,31 @@ func (s *MQTTSink) Durable() mqtt.Ticket { return mqtt.Ticket(s.pipeline.Durable
 func (s *MQTTSink) OnDurable(notify func()) { s.pipeline.OnDurable(notify) }
 
 // Stored implements mqtt.Sink.
-func (s *MQTTSink) Stored() map[string][]byte { return s.pipeline.Stored() }
+func (s *MQTTSink) Stored() map[string][]byte {
+	stored := s.pipeline.Stored()
+	maps.DeleteFunc(stored, func(key string, _ []byte) bool { return strings.HasPrefix(key, decoderKeys) })
+	return stored
+}
+
+// decoderKeys sets the decoder's stored values apart from those of the listener or the subscriber.
+const decoderKeys = "#decoder/"
+
+// decoderStore is the decoder's part of what a source stores.
+type decoderStore struct{ pipeline input.Sink }
+
+func (s decoderStore) Put(key string, value []byte) { s.pipeline.Put(decoderKeys+key, value) }
+
+func (s decoderStore) Delete(key string) { s.pipeline.Delete(decoderKeys + key) }
+
+func (s decoderStore) stored() map[string][]byte {
+	own := map[string][]byte{}
+	for key, value := range s.pipeline.Stored() {
+		if rest, ok := strings.CutPrefix(key, decoderKeys); ok {
+			own[rest] = value
+		}
+	}
+	return own
+}
 
 // mqttTx is an MQTTSink between Begin and End.
 type mqttTx struct{ *MQTTSink }
@@ -79,17 +121,35 @@ func (tx mqttTx) End() {
 }
 
 func (tx mqttTx) Publish(publish *mqtt.Publish) mqtt.Verdict {
-	delivery := tx.reader.read(publish, tx.now)
-	if delivery.Proof != nil {
-		delivery.Proof.Renumbered = tx.mayBeRenumbered(publish)
+	result := tx.decoder.Decode(publish, tx.now)
+	delivery := &tx.delivery
+	*delivery = input.Delivery{
+		Inputs: result.Inputs, Topic: publish.Topic, Payload: publish.Payload, Route: result.Route,
+		Connection: publish.Connection, Relayed: publish.Relayed, Acknowledged: publish.QoS > 0 && !publish.Will, OnBehalf: publish.Will,
 	}
-	if len(delivery.Inputs) > 0 && !tx.pipeline.Deliver(delivery) {
+	// QoS 0 is never sent again, and QoS 2 has a rule of its own, in the listener.
+	if publish.QoS == 1 && !publish.Will {
+		tx.proof = input.Proof{
+			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup, Renumbered: tx.mayBeRenumbered(publish),
+			First: result.First, Last: result.Last,
+		}
+		delivery.Proof = &tx.proof
+	}
+	if !tx.deliverLocked(delivery) {
 		return mqtt.Stalled
 	}
+	verdict := mqtt.Taken
 	if isUntimed(delivery) {
-		return mqtt.TakenUntimed
+		verdict = mqtt.TakenUntimed
 	}
-	return mqtt.Taken
+	if tx.decoder.Taken(&tx.store) {
+		tx.followUpLocked()
+	}
+	return verdict
+}
+
+func (s *MQTTSink) deliverLocked(delivery *input.Delivery) (taken bool) {
+	return len(delivery.Inputs) == 0 || s.pipeline.Deliver(delivery)
 }
 
 func isUntimed(delivery *input.Delivery) bool {

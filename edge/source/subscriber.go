@@ -44,12 +44,12 @@ func subscriberNeedsRestart(old, next *config.Config) []string {
 	return []string{"mqtt.subscribe"}
 }
 
-func (s *subscriberSource) Run(ctx context.Context) error { return s.subscriber.Run(ctx) }
+func (s *subscriberSource) Run(ctx context.Context) error { return s.sink.run(ctx, s.subscriber) }
 
 func (s *subscriberSource) Prepare(next *config.Config) (func(), error) { return s.sink.Prepare(next) }
 
 func (s *subscriberSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
-	return sendOverMQTT(ctx, s.subscriber, device, command)
+	return s.sink.command(ctx, s.subscriber, device, command)
 }
 
 func (s *subscriberSource) Report(status *Status) {

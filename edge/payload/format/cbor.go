@@ -67,6 +67,9 @@ func (p *cborParser) Parse(in *Message, out *Parsed) error {
 	if err := p.item(nil); err != nil {
 		return fmt.Errorf("bad CBOR before byte %d: %w", len(in.Payload)-len(p.rest)+1, err)
 	}
+	if err := out.CheckSize(); err != nil {
+		return err
+	}
 	switch {
 	case !p.isSenML && !in.DetectSenML:
 		return nil

@@ -28,6 +28,9 @@ type Format struct {
 	Name string
 	// NamesReadings is set if the format always gives Groups.
 	NamesReadings bool
+	// NamesDevices is set if the format also says which device a message is from, and when that
+	// comes and goes. A message without a reading is then normal.
+	NamesDevices bool
 	// New makes the parser for one source of messages.
 	New func() Parser
 }
@@ -40,7 +43,14 @@ type Parser interface {
 
 // Message is a payload to parse.
 type Message struct {
+	Topic   string
 	Payload []byte
+	// Received is when it came.
+	Received message.Time
+	// Repeat is the sender's word that it has sent the message before.
+	Repeat bool
+	// Held is set for a message that a Keeper has held back.
+	Held bool
 	*Options
 }
 
@@ -53,6 +63,14 @@ type Options struct {
 	Unit string
 	// DetectSenML is set if the route leaves open where its samples are.
 	DetectSenML bool
+
+	// Weighing has the names of the weight and the stability flag, and Context those of the unit and the
+	// listed labels. A format that sends only what changed repeats all of them when one of Weighing changes.
+	Weighing, Context []string
+	// NoRequests forbids asking a device to describe itself again.
+	NoRequests bool
+	// CheckDevice says why a name will not do for a device.
+	CheckDevice func(name string) error
 }
 
 // Parsed is the fields of one payload, from tape.Root on. It is reused from message to message.
@@ -61,6 +79,12 @@ type Parsed struct {
 	// Grouped is set if the payload names its readings and their times, and so needs no mapping to find them.
 	Grouped bool
 	Groups  []Group
+	// Device, Online and Offline are set by a format that NamesDevices. Online is about Device.
+	Device  string
+	Online  bool
+	Offline []string
+	// Held says why a Keeper holds the message back, if it does.
+	Held string
 
 	// names has the hash of each name, with the serial number of the last group that had it.
 	names           map[uint64]uint64
@@ -80,6 +104,8 @@ type Group struct {
 // Clear makes p ready for the next payload.
 func (p *Parsed) Clear() {
 	p.Grouped, p.Groups = false, p.Groups[:0]
+	p.Device, p.Online = "", false
+	p.Offline, p.Held = nil, ""
 }
 
 // AddReading adds a value to the last group if that is like this one and has room for the name, or

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -55,12 +57,38 @@ func TestTryFailsWithTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"--topic devices/a/raw":             "set decimal_comma",
 		"--topic devices/+/raw":             "no + or #",
+		"--topic a --encoding hex":          "read the payload",
+		"--topic a --after b":               "TOPIC=FILE",
 		"--retain":                          "--topic",
 		"--topic a --now noon":              "--now",
 		"--topic a --config not-there.yaml": "not-there.yaml",
 	} {
 		if _, err := runTry("21,5", strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestTryReadsEveryFormatAndShowsCommands(t *testing.T) {
+	birth := filepath.Join(t.TempDir(), "birth.hex")
+	if err := os.WriteFile(birth, []byte("12 09 0a0174 1005 2002 5000\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const (
+		cbor      = "--config ../../configs/routes/cbor.yaml --topic cbor/s1/data "
+		sparkplug = "--config ../../configs/routes/sparkplug.yaml --encoding hex --topic spBv1.0/g/NDATA/n "
+		data      = "12 06 1005 50ffff03"
+	)
+	for _, c := range []struct{ args, body, want string }{
+		{cbor, "\xa1\x61x\x20", "device s1 sample 1 the time of receipt channel x -1"},
+		{cbor + "--encoding base64", "oWF4IA==\n", "channel x -1"},
+		{sparkplug, data, "kept until a birth comes, as no birth has given a name for the alias 5"},
+		{sparkplug + "--after spBv1.0/g/NBIRTH/n=" + birth, data, "device g/n sample 1 the time of receipt channel t -1"},
+		{`--topic tele/pump/LWT --command SWITCH --data {"relay":2,"state":"ON"}`, "Online", "command to cmnd/pump/POWER2 payload ON"},
+	} {
+		got, err := runTry(c.body, strings.Fields(c.args)...)
+		if err != nil || !strings.Contains(strings.Join(strings.Fields(got), " "), c.want) {
+			t.Errorf("%s: got %v and\n%s", c.args, err, got)
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package backend
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,8 +19,14 @@ import (
 type Config struct {
 	Consumer   consumer.Config  `yaml:",inline"`
 	Management setup.Management `yaml:"management"`
-	History    history.Location `yaml:"history"`
+	History    History          `yaml:"history"`
 	HTTP       HTTP             `yaml:"http"`
+}
+
+// History says where the history is stored, and for how long.
+type History struct {
+	Location history.Location `yaml:",inline"`
+	Keep     history.Keep     `yaml:"keep"`
 }
 
 // HTTP says where metrics are served. They are off without an address.
@@ -41,6 +48,9 @@ func (c Config) WithHistory() (consumer.Config, *topology.Group) {
 	config := c.Consumer
 	config.Channels = map[string]consumer.Channel{history.Channel: {Group: history.Channel}}
 	maps.Copy(config.Channels, c.Consumer.Channels)
+	channel := config.Channels[history.Channel]
+	channel.Batch = cmp.Or(channel.Batch, history.Batch)
+	config.Channels[history.Channel] = channel
 	name, groups := config.Channels[history.Channel].Group, slices.Clone(config.Topology.Groups)
 	at := slices.IndexFunc(groups, func(group topology.Group) bool { return group.Name == name })
 	if at < 0 {

@@ -1,40 +1,15 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/inbox"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
-
-// The inbox keeps each message's place in its series too, so that any consumer can prove that it
-// has everything.
-var inboxSchema = sqldb.Schema{Name: "inbox", Migrations: []string{`
-CREATE TABLE weighbridge_inbox (
-	consumer   TEXT NOT NULL,
-	source     {key} NOT NULL,
-	id         {key} NOT NULL,
-	subject    TEXT NOT NULL,
-	exchange   TEXT NOT NULL,
-	series_id  TEXT,
-	series_seq BIGINT,
-	time       {time} NOT NULL,
-	PRIMARY KEY (id, source, consumer)
-) {clustered};
-CREATE TABLE weighbridge_bookmarks (
-	name        TEXT PRIMARY KEY,
-	next_offset BIGINT NOT NULL
-)`}}
-
-var inboxTable = sqldb.Table{
-	Name:    "weighbridge_inbox",
-	Columns: []string{"consumer", "source", "id", "subject", "exchange", "series_id", "series_seq", "time"},
-}
 
 // SQLHandler writes messages that are new to its group. The kit commits or rolls back tx.
 type SQLHandler[D message.Data] func(ctx context.Context, tx *sql.Tx, fresh []Message[D]) error
@@ -49,8 +24,8 @@ func HandleSQL[D message.Data](kit *Kit, channel string, db sqldb.DB, handle SQL
 		return err
 	}
 	added.prepare = func(ctx context.Context) error {
-		for _, schema := range append([]sqldb.Schema{inboxSchema}, schemas...) {
-			if err := db.Migrate(ctx, schema); err != nil {
+		for _, schema := range append([]sqldb.Schema{inbox.Schema}, schemas...) {
+			if err := db.Migrate(ctx, schema, added.log); err != nil {
 				return pauseIfDown(err)
 			}
 		}
@@ -80,39 +55,29 @@ func pauseIfDown(err error) error {
 	return err
 }
 
-// claim records the batch's ids, and returns in their order the messages that were not recorded
-// before. Where another instance is claiming the same id, the insert waits for its outcome.
+// claim records the batch's ids, and returns in their order the messages that were not recorded before.
 func claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, batch []Any) ([]Any, error) {
-	type identity struct{ source, id string }
-	sorted := make([]*Any, len(batch))
+	receipts := make([]inbox.Receipt, len(batch))
 	for i := range batch {
-		sorted[i] = &batch[i]
-	}
-	// All instances lock in one order, and so cannot deadlock.
-	slices.SortStableFunc(sorted, func(a, b *Any) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Source, b.Source)) })
-	rows := db.Rows(inboxTable)
-	for _, one := range sorted {
+		one := &batch[i]
 		exchange := one.Type.Exchange()
 		if one.Type == "" {
 			exchange = message.ExchangeMQTT
 		}
-		rows.Add(consumer, sqldb.Text("/"+one.Gateway.String()), sqldb.Text(one.ID), sqldb.Text(one.Subject), exchange,
-			sqldb.OptionalText(one.SeriesID), int64(one.SeriesSeq), db.Time(one.Time))
+		receipts[i] = inbox.Receipt{
+			Series: inbox.Series{
+				Source: sqldb.Text("/" + one.Gateway.String()), Device: sqldb.Text(one.Subject), Exchange: exchange, ID: sqldb.Text(one.SeriesID),
+			},
+			Seq: one.SeriesSeq, MessageID: sqldb.Text(one.ID), Time: one.Time,
+		}
 	}
-	claimed := make(map[identity]bool, len(batch))
-	err := rows.InsertNew(ctx, tx, "source, id", func(row *sql.Rows) error {
-		var key identity
-		err := row.Scan(&key.source, &key.id)
-		claimed[key] = true
-		return err
-	})
+	first, err := inbox.Claim(ctx, db, tx, consumer, receipts)
 	if err != nil {
 		return nil, fmt.Errorf("record ids: %w", err)
 	}
-	fresh := make([]Any, 0, len(claimed))
-	for _, one := range batch {
-		if key := (identity{sqldb.Text("/" + one.Gateway.String()), sqldb.Text(one.ID)}); claimed[key] {
-			delete(claimed, key)
+	fresh := make([]Any, 0, len(batch))
+	for i, one := range batch {
+		if first[i] {
 			fresh = append(fresh, one)
 		}
 	}

@@ -130,12 +130,12 @@ func (c Command) letter(now time.Time) (relay.Letter, error) {
 
 // exchange sends the letter once, and waits for the answer.
 func exchange(ctx context.Context, conn *link.Conn, command Command, letter relay.Letter) (result message.CommandResult, err error) {
-	inbox, err := subscribe(conn, command)
+	replies, err := subscribe(conn, command)
 	if err != nil {
 		return result, err
 	}
-	defer inbox.close()
-	letter.ReplyTo = inbox.name
+	defer replies.close()
+	letter.ReplyTo = replies.name
 	publisher, err := relay.NewPublisher(conn)
 	if err != nil {
 		return result, err
@@ -148,7 +148,7 @@ func exchange(ctx context.Context, conn *link.Conn, command Command, letter rela
 		select {
 		case <-ctx.Done():
 			return result, context.Cause(ctx)
-		case reply, open := <-inbox.deliveries:
+		case reply, open := <-replies.deliveries:
 			if !open {
 				return result, cmp.Or[error](conn.Err(), amqp.ErrClosed)
 			}

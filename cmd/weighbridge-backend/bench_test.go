@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,15 +24,7 @@ import (
 // sizes show whether memory is flat.
 func BenchmarkHistory(b *testing.B) {
 	const small, large, forPlainLoop = 20_000, 200_000, 5_000
-	postgres := servertest.Postgres(b)
-	databases := map[string]func(*testing.B) string{
-		"sqlite": func(b *testing.B) string { return filepath.Join(b.TempDir(), "history.db") },
-		"pgx": func(b *testing.B) string {
-			url, err := postgres.CreateDatabase(b.Context(), fmt.Sprint("b", time.Now().UnixNano()))
-			servertest.Must(b, err)
-			return url
-		},
-	}
+	newDatabase := benchDatabases(b)
 	var idle float64
 	b.Run("do-nothing", func(b *testing.B) {
 		idle = drain(b, large, func(count int, delivery *amqp.Delivery) error {
@@ -41,12 +34,12 @@ func BenchmarkHistory(b *testing.B) {
 			return delivery.Ack(true)
 		})
 	})
-	for _, driver := range []string{"sqlite", "pgx"} {
+	for _, driver := range drivers {
 		var plain float64
-		b.Run(driver+"/plain-loop", func(b *testing.B) { plain = drain(b, forPlainLoop, plainLoop(b, driver, databases[driver](b))) })
+		b.Run(driver+"/plain-loop", func(b *testing.B) { plain = drain(b, forPlainLoop, plainLoop(b, driver, newDatabase(b, driver))) })
 		for _, count := range []int{small, large} {
 			b.Run(fmt.Sprint(driver, "/history-", count), func(b *testing.B) {
-				rate := drainWithHistory(b, count, databases[driver](b))
+				rate := drainWithHistory(b, count, newDatabase(b, driver))
 				if idle > 0 && plain > 0 {
 					b.ReportMetric(100*rate/idle, "%-of-do-nothing")
 					b.ReportMetric(rate/plain, "x-plain-loop")
@@ -56,24 +49,51 @@ func BenchmarkHistory(b *testing.B) {
 	}
 }
 
+var drivers = []string{"sqlite", "pgx"}
+
+func benchDatabases(b *testing.B) (newDatabase func(b *testing.B, driver string) string) {
+	postgres := servertest.Postgres(b)
+	return func(b *testing.B, driver string) string {
+		if driver == "sqlite" {
+			return filepath.Join(b.TempDir(), "history.db")
+		}
+		url, err := postgres.CreateDatabase(b.Context(), fmt.Sprint("b", time.Now().UnixNano()))
+		servertest.Must(b, err)
+		return url
+	}
+}
+
+func weighingOf(grams int64) message.WeightMeasured {
+	weight := &message.Decimal{Coef: grams, Exp: -3}
+	return message.WeightMeasured{Net: *weight, Gross: weight, Tare: weight, FirstStable: weight, LastStable: weight, Unit: "kg"}
+}
+
+func minuteAt(start message.Time, grams int64) message.Aggregate {
+	weight := &message.Decimal{Coef: grams, Exp: -3}
+	sample := &message.TimedValue{Value: *weight, Time: start}
+	return message.Aggregate{Start: start, End: start.Add(time.Minute), Channels: map[string]message.ChannelStats{"weight": {
+		Count: 6000, Sum: message.Decimal{Coef: 3463 * grams, Exp: -3}, Min: weight, Max: weight,
+		Mean: new(7.123456789), StdDev: new(5.123456789), First: sample, Last: sample, Unit: "kg",
+	}}}
+}
+
+// gatewayEvent has ids as a gateway makes them.
+func gatewayEvent(device, seq, number int, data message.Data) message.Event[message.Data] {
+	event := consumertest.Event(fmt.Sprint("scale-", device), seq, data)
+	event.ID = fmt.Sprint("k3v9x2m7q4w8z5r1-", number)
+	return event
+}
+
 func backlog(b *testing.B, count int) (url string, broker *consumertest.Broker) {
 	const devices = 200
 	url = servertest.Rabbit(b).URL()
 	broker = consumertest.Connect(b, url, topology.Config{Groups: []topology.Group{historyGroup}})
 	for seq := 1; seq <= count/devices/2; seq++ {
 		var letters []relay.Letter
-		start, weight := consumertest.Epoch.Add(time.Duration(seq)*time.Minute), &message.Decimal{Coef: int64(12340 + seq), Exp: -3}
-		sample := &message.TimedValue{Value: *weight, Time: start}
+		start, grams := consumertest.Epoch.Add(time.Duration(seq)*time.Minute), int64(12340+seq)
 		for device := range devices {
-			for _, data := range []message.Data{
-				message.WeightMeasured{Net: *weight, Gross: weight, Tare: weight, FirstStable: weight, LastStable: weight, Unit: "kg"},
-				message.Aggregate{Start: start, End: start.Add(time.Minute), Channels: map[string]message.ChannelStats{"weight": {
-					Count: 6000, Sum: *weight, Min: weight, Max: weight, Mean: new(7.123456789), StdDev: new(5.123456789), First: sample, Last: sample, Unit: "kg",
-				}}},
-			} {
-				event := consumertest.Event(fmt.Sprint("scale-", device), seq, data)
-				event.ID = fmt.Sprint("k3v9x2m7q4w8z5r1-", 2*devices*seq+len(letters)) // As a gateway makes them.
-				letters = append(letters, consumertest.Letter(event))
+			for _, data := range []message.Data{weighingOf(grams), minuteAt(start, grams)} {
+				letters = append(letters, consumertest.Letter(gatewayEvent(device, seq, 2*devices*seq+len(letters), data)))
 			}
 		}
 		broker.Publish(letters...)
@@ -128,17 +148,26 @@ func plainLoop(b *testing.B, driver, address string) func(int, *amqp.Delivery) e
 
 func drainWithHistory(b *testing.B, count int, database string) (rate float64) {
 	url, _ := backlog(b, count)
-	metrics := servers.FreeAddr()
-	history := startBackend(b, "history", "--url", url, "--database", database, "--listen", metrics)
-	began, before := time.Now(), max(outcome(metrics, "handled"), 0)
-	for outcome(metrics, "handled") < float64(count) {
-		if time.Sleep(20 * time.Millisecond); time.Since(began) > 5*time.Minute {
-			b.Fatal("the history did not finish")
-		}
-	}
-	rate = report(b, count-int(before), began)
+	servertest.Build(b, "./cmd/weighbridge-backend")
+	began := time.Now()
+	history := storeAll(b, url, database, count)
+	rate = report(b, count, began)
 	peak, err := history.PeakMegabytes()
 	servertest.Must(b, err)
 	b.ReportMetric(peak, "peak-MB")
+	servertest.Must(b, history.Stop(syscall.SIGTERM))
+	b.ReportMetric(float64(history.CPUTime().Microseconds())/float64(count), "cpu-us/msg")
 	return rate
+}
+
+// storeAll runs the history until it has handled that many messages.
+func storeAll(b *testing.B, url, database string, count int) *servers.Process {
+	metrics := servers.FreeAddr()
+	history := startBackend(b, "history", "--url", url, "--database", database, "--listen", metrics)
+	for began := time.Now(); outcome(metrics, "handled") < float64(count); time.Sleep(20 * time.Millisecond) {
+		if time.Since(began) > 5*time.Minute {
+			b.Fatal("the history did not finish")
+		}
+	}
+	return history
 }

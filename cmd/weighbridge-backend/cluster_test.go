@@ -93,7 +93,7 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 		return err
 	})
 	wantText(t, run(t, "dead", "list", "--url", urls[0]), "history: 0 waiting", "invalid: 0 waiting")
-	t.Logf("%d messages, of which %d weighings", count("weighbridge_inbox"), count("weighings"))
+	t.Logf("%d weighings", count("weighings"))
 }
 
 const (

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,29 +13,28 @@ import (
 
 func newExportCommand(o *options) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export [weighings|events|aggregates|live]",
+		Use:   "export [" + strings.Join(history.Tables, "|") + "]",
 		Short: "Write CSV or JSON lines, oldest first; weighings unless you name a table",
-		Example: `  weighbridge-backend history export --order A-1001 > weighings.csv
+		Example: `  weighbridge-backend history export --order A-1001 --locale de > weighings.csv
   weighbridge-backend history export aggregates --device floor1 --from 2027-01-02 --to 2027-01-03
   weighbridge-backend history export events --type ALARM_RAISED --format jsonl`,
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: history.Tables,
 	}
 	var query history.Query
-	flags := command.Flags()
-	device := flags.String("device", "", "only this `DEVICE`, or SITE/GATEWAY/DEVICE with * for any")
-	flags.StringVar(&query.Order, "order", "", "only this `order`")
-	flags.StringVar(&query.Type, "type", "", "only events of this `type`")
-	flags.Var(timeFlag{&query.From}, "from", "from this time on; UTC unless it has a zone")
-	flags.Var(timeFlag{&query.To}, "to", "up to, and not including, this time")
-	format, asJSON := flags.String("format", "csv", "csv or jsonl"), jsonFlag(command)
-	command.RunE = reading(o, func(ctx context.Context, store *history.Store, args []string) (err error) {
-		if query.Gateway, query.Device, err = parseDevice(*device); err != nil {
+	filter := newFilterFlags(command, "of --from and --to")
+	command.Flags().StringVar(&query.Order, "order", "", "only this `order`")
+	command.Flags().StringVar(&query.Type, "type", "", "only events of this `type`")
+	formats := newFormatFlags(command, formatCSV, "csv, jsonl or table")
+	command.RunE = reading(o, func(ctx context.Context, store *history.Store, args []string) error {
+		format, err := formats.chosen()
+		if err != nil {
 			return err
 		}
-		if known := message.Type(strings.ToUpper(query.Type)); known.IsAgents() {
-			query.Type = string(known)
+		if query.Filter, _, err = filter.parse(); err != nil {
+			return err
 		}
+		query.Type = string(eventType(query.Type))
 		if query.Type == string(message.TypeWeightMeasured) {
 			query.Type, args = "", nil
 		}
@@ -44,14 +42,15 @@ func newExportCommand(o *options) *cobra.Command {
 			args = append(args, "events")
 		}
 		query.Table = cmp.Or(append(args, "weighings")...)
-		switch format := strings.ToLower(*format); {
-		case *asJSON || format == "jsonl" || format == "json":
-			return store.ExportJSON(ctx, command.OutOrStdout(), query)
-		case format == "csv":
-			return store.ExportCSV(ctx, command.OutOrStdout(), query)
-		default:
-			return fmt.Errorf("--format must be csv or jsonl, not %q", format)
-		}
+		return store.Export(ctx, query, formats.writer(format))
 	})
 	return command
+}
+
+// eventType takes the agent's types in any letter case, and a device's own as it is.
+func eventType(text string) message.Type {
+	if known := message.Type(strings.ToUpper(text)); known.IsAgents() {
+		return known
+	}
+	return message.Type(text)
 }

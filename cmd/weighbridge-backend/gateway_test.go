@@ -97,3 +97,27 @@ func TestARealGatewayIsCommandedAndKeepsToTheSchemas(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAMQP10ExampleConsumesWeighingsAndSendsACommand(t *testing.T) {
+	t.Parallel()
+	vhost := servertest.Rabbit(t)
+	file := writeFile(t, "gateways: [plant1/gw1]\ngroups: [{name: erp, bind: {events: ['#.WEIGHT_MEASURED', '#.COMMAND_RESULT']}}]")
+	run(t, "topology", "apply", file, "--url", vhost.URL())
+	urls := leastUsers(t, vhost, file)
+	agent := startGateway(t, "gw1", servers.FreeAddr(), []string{urls["gateway"]}, "")
+	_, finish := agent.play(t, mqttsim.Config{Scales: 1, Fast: true, Duration: time.Minute})
+	finish()
+	forged := weighingFrom(message.Gateway{Site: "plant1", Name: "gw2"}, 1)
+	forged.Key = consumertest.Weighings("floor1", 1, 1)[0].Key
+	broker := consumertest.Connect(t, vhost.URL(), topology.Config{})
+	broker.Publish(forged)
+
+	program := servertest.Build(t, "./configs/backend/amqp10", "-trimpath") // With a flag it is built here.
+	example := servertest.Start(t, "env", "AMQP_URL="+urls["erp"], "COMMANDS_URL="+urls["sender"], program, "erp", "plant1.gw1.scale-1", "A-17")
+	for _, want := range []string{"/plant1/gw1 scale-1 weighed ", "command start-A-17: done"} {
+		servertest.Must(t, example.AwaitLog(t.Context(), want))
+	}
+	if dead := broker.Take("weighbridge.group.erp.dead"); string(dead.Body) != string(forged.Body) {
+		t.Errorf("it rejected %s", dead.Body)
+	}
+}

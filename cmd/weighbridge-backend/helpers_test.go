@@ -140,9 +140,14 @@ type gateway struct {
 // startGateway starts one with an empty data folder. more is added to its config.
 func startGateway(t *testing.T, name, mqtt string, urls []string, more string) gateway {
 	t.Helper()
+	return startGatewayIn(t, "data", name, mqtt, urls, more)
+}
+
+func startGatewayIn(t *testing.T, dataDir, name, mqtt string, urls []string, more string) gateway {
+	t.Helper()
 	list, _ := json.Marshal(urls)
-	config := writeFile(t, "site: plant1\ngateway: %s\ndata_dir: data\namqp: {urls: %s}\nmqtt: {listen: '%s'}\nhttp: {listen: '%s'}\n%s",
-		name, list, mqtt, servers.FreeAddr(), more)
+	config := writeFile(t, "site: plant1\ngateway: %s\ndata_dir: %s\namqp: {urls: %s}\nmqtt: {listen: '%s'}\nhttp: {listen: '%s'}\n%s",
+		name, dataDir, list, mqtt, servers.FreeAddr(), more)
 	process := servertest.Start(t, servertest.Build(t, "./cmd/weighbridge"), "run", "--config", config)
 	servertest.Must(t, process.Await(t.Context(), servers.Listening(mqtt)))
 	return gateway{process, mqtt}

@@ -22,6 +22,7 @@ func newHistoryCommand(o *options) *cobra.Command {
 		Short: "Store events, weighings and aggregates in SQLite or PostgreSQL, each once",
 		Example: `  weighbridge-backend history --url amqp://user:password@rabbit1/
   weighbridge-backend history --database postgres://user@db1/plant --live --listen 127.0.0.1:9464
+  weighbridge-backend history report --by order
   weighbridge-backend history export weighings --order A-1001 > weighings.csv
   weighbridge-backend history verify`,
 		Args: cobra.NoArgs,
@@ -40,18 +41,20 @@ func newHistoryCommand(o *options) *cobra.Command {
 			group.Bind.Live = []string{"#"}
 		}
 		config.Consumer = consuming
-		return withHistoryKit(command, config, *group, func(kit *consumer.Kit) error { return runHistory(command, config, kit) })
+		return withHistoryKit(command, config, *group, func(kit *consumer.Kit, store *history.Store) error {
+			return runHistory(command, config, kit, store)
+		})
 	}
-	command.AddCommand(newExportCommand(o), newVerifyCommand(o), newSummaryCommand(o))
+	command.AddCommand(newReportCommand(o), newExportCommand(o), newVerifyCommand(o), newSummaryCommand(o), newPruneCommand(o), newMigrateCommand(o))
 	return command
 }
 
-func withHistoryKit(command *cobra.Command, config backend.Config, group topology.Group, use func(*consumer.Kit) error) (err error) {
+func withHistoryKit(command *cobra.Command, config backend.Config, group topology.Group, use func(*consumer.Kit, *history.Store) error) (err error) {
 	kit, err := consumer.New(config.Consumer, logger(command))
 	if err != nil {
 		return err
 	}
-	store, err := history.Open(command.Context(), config.History)
+	store, err := history.Open(command.Context(), config.History.Location)
 	if err != nil {
 		return err
 	}
@@ -59,14 +62,18 @@ func withHistoryKit(command *cobra.Command, config backend.Config, group topolog
 	if err := store.Attach(kit, group); err != nil {
 		return err
 	}
-	return use(kit)
+	return use(kit, store)
 }
 
-func runHistory(command *cobra.Command, config backend.Config, kit *consumer.Kit) error {
+func runHistory(command *cobra.Command, config backend.Config, kit *consumer.Kit, store *history.Store) error {
 	log := logger(command)
-	log.Info("storing the history", "database", config.History.String())
+	log.Info("storing the history", "database", config.History.Location.String())
 	all, ctx := errgroup.WithContext(command.Context())
 	all.Go(func() error { return kit.Run(ctx) })
+	all.Go(func() error {
+		store.KeepPruning(ctx, config.History.Keep, func() bool { return kit.Status().Channels[history.Channel].Consuming }, log)
+		return nil
+	})
 	if config.HTTP.Listen != "" {
 		all.Go(func() error {
 			return monitor.New(config.Consumer.AMQP, config.Consumer.Topology, log).Serve(ctx, config.HTTP.Listen,
@@ -83,7 +90,7 @@ func reading(o *options, read func(context.Context, *history.Store, []string) er
 		if err != nil {
 			return err
 		}
-		store, err := history.OpenExisting(command.Context(), config.History)
+		store, err := history.OpenExisting(command.Context(), config.History.Location)
 		if err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func TestTotalsSurviveAKilledConsumerAndAStoppedDatabase(t *testing.T) {
 	// Hold its commit back until its acknowledgement can no longer get through.
 	lock, err := db.BeginTx(t.Context(), nil)
 	servertest.Must(t, err)
-	_, err = lock.ExecContext(t.Context(), "LOCK TABLE weighbridge_inbox IN SHARE MODE")
+	_, err = lock.ExecContext(t.Context(), "LOCK TABLE weighbridge_receipts IN SHARE MODE")
 	servertest.Must(t, err)
 	agent := startGateway(t, "gw1", servers.FreeAddr(), []string{vhost.URL()}, shortWindows)
 	_, finishPast := agent.play(t, mqttsim.Config{Prefix: "past-", Scales: 3, Rate: 50, Fast: true, Duration: time.Minute, Window: time.Second})
@@ -60,7 +60,7 @@ func TestTotalsSurviveAKilledConsumerAndAStoppedDatabase(t *testing.T) {
 	servertest.Eventually(t, "the blocked insert", func() bool { return count("pg_locks WHERE NOT granted") > 0 })
 	proxy.Stall()
 	servertest.Must(t, lock.Commit())
-	servertest.Eventually(t, "its commit", func() bool { return count("weighbridge_inbox") > 0 })
+	servertest.Eventually(t, "its commit", func() bool { return count("weighbridge_receipts") > 0 })
 	history.Kill()
 	proxy.Cut()
 	servertest.Must(t, proxy.Restore())

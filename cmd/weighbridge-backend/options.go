@@ -76,8 +76,8 @@ func (o *options) load() (config backend.Config, err error) {
 	}
 	config.Management.URL = cmp.Or(settings.URL(o.management), config.Management.URL, settings.URL(os.Getenv(envManagement)))
 	config.HTTP.Listen = cmp.Or(o.listen, config.HTTP.Listen)
-	if o.database != "" || config.History == (history.Location{}) {
-		config.History, err = history.ParseLocation(cmp.Or(o.database, os.Getenv(envDatabase)))
+	if o.database != "" || config.History.Location == (history.Location{}) {
+		config.History.Location, err = history.ParseLocation(cmp.Or(o.database, os.Getenv(envDatabase)))
 	}
 	return config, errors.Join(err, config.HTTP.Validate())
 }

@@ -55,13 +55,13 @@ the same command goes on where it stopped.`,
 func replayToHistory(command *cobra.Command, config backend.Config, from archive.Start) error {
 	consuming, group := config.WithHistory()
 	config.Consumer = consuming
-	return withHistoryKit(command, config, *group, func(kit *consumer.Kit) error {
+	return withHistoryKit(command, config, *group, func(kit *consumer.Kit, _ *history.Store) error {
 		progress, err := kit.Replay(command.Context(), history.Channel, from, progressPrinter(command))
 		if err := finishReplay(command, progress, err); err != nil {
 			return err
 		}
 		counts := kit.Status().Channels[history.Channel]
-		say(command, "%s: %d stored, %d there already, %d unreadable", config.History, counts.Handled-counts.Repeats, counts.Repeats, counts.Invalid)
+		say(command, "%s: %d stored, %d there already, %d unreadable", config.History.Location, counts.Handled-counts.Repeats, counts.Repeats, counts.Invalid)
 		if counts.Skipped > 0 {
 			return fmt.Errorf("%d messages could not be stored; the log above names them", counts.Skipped)
 		}

@@ -8,11 +8,12 @@ amqp:
     - "amqp://backend:${AMQP_PASSWORD}@rabbit3/"
 
 management:
-  url: http://rabbit1:15672     # only for `topology apply` and `topology check`
+  url: http://rabbit1:15672     # only for `topology` and `dead`
 
 history:
   postgres: "postgres://history:${POSTGRES_PASSWORD}@db1/plant"
   # sqlite: /var/lib/weighbridge-backend/history.db
+  # keep: {live: 7d, minutes: 90d}   # everything is kept for ever unless you say otherwise
 
 http:
   listen: 127.0.0.1:9464        # /metrics, for alerts.yaml

@@ -11,6 +11,7 @@ import os
 import sqlite3
 import sys
 from decimal import Decimal
+from urllib.parse import unquote
 
 import pika
 
@@ -20,9 +21,12 @@ db.execute("""CREATE TABLE IF NOT EXISTS weighings (
     source TEXT, id TEXT, device TEXT, time TEXT, net TEXT, unit TEXT, PRIMARY KEY (source, id))""")
 
 
-def weighing(body):
+def weighing(key, body):
     """Gives the row for a weighing, and None for any other type."""
     event = json.loads(body, parse_float=Decimal)  # A float would turn 12.340 into 12.34.
+    sender = [unquote(level) for level in key.split(".")[:2]]
+    if unquote(event["source"]) != "/" + "/".join(sender):  # RabbitMQ checks only the key.
+        raise ValueError("the source is not the gateway that sent it")
     if event["type"] != "WEIGHT_MEASURED":
         return None
     data = event["data"]
@@ -35,7 +39,7 @@ channel = connection.channel()
 channel.basic_qos(prefetch_count=32)
 for delivery, _, body in channel.consume(f"weighbridge.group.{group}"):
     try:
-        row = weighing(body)
+        row = weighing(delivery.routing_key, body)
     except (ValueError, KeyError, TypeError, ArithmeticError) as error:
         print(f"dead-lettering {delivery.routing_key!r}: {error!r}", file=sys.stderr)
         channel.basic_reject(delivery.delivery_tag, requeue=False)

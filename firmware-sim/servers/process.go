@@ -93,6 +93,12 @@ func (p *Process) PeakMegabytes() (float64, error) {
 	return kibibytes * 1024 / 1e6, err
 }
 
+// CPUTime waits for the child to end, and gives the time that it ran in user and system mode.
+func (p *Process) CPUTime() time.Duration {
+	<-p.done
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
+}
+
 // Done is closed once the child has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 

@@ -1,15 +1,22 @@
 package history_test
 
 import (
+	"errors"
+	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/backend/history"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
+
+var writeSample = flag.String("write-sample", "", "store the present format in testdata under this name, such as format3")
 
 var sampleGrams = []int64{1000, 2000, 3000, 6000}
 
@@ -29,6 +36,9 @@ func TestEveryReleasedFormatGoesOn(t *testing.T) {
 	t.Parallel()
 	postgres := servertest.Postgres(t)
 	for _, driver := range drivers {
+		if *writeSample != "" {
+			dumpSample(t, driver, newDatabase(t, postgres, driver))
+		}
 		dumps, err := filepath.Glob("testdata/format*." + driver + ".sql")
 		if err != nil || len(dumps) == 0 {
 			t.Fatalf("no dumps for %s: %v", driver, err)
@@ -40,6 +50,7 @@ func TestEveryReleasedFormatGoesOn(t *testing.T) {
 			r.exec(string(dump))
 			sampleGoesOn(r)
 		}
+		prunedInboxGoesOn(newRig(t, driver, newDatabase(t, postgres, driver)), driver)
 	}
 }
 
@@ -51,6 +62,7 @@ func sampleGoesOn(r *rig) {
 		"events":     {"type": "ORDER_STARTED", "order_id": "A-17", "time": "2025-01-02T04:00:01.000Z"},
 		"weighings":  {"net": "12.340", "tare": "1.200", "order_id": "A-17"},
 		"aggregates": {"parts": "3", "count": "4", "sum": "12.000", "mean": "3", "first": "1.000", "last": "6.000"},
+		"daily":      {"parts": "3", "count": "4", "sum": "12.000", "stddev": "1.8708286933869707", "window_end": "2025-01-03T00:00:00.000Z"},
 		"live":       {"value": "1.10", "unit": "kg"},
 	} {
 		rows := r.rows(store, history.Query{Table: table})
@@ -63,4 +75,45 @@ func sampleGoesOn(r *rig) {
 	if verdict, err := store.Verify(r.t.Context(), 0); err != nil || verdict.Messages != 6 || len(verdict.Gaps) > 0 {
 		r.t.Errorf("got %+v, %v", verdict, err)
 	}
+}
+
+// prunedInboxGoesOn starts from format 1 with its receipts deleted, a reader's right, and JSON that PostgreSQL cannot query.
+func prunedInboxGoesOn(r *rig, driver string) {
+	dump, err := os.ReadFile("testdata/format1." + driver + ".sql")
+	servertest.Must(r.t, err)
+	r.exec(string(dump))
+	r.exec(`DELETE FROM weighbridge_inbox; UPDATE events SET data = '{"order":"A\u0000"}'`)
+	if driver == "pgx" {
+		r.exec("CREATE ROLE grafana; GRANT SELECT ON aggregates TO grafana")
+	}
+	r.start(1, 0)
+	r.store(sampleLetters()[:4]...)
+	for query, want := range map[string]string{
+		"SELECT COUNT(*) FROM weighings": "1", "SELECT SUM(count) FROM aggregates_hourly": "3", "SELECT MAX(data ->> 'order') FROM events": "A\ufffd",
+	} {
+		if got := r.value(query); got != want {
+			r.t.Errorf("%s: %s gave %s, want %s", driver, query, got, want)
+		}
+	}
+	if driver == "pgx" && r.value("SELECT has_table_privilege('grafana', 'aggregates', 'SELECT')") != "true" {
+		r.t.Error("the reader lost its right")
+	}
+}
+
+// dumpSample needs sqlite3 and pg_dump, and overwrites nothing.
+func dumpSample(t *testing.T, driver, address string) {
+	r := newRig(t, driver, address)
+	r.start(1, 0)
+	r.store(sampleLetters()...)
+	program := exec.CommandContext(t.Context(), "sqlite3", address, ".dump")
+	if driver == "pgx" {
+		program = exec.CommandContext(t.Context(), "pg_dump", "--inserts", "--no-owner", address)
+	}
+	dump, err := servers.Output(program)
+	servertest.Must(t, err)
+	dump = regexp.MustCompile(`(?m)^(--.*|SET .*|SELECT pg_catalog.set_config.*|\\.*|)\n`).ReplaceAllString(dump+"\n", "")
+	file, err := os.OpenFile("testdata/"+*writeSample+"."+driver+".sql", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	servertest.Must(t, err)
+	_, err = file.WriteString(dump)
+	servertest.Must(t, errors.Join(err, file.Close()))
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/backend/history"
+	"github.com/weighbridge-io/weighbridge/bridge/backend/sheet"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/consumertest"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
@@ -42,12 +43,22 @@ type rig struct {
 func TestBothDatabases(t *testing.T) {
 	t.Parallel()
 	postgres := servertest.Postgres(t)
+	t.Run("behind PgBouncer", func(t *testing.T) {
+		t.Parallel()
+		behindPgBouncer(t, postgres)
+	})
 	for name, test := range map[string]func(*rig){
 		"a repeat gives one row, also from two instances": repeatsGiveOneRow,
 		"parts add up in any order":                       partsAddUp,
 		"exports keep digits and defuse formulas":         exportsAreFaithful,
 		"verify tells missing from dropped and unknown":   verifyExplains,
 		"a bad row is set aside, a bad table pauses":      onlyTheGuiltyAreSetAside,
+		"rollups stay exact, also after pruning":          rollupsStayExact,
+		"pruned rows never return":                        prunedRowsNeverReturn,
+		"totals keep units apart":                         totalsKeepUnitsApart,
+		"tickets pair alike in any span":                  ticketsPairAlikeInAnySpan,
+		"SQL sees numbers and JSON":                       sqlSeesNumbersAndJSON,
+		"reused numbers are kept and named":               reusedNumbersAreKeptAndNamed,
 		"a newer schema is refused":                       newerSchemaIsRefused,
 	} {
 		for _, driver := range drivers {
@@ -110,7 +121,7 @@ func (r *rig) start(instances, batch int) (store *history.Store) {
 		consumertest.Start(r.t, kit.Run)
 		r.kits = append(r.kits, kit)
 	}
-	servertest.Eventually(r.t, "the instances", func() bool { return r.Queue(r.group.Exchange()).Consumers == instances })
+	servertest.Eventually(r.t, "the instances", func() bool { return r.Queue(r.group.Exchange()).Consumers == len(r.kits) })
 	return store
 }
 
@@ -140,7 +151,7 @@ func (r *rig) exec(statement string) {
 // rows gives an export as maps from column to cell.
 func (r *rig) rows(store *history.Store, query history.Query) (rows []map[string]string) {
 	var text strings.Builder
-	servertest.Must(r.t, store.ExportCSV(r.t.Context(), &text, query))
+	servertest.Must(r.t, store.Export(r.t.Context(), query, sheet.CSV(&text, sheet.Locale{})))
 	records, err := csv.NewReader(strings.NewReader(text.String())).ReadAll()
 	servertest.Must(r.t, err)
 	for _, record := range records[1:] {
@@ -263,9 +274,9 @@ func exportsAreFaithful(r *rig) {
 		{history.Query{Table: "weighings"}, "net", []string{"5", "-12.340", "123456789012345.678"}},
 		{history.Query{Table: "weighings"}, "device", []string{"'@floor2", "floor1", "floor1"}},
 		{history.Query{Table: "weighings", Order: formula}, "order_id", []string{"'" + formula}},
-		{history.Query{Table: "weighings", Device: "floor1"}, "order_unconfirmed", []string{"true", "false"}},
-		{history.Query{Table: "weighings", Gateway: message.Gateway{Name: "gw2"}}, "net", nil},
-		{history.Query{Table: "weighings", From: consumertest.Epoch.Add(2 * time.Second), To: consumertest.Epoch.Add(3 * time.Second)},
+		{history.Query{Table: "weighings", Filter: history.Filter{Device: "floor1"}}, "order_unconfirmed", []string{"true", "false"}},
+		{history.Query{Table: "weighings", Filter: history.Filter{Gateway: message.Gateway{Name: "gw2"}}}, "net", nil},
+		{history.Query{Table: "weighings", Filter: history.Filter{From: consumertest.Epoch.Add(2 * time.Second), To: consumertest.Epoch.Add(3 * time.Second)}},
 			"time", []string{"2025-01-02T04:00:02.000Z"}},
 		{history.Query{Table: "events", Order: formula}, "type", []string{"ORDER_STARTED"}},
 		{history.Query{Table: "events", Type: "DOOR_OPENED"}, "data", []string{`{"force":1.50}`}},
@@ -281,11 +292,11 @@ func exportsAreFaithful(r *rig) {
 		}
 	}
 	var lines strings.Builder
-	servertest.Must(r.t, store.ExportJSON(r.t.Context(), &lines, history.Query{Table: "weighings", Order: formula}))
+	servertest.Must(r.t, store.Export(r.t.Context(), history.Query{Table: "weighings", Order: formula}, sheet.JSONLines(&lines)))
 	if want := `"time":"2025-01-02T04:00:02.000Z","net":-12.340,"tare":0.000,"unit":"kg","order_id":"=HYP`; !strings.Contains(lines.String(), want) {
 		r.t.Errorf("got %s", &lines)
 	}
-	if err := store.ExportJSON(r.t.Context(), &lines, history.Query{Table: "aggregates", Order: "A"}); err == nil {
+	if err := store.Export(r.t.Context(), history.Query{Table: "aggregates", Order: "A"}, sheet.JSONLines(&lines)); err == nil {
 		r.t.Error("a filter that cannot apply was ignored")
 	}
 	devices, err := store.Summary(r.t.Context())

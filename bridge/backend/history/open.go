@@ -1,5 +1,5 @@
 // Package history keeps events, weighings, aggregates and live values in SQLite or PostgreSQL,
-// each counted once, and exports and verifies what it has kept.
+// each counted once, and reports on, exports and verifies what it has kept.
 package history
 
 import (
@@ -8,6 +8,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +21,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/inbox"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 )
@@ -107,31 +110,81 @@ func openPostgres(address settings.URL) (*Store, error) {
 		return nil, fmt.Errorf("the PostgreSQL address %s: %w", address, cmp.Or(errors.Unwrap(err), errors.New("has an option that is not valid")))
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
-	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		// With it off, a crash would lose what we have acknowledged. Any stricter setting stays.
-		_, err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'")
-		return err
-	}))
+	// Nothing is kept in a session, so that a pooler such as PgBouncer may hand them around.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	db := stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	return &Store{sqldb.DB{DB: db, Dialect: sqldb.Postgres}}, nil
 }
 
+func (l Location) requireFile() error {
+	if l.Postgres != "" {
+		return nil
+	}
+	_, err := os.Stat(l.String())
+	return err
+}
+
+func openToRead(ctx context.Context, location Location) (*Store, error) {
+	if err := location.requireFile(); err != nil {
+		return nil, err
+	}
+	return open(ctx, location, "query_only(true)")
+}
+
 // OpenExisting opens a history to read. It creates and migrates nothing.
 func OpenExisting(ctx context.Context, location Location) (*Store, error) {
-	if location.Postgres == "" {
-		if _, err := os.Stat(location.String()); err != nil {
-			return nil, fmt.Errorf("no history to read; name it with --database: %w", err)
-		}
+	store, err := openToRead(ctx, location)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no history to read; name it with --database: %w", err)
 	}
-	store, err := open(ctx, location, "query_only(true)")
 	if err != nil {
 		return nil, err
 	}
-	if err := store.db.Require(ctx, schema); err != nil {
+	err = store.db.Require(ctx, schema)
+	if errors.Is(err, sqldb.ErrOutdated) {
+		err = fmt.Errorf("%w; run `weighbridge-backend history migrate`, or start the history", err)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot read %s as a history: %w", location, err), store.Close())
 	}
 	return store, nil
+}
+
+// OpenToChange opens a history that exists, and migrates it if it has an older format.
+func OpenToChange(ctx context.Context, location Location, log *slog.Logger) (*Store, error) {
+	reader, err := OpenExisting(ctx, location)
+	if err == nil {
+		err = reader.Close()
+	}
+	if err != nil && !errors.Is(err, sqldb.ErrOutdated) {
+		return nil, err
+	}
+	store, err := Open(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.migrate(ctx, log); err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return store, nil
+}
+
+func (s *Store) migrate(ctx context.Context, log *slog.Logger) error {
+	if err := s.db.Migrate(ctx, inbox.Schema, log); err != nil {
+		return err
+	}
+	return s.db.Migrate(ctx, schema, log)
+}
+
+// Compact gives an SQLite file's free room back to the disk. PostgreSQL needs no help with that.
+func (s *Store) Compact(ctx context.Context) error {
+	if s.db.Dialect != sqldb.SQLite {
+		return nil
+	}
+	_, err := s.db.ExecContext(ctx, "VACUUM")
+	return err
 }
 
 // Close closes the database.

@@ -1,6 +1,10 @@
 package history
 
-import "github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
+import (
+	"context"
+
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
+)
 
 // The kit's inbox keeps ids unique, so the tables need no index for that.
 var schema = sqldb.Schema{Name: "history", Migrations: []string{`
@@ -75,78 +79,62 @@ CREATE TABLE live_values (
 	stable       BOOLEAN,
 	labels       {json}
 );
-CREATE INDEX live_values_by_device ON live_values (device, time)`}}
-
-// kind is how a column is exported.
-type kind uint8
-
-const (
-	kindText kind = iota
-	kindTime
-	kindNumber
-	kindFlag
-	kindJSON
-)
-
-type column struct {
-	name string
-	kind kind
+CREATE INDEX live_values_by_device ON live_values (device, time)`, `
+CREATE TABLE history_channels (
+	id           {serial},
+	site         {key} NOT NULL,
+	gateway      {key} NOT NULL,
+	device       {key} NOT NULL,
+	kind         {key} NOT NULL,
+	channel      {key} NOT NULL,
+	unit         {key} NOT NULL,
+	start_micros BIGINT,
+	value        {decimal},
+	value_micros BIGINT,
+	UNIQUE (device, channel, site, gateway, kind, unit)
+);
+CREATE TABLE history_hours (` + windowColumns + `, ` + windowKey + `) {updated};
+CREATE TABLE history_days (` + windowColumns + `, ` + windowKey + `) {updated};
+CREATE TABLE history_marks (
+	name TEXT PRIMARY KEY,
+	time {time} NOT NULL
+);
+CREATE INDEX weighings_by_time ON weighings (time);
+CREATE INDEX events_by_time ON events (time);
+CREATE INDEX live_values_by_time ON live_values (time)`},
+	Conversions: map[int]func(context.Context, sqldb.Conversion) error{2: convertFormat1},
 }
 
-// table lists the columns in the order in which they are inserted and exported.
-type table struct {
-	name    string
-	columns []column
-	// sortedBy starts with the column that a time filter applies to.
-	sortedBy []string
-}
+// windowColumns is part of format 2. A time that is not searched for is in microseconds since 1970,
+// which takes SQLite a third of the room of text. The order spares PostgreSQL any padding.
+const windowColumns = `
+	channel_id   BIGINT NOT NULL,
+	window_start {time} NOT NULL,
+	end_micros   BIGINT NOT NULL,
+	parts        BIGINT NOT NULL,
+	count        BIGINT NOT NULL,
+	missing      BIGINT NOT NULL,
+	first_micros BIGINT,
+	last_micros  BIGINT,
+	mean         DOUBLE PRECISION,
+	stddev       DOUBLE PRECISION,
+	sum          {decimal} NOT NULL,
+	min          {decimal},
+	max          {decimal},
+	first        {decimal},
+	last         {decimal},
+	consumption  {decimal},
+	inflow       {decimal},
+	outflow      {decimal},
+	sum_squares  {decimal}`
 
-func withEnvelope(columns ...column) []column {
-	return append([]column{
-		{"id", kindText}, {"site", kindText}, {"gateway", kindText}, {"device", kindText},
-		{"time", kindTime}, {"time_quality", kindText},
-	}, columns...)
-}
+const windowKey = "PRIMARY KEY (channel_id, window_start, end_micros)"
 
-var (
-	eventsTable = table{
-		name: "events", sortedBy: []string{"time", "id"},
-		columns: withEnvelope(column{"type", kindText}, column{"order_id", kindText}, column{"data", kindJSON}),
-	}
-	weighingsTable = table{
-		name: "weighings", sortedBy: []string{"time", "id"},
-		columns: withEnvelope([]column{
-			{"net", kindNumber}, {"gross", kindNumber}, {"tare", kindNumber}, {"unit", kindText}, {"limit_check", kindText},
-			{"order_id", kindText}, {"order_unconfirmed", kindFlag}, {"data", kindJSON},
-		}...),
-	}
-	liveTable = table{
-		name: "live_values", sortedBy: []string{"time", "id", "channel"},
-		columns: withEnvelope([]column{
-			{"channel", kindText}, {"value", kindNumber}, {"unit", kindText}, {"stable", kindFlag}, {"labels", kindJSON},
-		}...),
-	}
-	aggregatesTable = table{
-		name: "aggregates", sortedBy: []string{"window_start", "site", "gateway", "device", "channel", "window_end", "unit"},
-		columns: []column{
-			{"site", kindText}, {"gateway", kindText}, {"device", kindText}, {"window_start", kindTime}, {"window_end", kindTime},
-			{"channel", kindText}, {"unit", kindText},
-			{"parts", kindNumber}, {"count", kindNumber}, {"missing", kindNumber}, {"sum", kindNumber},
-			{"min", kindNumber}, {"max", kindNumber}, {"mean", kindNumber}, {"stddev", kindNumber},
-			{"first", kindNumber}, {"first_time", kindTime}, {"last", kindNumber}, {"last_time", kindTime},
-			{"consumption", kindNumber},
-		},
-	}
-)
-
-func (t table) names() []string {
-	names := make([]string, len(t.columns))
-	for i, column := range t.columns {
-		names[i] = column.name
-	}
-	return names
-}
-
-func (t table) insertable(more ...string) sqldb.Table {
-	return sqldb.Table{Name: t.name, Columns: append(t.names(), more...)}
+// minutesTable is part of format 2. PostgreSQL fills the pages of an index whose keys rise in groups
+// only if it has no more than two columns, so there the history's own lock keeps the rows unique.
+var minutesTable = map[sqldb.Dialect]string{
+	sqldb.SQLite: "CREATE TABLE history_minutes (" + windowColumns + ", " + windowKey + ") {clustered}",
+	sqldb.Postgres: "CREATE TABLE history_minutes (" + windowColumns + `);
+		CREATE INDEX history_minutes_by_channel ON history_minutes (channel_id, window_start);
+		ALTER TABLE history_minutes REPLICA IDENTITY FULL`,
 }

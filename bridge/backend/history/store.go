@@ -16,6 +16,9 @@ import (
 // Channel is the kit's channel that the history reads, and the default name of its group.
 const Channel = "history"
 
+// Batch is the channel's default batch. The larger it is, the more parts share one write of a rollup.
+const Batch = 1000
+
 // Attach makes the store the handler of the kit's Channel, which reads group. Live values are
 // kept only if the group's config binds them.
 func (s *Store) Attach(kit *consumer.Kit, group topology.Group) error {
@@ -26,18 +29,32 @@ func (s *Store) Attach(kit *consumer.Kit, group topology.Group) error {
 }
 
 func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepLive bool) error {
-	events, weighings, live := s.db.Rows(eventsTable.insertable()), s.db.Rows(weighingsTable.insertable()), s.db.Rows(liveTable.insertable())
-	windows := windowSet{}
+	set, err := readMarks(ctx, tx)
+	if err != nil {
+		return err
+	}
+	events := s.db.Rows(s.stored(eventsTable))
+	weighings := s.db.Rows(s.stored(weighingsTable))
+	live := s.db.Rows(s.stored(liveTable))
+	channels := channelSet{}
 	for i := range fresh {
 		one := &fresh[i]
+		repeat, err := s.storedWithoutReceipt(ctx, tx, set, one)
+		if err != nil {
+			return err
+		}
+		if repeat {
+			continue
+		}
 		switch data := one.Data.(type) {
 		case message.Aggregate:
-			windows.add(one, data)
+			channels.addAggregate(one, data)
 		case message.WeightMeasured:
 			s.addEnvelope(weighings, one)
 			weighings.Add(data.Net.String(), sqldb.Decimal(data.Gross), sqldb.Decimal(data.Tare), sqldb.OptionalText(data.Unit),
-				sqldb.OptionalText(data.Check), sqldb.OptionalText(data.Order), data.OrderUnconfirmed, string(one.RawData))
+				sqldb.OptionalText(data.Check), sqldb.OptionalText(data.Order), data.OrderUnconfirmed, sqldb.JSON(one.RawData))
 		case message.LiveValue:
+			channels.addValues(one, data)
 			if keepLive {
 				s.addLive(live, one, data)
 			}
@@ -45,7 +62,10 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 			return consumer.Permanent(errors.New("the history does not keep forwarded messages; take mqtt out of its group's bind"))
 		default:
 			s.addEnvelope(events, one)
-			events.Add(sqldb.Text(string(one.Type)), sqldb.OptionalText(orderOf(data)), string(one.RawData))
+			events.Add(sqldb.Text(string(one.Type)), sqldb.OptionalText(orderOf(data)), sqldb.JSON(one.RawData))
+			if reading, isReading := data.(message.ReadingTaken); isReading {
+				channels.addValues(one, message.LiveValue(reading))
+			}
 		}
 	}
 	for _, rows := range []*sqldb.Rows{events, weighings, live} {
@@ -53,7 +73,7 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 			return err
 		}
 	}
-	return s.addWindows(ctx, tx, windows)
+	return s.addChannels(ctx, tx, channels)
 }
 
 func (s *Store) addEnvelope(rows *sqldb.Rows, one *consumer.Any) {
@@ -65,11 +85,15 @@ func (s *Store) addLive(rows *sqldb.Rows, one *consumer.Any, live message.LiveVa
 	var labels driver.Value
 	if len(live.Labels) > 0 {
 		text, _ := json.Marshal(live.Labels) // A map of strings cannot fail.
-		labels = string(text)
+		labels = sqldb.JSON(text)
+	}
+	var stable driver.Value
+	if live.Stable != nil {
+		stable = *live.Stable
 	}
 	for channel, value := range live.Values {
 		s.addEnvelope(rows, one)
-		rows.Add(sqldb.Text(channel), sqldb.Decimal(value), sqldb.OptionalText(live.UnitOf(channel)), live.Stable, labels)
+		rows.Add(sqldb.Text(channel), sqldb.Decimal(value), sqldb.OptionalText(live.UnitOf(channel)), stable, labels)
 	}
 }
 

@@ -4,10 +4,10 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"math"
+	"time"
 
 	"github.com/cockroachdb/apd/v3"
 
-	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
@@ -15,149 +15,196 @@ var (
 	// exact never rounds.
 	exact = apd.BaseContext
 	// fine has digits enough that the spread survives subtracting the squared mean.
-	fine = apd.BaseContext.WithPrecision(60)
+	fine = apd.BaseContext.WithPrecision(36)
 )
 
-// totals is one channel in one window. Adding parts gives the same digits in whatever order they
+// totals is one channel over some time. Adding parts gives the same digits in whatever order they
 // come, so a replay gives the same rows.
 type totals struct {
-	parts, count, missing int64
-	sum                   apd.Decimal
-	min, max              apd.NullDecimal
-	mean, stddev          sql.NullFloat64
-	first, last           timedValue
-	consumption           apd.NullDecimal
+	parts, count, missing        int64
+	sum                          apd.Decimal
+	min, max                     apd.NullDecimal
+	mean, stddev                 sql.NullFloat64
+	first, last                  timedValue
+	consumption, inflow, outflow apd.NullDecimal
 	// squares is set once there is more than one part.
 	squares apd.NullDecimal
 }
 
+// micros is a time as the databases keep it. NULL reads as 0.
+type micros int64
+
+func microsOf(t message.Time) micros { return micros(t.Std().UnixMicro()) }
+
+func (m micros) time() message.Time { return message.Time(m) * message.Time(time.Microsecond) }
+
+// Scan implements sql.Scanner.
+func (m *micros) Scan(source any) error {
+	var number sql.NullInt64
+	err := number.Scan(source)
+	*m = micros(number.Int64)
+	return err
+}
+
 type timedValue struct {
 	value apd.NullDecimal
-	time  sqldb.ScannedTime
+	time  micros
+}
+
+// before breaks a tie by value, so that the order of arrival never decides.
+func (v *timedValue) before(other *timedValue) bool {
+	if v.time != other.time {
+		return v.time < other.time
+	}
+	return v.value.Decimal.CmpTotal(&other.value.Decimal) < 0
+}
+
+func (v *timedValue) takeIfLater(other *timedValue) {
+	if other.value.Valid && (!v.value.Valid || v.before(other)) {
+		*v = *other
+	}
+}
+
+func (v *timedValue) storedTime() driver.Value {
+	if !v.value.Valid {
+		return nil
+	}
+	return int64(v.time)
 }
 
 func totalsOf(stats message.ChannelStats) *totals {
 	part := &totals{
-		parts: 1, count: int64(stats.Count), missing: int64(stats.Missing), consumption: widen(stats.Consumption),
+		parts: 1, count: int64(stats.Count), missing: int64(stats.Missing),
+		consumption: widen(stats.Consumption), inflow: widen(stats.Inflow), outflow: widen(stats.Outflow),
 	}
-	if stats.Count > 0 {
-		part.sum, part.min, part.max = widen(&stats.Sum).Decimal, widen(stats.Min), widen(stats.Max)
-		part.first, part.last = timed(stats.First), timed(stats.Last)
-		part.mean = sql.NullFloat64{Float64: stats.Sum.Float() / float64(stats.Count), Valid: true}
-		if stats.Mean != nil {
-			part.mean.Float64 = *stats.Mean
-		}
-		if stats.StdDev != nil {
-			part.stddev = sql.NullFloat64{Float64: *stats.StdDev, Valid: true}
-		}
+	if stats.Count == 0 {
+		return part
+	}
+	part.sum = widen(&stats.Sum).Decimal
+	part.min, part.max = widen(stats.Min), widen(stats.Max)
+	part.first = timedValue{widen(&stats.First.Value), microsOf(stats.First.Time)}
+	part.last = timedValue{widen(&stats.Last.Value), microsOf(stats.Last.Time)}
+	part.mean = finite(stats.Sum.Float() / float64(stats.Count))
+	if stats.Mean != nil {
+		part.mean = finite(*stats.Mean)
+	}
+	if stats.StdDev != nil {
+		part.stddev = finite(*stats.StdDev)
 	}
 	return part
 }
 
 func widen(value *message.Decimal) (wide apd.NullDecimal) {
-	if wide.Valid = value != nil; wide.Valid {
+	if value != nil {
+		wide.Valid = true
 		wide.Decimal.SetFinite(value.Coef, value.Exp)
 	}
 	return wide
 }
 
-func timed(sample *message.TimedValue) timedValue {
-	return timedValue{widen(&sample.Value), stored(sample.Time)}
+// finite is NULL past float64's range, which no database needs to be given.
+func finite(value float64) sql.NullFloat64 {
+	return sql.NullFloat64{Float64: value, Valid: !math.IsInf(value, 0)}
 }
 
-// add takes in a further part. Call finish after the last.
-func (t *totals) add(part *totals) error {
+// sumOf changes neither. Call finish on the last sum.
+func sumOf(a, b *totals) (*totals, error) {
+	sum := &totals{parts: a.parts + b.parts, count: a.count + b.count, missing: a.missing + b.missing}
 	work := apd.MakeErrDecimal(&exact)
-	own, err := t.sumOfSquares()
-	if err != nil {
-		return err
-	}
-	other, err := part.sumOfSquares()
-	if err != nil {
-		return err
-	}
-	t.squares.Valid = true
-	work.Add(&t.squares.Decimal, own, other)
-	work.Add(&t.sum, &t.sum, &part.sum)
-	if part.consumption.Valid {
-		t.consumption.Valid = true
-		work.Add(&t.consumption.Decimal, &t.consumption.Decimal, &part.consumption.Decimal)
-	}
-	if part.count > 0 {
-		if t.count == 0 || part.min.Decimal.CmpTotal(&t.min.Decimal) < 0 {
-			t.min = part.min
-		}
-		if t.count == 0 || part.max.Decimal.CmpTotal(&t.max.Decimal) > 0 {
-			t.max = part.max
-		}
-		if t.count == 0 || part.first.before(&t.first) {
-			t.first = part.first
-		}
-		if t.count == 0 || t.last.before(&part.last) {
-			t.last = part.last
+	work.Add(&sum.sum, &a.sum, &b.sum)
+	add := func(into, amount *apd.NullDecimal) {
+		if amount.Valid {
+			into.Valid = true
+			work.Add(&into.Decimal, &into.Decimal, &amount.Decimal)
 		}
 	}
-	t.parts, t.count, t.missing = t.parts+part.parts, t.count+part.count, t.missing+part.missing
-	return work.Err()
+	for _, part := range [...]*totals{a, b} {
+		squares, err := part.sumOfSquares()
+		if err != nil {
+			return nil, err
+		}
+		add(&sum.squares, &squares)
+		add(&sum.consumption, &part.consumption)
+		add(&sum.inflow, &part.inflow)
+		add(&sum.outflow, &part.outflow)
+		if part.count > 0 {
+			sum.takeExtremes(part)
+		}
+	}
+	return sum, work.Err()
 }
 
-// before breaks a tie by value, so that the order of arrival never decides.
-func (v *timedValue) before(other *timedValue) bool {
-	return v.time.Time < other.time.Time || v.time == other.time && v.value.Decimal.CmpTotal(&other.value.Decimal) < 0
+func (t *totals) takeExtremes(part *totals) {
+	if !t.min.Valid || part.min.Decimal.CmpTotal(&t.min.Decimal) < 0 {
+		t.min = part.min
+	}
+	if !t.max.Valid || part.max.Decimal.CmpTotal(&t.max.Decimal) > 0 {
+		t.max = part.max
+	}
+	if !t.first.value.Valid || part.first.before(&t.first) {
+		t.first = part.first
+	}
+	t.last.takeIfLater(&part.last)
 }
 
 // sumOfSquares works a single part's out from its spread: count × stddev² + sum² / count.
-func (t *totals) sumOfSquares() (*apd.Decimal, error) {
+func (t *totals) sumOfSquares() (apd.NullDecimal, error) {
 	if t.squares.Valid || t.count == 0 {
-		return &t.squares.Decimal, nil
+		return apd.NullDecimal{Decimal: t.squares.Decimal, Valid: true}, nil
 	}
 	var spread, level apd.Decimal
 	if _, err := spread.SetFloat64(t.stddev.Float64); err != nil {
-		return nil, err
+		return apd.NullDecimal{}, err
 	}
 	work, count := apd.MakeErrDecimal(fine), apd.New(t.count, 0)
 	work.Mul(&spread, work.Mul(&spread, &spread, &spread), count)
 	work.Quo(&level, work.Mul(&level, &t.sum, &t.sum), count)
-	work.Reduce(&level, work.Add(&level, &level, &spread))
-	return &level, work.Err()
+	work.Add(&level, &level, &spread)
+	return apd.NullDecimal{Decimal: level, Valid: true}, work.Err()
 }
 
 // finish works out the mean and the spread of several parts.
-func (t *totals) finish() error {
-	if t.parts == 1 || t.count == 0 {
-		return nil
+func (t *totals) finish() (err error) {
+	if t.squares.Valid && t.count > 0 {
+		t.mean, t.stddev, err = t.spread(t.count)
 	}
-	var mean, variance, squaredMean apd.Decimal
-	work, count := apd.MakeErrDecimal(fine), apd.New(t.count, 0)
-	work.Quo(&mean, &t.sum, count)
-	work.Sub(&variance, work.Quo(&variance, &t.squares.Decimal, count), work.Mul(&squaredMean, &mean, &mean))
-	if variance.Sign() <= 0 || t.min.Decimal.Cmp(&t.max.Decimal) == 0 {
-		variance.SetInt64(0)
-	}
-	work.Sqrt(&variance, &variance)
-	// A value past float64's range reads as infinite, which no database needs to be given.
-	t.mean.Float64, _ = mean.Float64()
-	t.stddev.Float64, _ = variance.Float64()
-	t.mean.Valid, t.stddev.Valid = !math.IsInf(t.mean.Float64, 0), !math.IsInf(t.stddev.Float64, 0)
-	return work.Err()
+	return err
 }
 
-// fields and values follow the columns of aggregatesTable from parts on, then sum_squares.
+// spread divides the squared deviations by degrees: the count for a population, one less for a sample.
+func (t *totals) spread(degrees int64) (mean, stddev sql.NullFloat64, err error) {
+	var scaled, square apd.Decimal
+	work := apd.MakeErrDecimal(&exact)
+	work.Mul(&scaled, &t.squares.Decimal, apd.New(t.count, 0))
+	work.Sub(&scaled, &scaled, work.Mul(&square, &t.sum, &t.sum))
+	var deviations float64
+	if scaled.Sign() > 0 && t.min.Decimal.Cmp(&t.max.Decimal) != 0 {
+		deviations, _ = scaled.Float64() // Past float64's range it is infinite.
+	}
+	var quotient apd.Decimal
+	if _, err := fine.Quo(&quotient, &t.sum, apd.New(t.count, 0)); err != nil {
+		return mean, stddev, err
+	}
+	average, _ := quotient.Float64()
+	return finite(average), finite(math.Sqrt(deviations / float64(t.count) / float64(degrees))), work.Err()
+}
+
+// fields and values follow the columns of level.shape.
 func (t *totals) fields() []any {
 	return []any{
-		&t.parts, &t.count, &t.missing, &t.sum, &t.min, &t.max, &t.mean, &t.stddev,
-		&t.first.value, &t.first.time, &t.last.value, &t.last.time, &t.consumption, &t.squares,
+		&t.parts, &t.count, &t.missing, &t.first.time, &t.last.time, &t.mean, &t.stddev,
+		&t.sum, &t.min, &t.max, &t.first.value, &t.last.value, &t.consumption, &t.inflow, &t.outflow, &t.squares,
 	}
 }
 
-func (t *totals) values(db sqldb.DB) []any {
-	var firstTime, lastTime driver.Value
-	if t.count > 0 {
-		firstTime, lastTime = db.Time(t.first.time.Time), db.Time(t.last.time.Time)
-	}
+func (t *totals) values() []any {
+	// Their Value cannot fail.
+	mean, _ := t.mean.Value()
+	stddev, _ := t.stddev.Value()
 	return []any{
-		t.parts, t.count, t.missing, t.sum.Text('f'), plain(&t.min), plain(&t.max), t.mean, t.stddev,
-		plain(&t.first.value), firstTime, plain(&t.last.value), lastTime, plain(&t.consumption), plain(&t.squares),
+		t.parts, t.count, t.missing, t.first.storedTime(), t.last.storedTime(), mean, stddev,
+		t.sum.Text('f'), plain(&t.min), plain(&t.max), plain(&t.first.value), plain(&t.last.value),
+		plain(&t.consumption), plain(&t.inflow), plain(&t.outflow), plain(&t.squares),
 	}
 }
 

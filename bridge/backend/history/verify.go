@@ -7,17 +7,13 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/inbox"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
 // Series names one device's series on one exchange.
-type Series struct {
-	Source   string `json:"source"`
-	Device   string `json:"device"`
-	Exchange string `json:"exchange"`
-	ID       string `json:"seriesid"`
-}
+type Series = inbox.Series
 
 // Gap is a run of series numbers that the history lacks.
 type Gap struct {
@@ -28,6 +24,16 @@ type Gap struct {
 	Before message.Time `json:"before"`
 	// Reason is that of the DATA_DROPPED that names these messages. It is empty if none does.
 	Reason message.DropReason `json:"reason,omitempty"`
+}
+
+// Reuse is a run of series numbers that each stand for more than one message: the gateway went on
+// from an earlier state of its data folder. Both are kept, so a meter's rise may be booked twice.
+type Reuse struct {
+	Series
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+	// Time is that of the later message with the number First.
+	Time message.Time `json:"time"`
 }
 
 // Ending is a series that another has replaced, because its gateway lost its state. Nobody can
@@ -51,8 +57,11 @@ type Verdict struct {
 	Series   int    `json:"series"`
 	Messages uint64 `json:"messages"`
 	// Missing counts the messages of the gaps without a reason, and Dropped those of the others.
-	Missing uint64   `json:"missing"`
-	Dropped uint64   `json:"dropped"`
+	Missing uint64 `json:"missing"`
+	Dropped uint64 `json:"dropped"`
+	// Reused counts the messages whose number another has too.
+	Reused  uint64   `json:"reused"`
+	Reuses  []Reuse  `json:"reuses"`
 	Gaps    []Gap    `json:"gaps"`
 	Endings []Ending `json:"endings"`
 	Drops   []Drop   `json:"drops"`
@@ -66,39 +75,15 @@ type dropped struct {
 
 // Verify checks the series numbers. It leaves out what lies before from, which may be 0.
 func (s *Store) Verify(ctx context.Context, from message.Time) (Verdict, error) {
-	verdict := Verdict{Gaps: []Gap{}, Endings: []Ending{}, Drops: []Drop{}}
-	gaps, err := s.findGaps(ctx, from)
-	if err != nil {
-		return verdict, err
-	}
+	verdict := Verdict{Gaps: []Gap{}, Reuses: []Reuse{}, Endings: []Ending{}, Drops: []Drop{}}
 	ranges, err := s.readDrops(ctx, from, &verdict)
 	if err != nil {
 		return verdict, err
 	}
-	for _, gap := range gaps {
-		verdict.explain(gap, ranges[gap.ID])
-	}
-	err = s.findEndings(ctx, from, &verdict)
+	walk := seriesWalk{verdict: &verdict, from: from, dropped: ranges}
+	err = inbox.Each(ctx, s.db, inbox.Filter{}, walk.visit)
+	walk.endDevice()
 	return verdict, err
-}
-
-func (s *Store) findGaps(ctx context.Context, from message.Time) ([]Gap, error) {
-	rows := s.db.Select(`
-		SELECT source, subject, exchange, series_id, previous + 1, series_seq - 1, time FROM (
-			SELECT source, subject, exchange, series_id, series_seq, time,
-				COALESCE(LAG(series_seq) OVER (PARTITION BY source, subject, exchange, series_id ORDER BY series_seq), 0) AS previous
-			FROM weighbridge_inbox WHERE series_id IS NOT NULL
-		) AS steps WHERE series_seq - 1 > previous AND time >= $1 ORDER BY source, subject, exchange, series_id, series_seq`, s.db.Time(from))
-	var gaps []Gap
-	err := rows.Each(ctx, func(row *sql.Rows) error {
-		var gap Gap
-		var before sqldb.ScannedTime
-		err := row.Scan(&gap.Source, &gap.Device, &gap.Exchange, &gap.ID, &gap.First, &gap.Last, &before)
-		gap.Before = before.Time
-		gaps = append(gaps, gap)
-		return err
-	})
-	return gaps, err
 }
 
 // readDrops returns the named ranges by series id, in order, and adds the other reports to the verdict.
@@ -122,7 +107,8 @@ func (s *Store) readDrops(ctx context.Context, from message.Time, verdict *Verdi
 		for _, named := range drop.Series {
 			ranges[named.SeriesID] = append(ranges[named.SeriesID], dropped{named, cmp.Or(drop.Reason, "unknown")})
 		}
-		if drop.Source, drop.Time = gateway.Source(), at.Time; len(drop.Series) == 0 && drop.Time >= from {
+		drop.Source, drop.Time = "/"+gateway.String(), at.Time
+		if len(drop.Series) == 0 && drop.Time >= from {
 			verdict.Drops = append(verdict.Drops, drop)
 		}
 		return nil
@@ -137,7 +123,8 @@ func (s *Store) readDrops(ctx context.Context, from message.Time, verdict *Verdi
 func (v *Verdict) explain(gap Gap, ranges []dropped) {
 	next, end := gap.First, gap.Last
 	take := func(last uint64, reason message.DropReason) {
-		if last = min(last, end); last < next {
+		last = min(last, end)
+		if last < next {
 			return
 		}
 		if reason == "" {
@@ -157,35 +144,4 @@ func (v *Verdict) explain(gap Gap, ranges []dropped) {
 		take(named.Last, named.reason)
 	}
 	take(end, "")
-}
-
-func (s *Store) findEndings(ctx context.Context, from message.Time, verdict *Verdict) error {
-	rows := s.db.Select(`
-		SELECT source, subject, exchange, series_id, COUNT(*), MAX(series_seq), MAX(time), MAX(id)
-		FROM weighbridge_inbox WHERE series_id IS NOT NULL
-		GROUP BY source, subject, exchange, series_id ORDER BY source, subject, exchange, MAX(time), series_id`)
-	var previous Ending
-	return rows.Each(ctx, func(row *sql.Rows) error {
-		var (
-			series Ending
-			count  uint64
-			id     string
-			newest sqldb.ScannedTime
-		)
-		if err := row.Scan(&series.Source, &series.Device, &series.Exchange, &series.ID, &count, &series.Last, &newest, &id); err != nil {
-			return err
-		}
-		series.Time = newest.Time
-		verdict.Series++
-		verdict.Messages += count
-		// A message about a device that the gateway does not know is a whole series, named by its own id.
-		if id == series.ID && count == 1 {
-			return nil
-		}
-		if series.Source == previous.Source && series.Device == previous.Device && series.Exchange == previous.Exchange && previous.Time >= from {
-			verdict.Endings = append(verdict.Endings, previous)
-		}
-		previous = series
-		return nil
-	})
 }

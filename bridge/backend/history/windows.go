@@ -1,113 +1,117 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
-	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-// windowKey is a row of aggregates. The unit is part of it, so kilograms are never added to pounds.
-type windowKey struct {
-	site, gateway, device string
-	start, end            sqldb.ScannedTime
-	channel, unit         string
+// window is one row of a level, or what a batch adds to it.
+type window struct {
+	channel *channel
+	part
 }
 
-const windowKeyColumns = 7
-
-func (k windowKey) values(db sqldb.DB) []any {
-	return []any{k.site, k.gateway, k.device, db.Time(k.start.Time), db.Time(k.end.Time), k.channel, k.unit}
-}
-
-func (k windowKey) compare(other windowKey) int {
-	return cmp.Or(cmp.Compare(k.device, other.device), cmp.Compare(k.start.Time, other.start.Time),
-		cmp.Compare(k.channel, other.channel), cmp.Compare(k.site, other.site), cmp.Compare(k.gateway, other.gateway),
-		cmp.Compare(k.end.Time, other.end.Time), cmp.Compare(k.unit, other.unit))
-}
-
-// windowSet holds the parts that one batch brings.
-type windowSet map[windowKey][]*totals
-
-func (w windowSet) add(one *consumer.Any, aggregate message.Aggregate) {
-	key := windowKey{
-		site: sqldb.Text(one.Gateway.Site), gateway: sqldb.Text(one.Gateway.Name), device: sqldb.Text(one.Subject),
-		start: stored(aggregate.Start), end: stored(aggregate.End),
-	}
-	for channel, stats := range aggregate.Channels {
-		key.channel, key.unit = sqldb.Text(channel), sqldb.Text(stats.Unit)
-		w[key] = append(w[key], totalsOf(stats))
-	}
-}
-
-// stored is a time as the database will give it back.
-func stored(t message.Time) sqldb.ScannedTime {
-	return sqldb.ScannedTime{Time: message.TimeOf(t.Std().Truncate(time.Microsecond))}
-}
-
-// addWindows inserts the windows that are new, which nearly all are, and adds to the others.
-func (s *Store) addWindows(ctx context.Context, tx *sql.Tx, windows windowSet) error {
-	// All instances lock in one order.
-	keys := slices.SortedFunc(maps.Keys(windows), windowKey.compare)
-	table := aggregatesTable.insertable("sum_squares")
-	rows := s.db.Rows(table)
-	for _, key := range keys {
-		whole := windows[key][0]
-		if err := addUp(whole, windows[key][1:]...); err != nil {
-			return err
-		}
-		rows.Add(key.values(s.db)...)
-		rows.Add(whole.values(s.db)...)
-	}
-	err := rows.InsertNew(ctx, tx, strings.Join(table.Columns[:windowKeyColumns], ", "), func(row *sql.Rows) error {
-		var key windowKey
-		err := row.Scan(&key.site, &key.gateway, &key.device, &key.start, &key.end, &key.channel, &key.unit)
-		delete(windows, key)
-		return err
-	})
-	for _, key := range keys {
-		if parts, known := windows[key]; known && err == nil {
-			err = s.extendWindow(ctx, tx, table, key, parts[0])
+// addWindows adds each part to its own window, its hour and its day. No level is ever worked out
+// again from another, so each stays exact after the finer ones are pruned.
+func (s *Store) addWindows(ctx context.Context, tx *sql.Tx, channels []*channel) error {
+	var parts []window
+	for _, one := range channels {
+		for _, part := range one.parts {
+			parts = append(parts, window{one, part})
 		}
 	}
-	return err
-}
-
-func addUp(whole *totals, parts ...*totals) error {
-	for _, part := range parts {
-		if err := whole.add(part); err != nil {
+	for _, level := range []level{minutes, hours, days} {
+		var err error
+		if parts, err = level.gather(parts); err != nil {
 			return consumer.Permanent(err)
 		}
+		if err := s.extend(ctx, tx, level, parts); err != nil {
+			return err
+		}
 	}
-	return whole.finish()
+	return nil
 }
 
-func (s *Store) extendWindow(ctx context.Context, tx *sql.Tx, table sqldb.Table, key windowKey, late *totals) error {
-	assignments := make([]string, len(table.Columns))
-	for i, name := range table.Columns {
-		assignments[i] = fmt.Sprintf("%s = $%d", name, i+1)
+// gather adds up the parts that fall into one window of the level. It changes none of them.
+func (l level) gather(parts []window) ([]window, error) {
+	type windowKey struct {
+		channel    *channel
+		start, end message.Time
 	}
-	where := " WHERE " + strings.Join(assignments[:windowKeyColumns], " AND ")
-	query := "SELECT " + strings.Join(table.Columns[windowKeyColumns:], ", ") + " FROM aggregates" + where
-	if s.db.Dialect == sqldb.Postgres {
-		query += " FOR UPDATE"
+	gathered := make([]window, 0, len(parts))
+	places := make(map[windowKey]int, len(parts))
+	for _, one := range parts {
+		if l.length > 0 {
+			one.start = l.floor(one.start)
+			one.end = one.start.Add(l.length)
+		}
+		key := windowKey{one.channel, one.start, one.end}
+		at, known := places[key]
+		if !known {
+			places[key] = len(gathered)
+			gathered = append(gathered, one)
+			continue
+		}
+		sum, err := sumOf(gathered[at].totals, one.totals)
+		if err != nil {
+			return nil, err
+		}
+		gathered[at].totals = sum
 	}
-	var whole totals
-	if err := tx.QueryRowContext(ctx, query, key.values(s.db)...).Scan(whole.fields()...); err != nil {
-		return fmt.Errorf("read the earlier parts of a window: %w", err)
+	return gathered, nil
+}
+
+func (l level) floor(t message.Time) message.Time { return message.TimeOf(t.Std().Truncate(l.length)) }
+
+// extend writes the windows, with whatever was stored for them before.
+func (s *Store) extend(ctx context.Context, tx *sql.Tx, l level, windows []window) error {
+	shape := l.shape()
+	keys := s.db.Keys(shape)
+	wholes := make([]*totals, len(windows))
+	for at, one := range windows {
+		wholes[at] = one.totals
+		if microsOf(one.start) <= one.channel.newestStart {
+			keys.Add(at, one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+		}
 	}
-	if err := addUp(&whole, late); err != nil {
+	err := keys.Find(ctx, tx, func(row *sql.Rows) (err error) {
+		var at int
+		var earlier totals
+		if err := row.Scan(append([]any{&at}, earlier.fields()...)...); err != nil {
+			return err
+		}
+		if wholes[at], err = sumOf(&earlier, wholes[at]); err != nil {
+			return consumer.Permanent(err)
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	update := "UPDATE aggregates SET " + strings.Join(assignments[windowKeyColumns:], ", ") + where
-	_, err := tx.ExecContext(ctx, update, append(key.values(s.db), whole.values(s.db)...)...)
-	return err
+	rows := s.db.Rows(shape)
+	for at, one := range windows {
+		if err := wholes[at].finish(); err != nil {
+			return consumer.Permanent(err)
+		}
+		rows.Add(one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+		rows.Add(wholes[at].values()...)
+	}
+	if l != minutes {
+		return rows.Replace(ctx, tx)
+	}
+	// The minutes have no unique index in PostgreSQL. Few of them ever get a second part.
+	for at, one := range windows {
+		if wholes[at] == one.totals {
+			continue
+		}
+		_, err := tx.ExecContext(ctx, "DELETE FROM "+l.table+" WHERE channel_id = $1 AND window_start = $2 AND end_micros = $3",
+			one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+		if err != nil {
+			return err
+		}
+	}
+	return rows.Insert(ctx, tx)
 }

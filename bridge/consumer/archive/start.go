@@ -43,11 +43,18 @@ func (s Start) String() string {
 
 // ParseTime reads ISO 8601 as people write it: with T or a space, and with or without seconds,
 // time of day or zone. Without a zone it is UTC, like every time in a message.
-func ParseTime(text string) (message.Time, error) {
+func ParseTime(text string) (message.Time, error) { return ParseTimeIn(text, time.UTC) }
+
+// ParseTimeIn is ParseTime with another zone for a time that names none.
+func ParseTimeIn(text string, local *time.Location) (message.Time, error) {
 	spelled := strings.ReplaceAll(strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1), " ", "")
 	for _, clock := range []string{"T15:04:05", "T15:04", ""} {
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07", "UTC", ""} {
-			if parsed, err := time.Parse(time.DateOnly+clock+zone, spelled); err == nil && parsed.Year() > 1970 && parsed.Year() < 2262 {
+			in := local
+			if zone != "" {
+				in = time.UTC
+			}
+			if parsed, err := time.ParseInLocation(time.DateOnly+clock+zone, spelled, in); err == nil && parsed.Year() > 1970 && parsed.Year() < 2262 {
 				return message.TimeOf(parsed), nil
 			}
 		}

@@ -31,13 +31,21 @@ type DB struct {
 var ErrDown = errors.New("the database is not available")
 
 // Transact runs work in a transaction, and commits if it returns nil. If the database is to blame
-// for the error, that wraps ErrDown.
+// for the error, that wraps ErrDown. In PostgreSQL the commit is synced whatever the server's setting.
 func (db DB) Transact(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return down(err)
 	}
 	defer func() { _ = tx.Rollback() }() // In case work panics.
+	if db.Dialect == Postgres {
+		// With it off, a crash would lose what we have acknowledged. Any stricter setting stays. It is
+		// set for the transaction, since behind a pooler the session is not ours.
+		const synced = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+		if _, err := tx.ExecContext(ctx, synced); err != nil {
+			return down(err)
+		}
+	}
 	if err := work(tx); err != nil {
 		// A rollback fails if the connection is lost.
 		if tx.Rollback() != nil || ctx.Err() != nil || blameFor(err) == blameDatabase {

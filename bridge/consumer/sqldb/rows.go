@@ -4,85 +4,131 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"math/bits"
-	"strconv"
+	"slices"
 	"strings"
 )
 
-// Table names the columns that an insert fills.
-type Table struct {
-	Name    string
-	Columns []string
+// ColumnType is a column's type, by its name in PostgreSQL.
+type ColumnType string
+
+// The types that Rows can write.
+const (
+	TextType    ColumnType = "text"
+	IntegerType ColumnType = "bigint"
+	FloatType   ColumnType = "float8"
+	DecimalType ColumnType = "numeric"
+	BoolType    ColumnType = "boolean"
+	TimeType    ColumnType = "timestamptz"
+	JSONType    ColumnType = "json"
+	BytesType   ColumnType = "bytea"
+)
+
+// Column is one column of a Table.
+type Column struct {
+	Name string
+	Type ColumnType
 }
 
-// Rows gathers rows for one table, and inserts many with each statement.
+// Columns makes columns of one type.
+func Columns(kind ColumnType, names ...string) []Column {
+	columns := make([]Column, len(names))
+	for i, name := range names {
+		columns[i] = Column{name, kind}
+	}
+	return columns
+}
+
+// Table names the columns that are written or read together. Key is a unique index, and may be
+// empty for a table that is only inserted into.
+type Table struct {
+	Name         string
+	Key, Columns []Column
+}
+
+// ColumnNames lists Columns for a query.
+func (t Table) ColumnNames() string { return names("", t.Columns) }
+
+func names(prefix string, columns []Column) string {
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = prefix + column.Name
+	}
+	return strings.Join(list, ", ")
+}
+
+// Rows gathers rows for one table, and writes many with each statement.
 type Rows struct {
-	dialect Dialect
-	table   Table
-	values  []any
+	table Table
+	batch
 }
 
 // Rows starts an empty batch.
-func (db DB) Rows(table Table) *Rows { return &Rows{dialect: db.Dialect, table: table} }
+func (db DB) Rows(table Table) *Rows {
+	return &Rows{table, batch{dialect: db.Dialect, columns: slices.Concat(table.Key, table.Columns)}}
+}
 
-// Add takes the next values, in the order of the columns. A row may take several calls.
+// Add takes the next values, in the order of the key and then the columns. A row may take several
+// calls. Each is nil, a string, int64, float64, bool or []byte, or comes from DB.Time.
 func (r *Rows) Add(values ...any) { r.values = append(r.values, values...) }
 
-// Insert writes the rows.
-func (r *Rows) Insert(ctx context.Context, tx *sql.Tx) error {
-	return r.inChunks(ctx, tx, "", func(insert *sql.Stmt, values []any) error {
-		_, err := insert.ExecContext(ctx, values...)
-		return err
-	})
+// Insert writes the rows. After an error, the transaction must be rolled back.
+func (r *Rows) Insert(ctx context.Context, tx *sql.Tx) error { return r.write(ctx, tx, "") }
+
+// Replace writes the rows, over any with the same key. No two of them may have one key.
+func (r *Rows) Replace(ctx context.Context, tx *sql.Tx) error {
+	assignments := make([]string, len(r.table.Columns))
+	for i, column := range r.table.Columns {
+		assignments[i] = column.Name + " = excluded." + column.Name
+	}
+	return r.write(ctx, tx, " ON CONFLICT ("+names("", r.table.Key)+") DO UPDATE SET "+strings.Join(assignments, ", "))
 }
 
-// InsertNew writes the rows whose key is not in the table yet, and calls scan with the returning
-// columns of each of those.
-func (r *Rows) InsertNew(ctx context.Context, tx *sql.Tx, returning string, scan func(*sql.Rows) error) error {
-	return r.inChunks(ctx, tx, " ON CONFLICT DO NOTHING RETURNING "+returning, func(insert *sql.Stmt, values []any) error {
-		inserted, err := insert.QueryContext(ctx, values...)
-		if err != nil {
-			return err
-		}
-		return Each(inserted, scan)
-	})
-}
-
-// rowsPerStatement weighs PostgreSQL's round trips, and SQLite's cost of compiling a long statement.
-var rowsPerStatement = map[Dialect]int{Postgres: 128, SQLite: 32}
-
-// inChunks cuts the rows into powers of two, so that a driver has few statements to cache.
-func (r *Rows) inChunks(ctx context.Context, tx *sql.Tx, suffix string, run func(*sql.Stmt, []any) error) error {
-	width := len(r.table.Columns)
-	for rest := r.values; len(rest) > 0; {
-		count := min(1<<(bits.Len(uint(len(rest)/width))-1), rowsPerStatement[r.dialect])
-		// The statement closes with the transaction.
-		insert, err := tx.PrepareContext(ctx, r.statement(count)+suffix)
-		for ; err == nil && len(rest) >= count*width; rest = rest[count*width:] {
-			err = run(insert, rest[:count*width])
-		}
-		if err != nil {
-			return fmt.Errorf("insert into %s: %w", r.table.Name, err)
-		}
+func (r *Rows) write(ctx context.Context, tx *sql.Tx, suffix string) error {
+	verb := "INSERT INTO "
+	if r.dialect == SQLite {
+		// The whole transaction is rolled back after an error, so a statement needs no journal of its own.
+		verb = "INSERT OR FAIL INTO "
+	}
+	statement := func(rows string) string {
+		return verb + r.table.Name + " (" + names("", r.columns) + ") " + rows + suffix
+	}
+	if err := r.run(ctx, tx, statement, nil); err != nil {
+		return fmt.Errorf("write to %s: %w", r.table.Name, err)
 	}
 	return nil
 }
 
-func (r *Rows) statement(count int) string {
-	width := len(r.table.Columns)
-	text := fmt.Appendf(nil, "INSERT INTO %s (%s) VALUES (", r.table.Name, strings.Join(r.table.Columns, ", "))
-	for i := range count * width {
-		switch {
-		case i%width != 0:
-			text = append(text, ',')
-		case i != 0:
-			text = append(text, "),("...)
-		}
-		if r.dialect == SQLite {
-			text = append(text, '?') // SQLite searches a list for each numbered one.
-		} else {
-			text = strconv.AppendInt(append(text, '$'), int64(i+1), 10)
-		}
+// Keys gathers keys of one table, and looks many up with each statement.
+type Keys struct {
+	table Table
+	batch
+}
+
+// Keys starts an empty batch.
+func (db DB) Keys(table Table) *Keys {
+	return &Keys{table, batch{dialect: db.Dialect, columns: append([]Column{{"at", IntegerType}}, table.Key...)}}
+}
+
+// Add takes one key, and a number by which the caller knows it.
+func (k *Keys) Add(at int, key ...any) { k.values = append(append(k.values, int64(at)), key...) }
+
+// Find calls scan for each key that has a row. That holds the key's number, and then the table's Columns.
+func (k *Keys) Find(ctx context.Context, tx *sql.Tx, scan func(*sql.Rows) error) error {
+	conditions := make([]string, len(k.table.Key))
+	for i, column := range k.table.Key {
+		conditions[i] = "found." + column.Name + " = wanted." + column.Name
 	}
-	return string(text) + ")"
+	match, columns := strings.Join(conditions, " AND "), names("found.", k.table.Columns)
+	// Either form makes the database use the index, whatever it believes of the table's size.
+	join := k.table.Name + " AS found ON " + match
+	if k.dialect == Postgres {
+		join = "LATERAL (SELECT " + columns + " FROM " + k.table.Name + " AS found WHERE " + match + " LIMIT 1) AS found"
+	}
+	statement := func(rows string) string {
+		return "WITH wanted (" + names("", k.columns) + ") AS (" + rows + ") SELECT wanted.at, " + columns + " FROM wanted CROSS JOIN " + join
+	}
+	if err := k.run(ctx, tx, statement, scan); err != nil {
+		return fmt.Errorf("read from %s: %w", k.table.Name, err)
+	}
+	return nil
 }

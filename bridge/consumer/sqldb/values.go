@@ -1,10 +1,14 @@
 package sqldb
 
 import (
+	"bytes"
 	"database/sql/driver"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
@@ -32,6 +36,23 @@ func Decimal(value *message.Decimal) driver.Value {
 // Text replaces what PostgreSQL cannot store: NUL, and bytes that are not UTF-8.
 func Text(text string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
+}
+
+// escapes matches JSON's escapes, a pair of surrogates as one.
+var escapes = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.`)
+
+// JSON replaces the escapes on which every JSON operator of PostgreSQL fails: NUL, and half a surrogate pair.
+func JSON(text []byte) string {
+	if !bytes.Contains(text, []byte(`\u`)) {
+		return string(text)
+	}
+	return escapes.ReplaceAllStringFunc(string(text), func(escape string) string {
+		code, err := strconv.ParseUint(strings.TrimPrefix(escape, `\u`), 16, 16)
+		if err == nil && (code == 0 || utf16.IsSurrogate(rune(code))) {
+			return `\ufffd`
+		}
+		return escape
+	})
 }
 
 // OptionalText is Text, or NULL for none.

@@ -1,0 +1,185 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+const (
+	// DefaultStay is how long a truck may take from its first weighing to its second.
+	DefaultStay = 12 * time.Hour
+	longestStay = 366 * 24 * time.Hour
+)
+
+// TicketsQuery asks for weighings in pairs.
+type TicketsQuery struct {
+	Filter
+	// Label names the label that tells the trucks apart, such as plate.
+	Label string
+	// Within is DefaultStay if it is 0.
+	Within time.Duration
+}
+
+// Weighing is one of a ticket's two.
+type Weighing struct {
+	ID      string          `json:"id"`
+	Gateway string          `json:"gateway"`
+	Device  string          `json:"device"`
+	Time    message.Time    `json:"time"`
+	Weight  message.Decimal `json:"weight"`
+}
+
+// Ticket is a pair of weighings, or a First that has no Second.
+type Ticket struct {
+	Site string `json:"site"`
+	// Label is the label's value.
+	Label  string    `json:"label"`
+	Unit   string    `json:"unit"`
+	First  Weighing  `json:"first"`
+	Second *Weighing `json:"second,omitempty"`
+	// Net is the heavier weight less the lighter.
+	Net *message.Decimal `json:"net,omitempty"`
+	// Direction is "in" if the truck left lighter, "out" if it left heavier, and else empty.
+	Direction string `json:"direction,omitempty"`
+}
+
+// time is when the ticket was complete.
+func (t Ticket) time() message.Time {
+	if t.Second != nil {
+		return t.Second.Time
+	}
+	return t.First.Time
+}
+
+// Tickets has a span's tickets by the time of their second weighing, and the weighings left over.
+type Tickets struct {
+	Paired   []Ticket `json:"tickets"`
+	Unpaired []Ticket `json:"unpaired"`
+}
+
+type truck struct{ site, label, unit string }
+
+// Tickets pairs each weighing that has the label with the next one of the same site, value and unit,
+// on whichever scale, if that comes within the time. The span never changes which two are paired.
+func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error) {
+	query.Within = cmp.Or(query.Within, DefaultStay)
+	switch {
+	case query.Label == "":
+		return Tickets{}, errors.New("name the label that tells the trucks apart, such as plate")
+	case query.Within < 0 || query.Within > longestStay:
+		return Tickets{}, errors.New("within: must be from 1s to 366d")
+	}
+	if err := errors.Join(query.Validate(), s.refusePruned(ctx, query.From)); err != nil {
+		return Tickets{}, err
+	}
+	weighings, err := s.readVisits(ctx, query)
+	if err != nil {
+		return Tickets{}, err
+	}
+	tickets := Tickets{Paired: []Ticket{}, Unpaired: []Ticket{}}
+	for truck, rest := range weighings {
+		for len(rest) > 0 {
+			ticket := Ticket{Site: truck.site, Label: truck.label, Unit: truck.unit, First: rest[0]}
+			rest = rest[1:]
+			list := &tickets.Unpaired
+			if len(rest) > 0 && rest[0].Time.Sub(ticket.First.Time) <= query.Within {
+				ticket.complete(&rest[0])
+				rest, list = rest[1:], &tickets.Paired
+			}
+			if query.includes(ticket.time()) {
+				*list = append(*list, ticket)
+			}
+		}
+	}
+	for _, list := range [][]Ticket{tickets.Paired, tickets.Unpaired} {
+		slices.SortFunc(list, func(a, b Ticket) int {
+			return cmp.Or(cmp.Compare(a.time(), b.time()), cmp.Compare(a.Site, b.Site), cmp.Compare(a.First.ID, b.First.ID))
+		})
+	}
+	return tickets, nil
+}
+
+func (t *Ticket) complete(second *Weighing) {
+	gained := second.Weight.Sub(t.First.Weight)
+	t.Second, t.Net = second, new(gained.Abs())
+	switch gained.Sign() {
+	case -1:
+		t.Direction = "in"
+	case 1:
+		t.Direction = "out"
+	}
+}
+
+// readVisits gives each truck's weighings in order, from one that is surely a first. It reads back
+// before the span, ever further, until each truck has had a break longer than a stay.
+func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][]Weighing, error) {
+	span := query.Filter
+	if span.To != 0 {
+		span.To = span.To.Add(query.Within)
+	}
+	visits, err := s.readLabelled(ctx, query.Label, span)
+	if err != nil || query.From == 0 {
+		return visits, err
+	}
+	for reach := query.Within; span.From > 1; reach = min(2*reach, longestStay) {
+		var unsure []truck
+		for truck, weighings := range visits {
+			if weighings[0].Time.Sub(span.From) < query.Within {
+				unsure = append(unsure, truck)
+			}
+		}
+		if len(unsure) == 0 {
+			break
+		}
+		span.From, span.To = max(span.From.Add(-reach), 1), span.From
+		earlier, err := s.readLabelled(ctx, query.Label, span)
+		if err != nil {
+			return nil, err
+		}
+		for _, truck := range unsure {
+			before, next := earlier[truck], visits[truck][0].Time
+			start := len(before)
+			for ; start > 0 && next.Sub(before[start-1].Time) <= query.Within; start-- {
+				next = before[start-1].Time
+			}
+			visits[truck] = slices.Concat(before[start:], visits[truck])
+		}
+	}
+	return visits, nil
+}
+
+func (s *Store) readLabelled(ctx context.Context, label string, span Filter) (map[truck][]Weighing, error) {
+	where := span.where(s.db, "time")
+	value := s.label(where, label)
+	where.Add(value + " <> ''")
+	found, count := map[truck][]Weighing{}, 0
+	err := s.db.Select("SELECT site, "+value+", COALESCE(unit, ''), id, gateway, device, time, "+s.exact("net")+" FROM weighings"+where.String(),
+		where.Values...).Each(ctx, func(row *sql.Rows) (err error) {
+		var key truck
+		var one Weighing
+		var at sqldb.ScannedTime
+		var net sql.RawBytes
+		if err := row.Scan(&key.site, &key.label, &key.unit, &one.ID, &one.Gateway, &one.Device, &at, &net); err != nil {
+			return err
+		}
+		if count == 2*maxReportRows {
+			return errTooManyRows
+		}
+		count++
+		one.Time = at.Time
+		one.Weight, err = message.ParseDecimal([]byte(net))
+		found[key] = append(found[key], one)
+		return err
+	})
+	for _, weighings := range found {
+		slices.SortFunc(weighings, func(a, b Weighing) int { return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.ID, b.ID)) })
+	}
+	return found, err
+}

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// stateDelay is how long a change that nobody waits for may stay in memory.
-	stateDelay = 750 * time.Millisecond
+	// stateDelay is how long a change that nobody waits for may stay in memory. With the sync, that
+	// is within the second that the manual promises.
+	stateDelay = 900 * time.Millisecond
 	// messagePatience is how long a live value, aggregate or forwarded message can wait.
 	messagePatience = 500 * time.Millisecond
 	// sharedDelay is how long something waits for a commit that is probably coming anyway.

@@ -81,11 +81,6 @@ func (l *Listener) Prepare(cfg Config) (apply func(), err error) {
 	}, nil
 }
 
-// SendCommand is Send on device's command topic.
-func (l *Listener) SendCommand(ctx context.Context, device string, payload []byte) error {
-	return l.Send(ctx, mqtt.CommandTopic(device), payload)
-}
-
 // Send writes a command to the clients that are now connected and subscribed to topic. It is never
 // retained, kept in a session, given to the Sink or written after ctx's deadline. An error always
 // wraps mqtt.ErrNotSent.

@@ -148,10 +148,10 @@ func TestAUserIsItsOwnDevice(t *testing.T) {
 	s1.send(s1.publish(qos1, 1, "devices/s2/raw", "forged"), s1.subscribeTo("devices/s2/cmd", 0))
 	s1.expect(wire(0x40, u16(1), "\x87"), s1.suback(0x87))
 	s1.subscribe("devices/+/+", 0)
-	if r.SendCommand(t.Context(), "s2", []byte("for s2")) == nil {
+	if r.Send(t.Context(), "devices/s2/cmd", []byte("for s2")) == nil {
 		t.Error("s1 got the command for s2")
 	}
-	check(t, r.SendCommand(t.Context(), "s1", []byte("for s1")))
+	check(t, r.Send(t.Context(), "devices/s1/cmd", []byte("for s1")))
 	s1.expect(s1.publish(0, 0, "devices/s1/cmd", "for s1"))
 
 	old := r.connect(hello{user: "s1", password: "secret of s1"})

@@ -18,6 +18,10 @@ import (
 const (
 	// connsPerTurn bounds a turn of the loop, so that a round of thousands holds nothing else up.
 	connsPerTurn = 256
+	// longestTx is about how long reading may keep a commit from starting. That time is checked after
+	// every readsPerCheck connections.
+	longestTx     = 10 * time.Millisecond
+	readsPerCheck = 16
 	// timeoutSpacing is the least time between two checks of all timeouts.
 	timeoutSpacing = 100 * time.Millisecond
 	// stopWithin is how long the last commit may take at shutdown.
@@ -188,8 +192,16 @@ func (l *loop) read() error {
 	if l.unread == 0 && len(due) > 0 {
 		l.unread = l.conns.toRead.len()
 	}
-	l.conns.toRead.drainSome(connsPerTurn, l.receiver.serve)
-	l.unread = max(l.unread-connsPerTurn, 0)
+	count := min(l.conns.toRead.len(), connsPerTurn)
+	l.unread = max(l.unread-count, 0)
+	for count > 0 {
+		// Connections that share a Tx share a commit, even if one of them makes an urgent event.
+		l.store.begin()
+		for until := l.elapsed() + longestTx; count > 0 && l.elapsed() < until; count -= readsPerCheck {
+			l.conns.toRead.drainSome(min(count, readsPerCheck), l.receiver.serve)
+		}
+		l.store.end()
+	}
 	return err
 }
 

@@ -286,7 +286,7 @@ func TestACommandGoesOnlyToWhoListensNow(t *testing.T) {
 	r, h := start(t, Config{}), hello{id: "s1", resume: true}
 	notSent := func(ctx context.Context) {
 		t.Helper()
-		if err := r.SendCommand(ctx, "s1", []byte("no")); !errors.Is(err, mqtt.ErrNotSent) {
+		if err := r.Send(ctx, "devices/s1/cmd", []byte("no")); !errors.Is(err, mqtt.ErrNotSent) {
 			t.Fatalf("got %v, want ErrNotSent", err)
 		}
 	}
@@ -295,7 +295,7 @@ func TestACommandGoesOnlyToWhoListensNow(t *testing.T) {
 	late, cancel := context.WithDeadline(t.Context(), time.Now())
 	defer cancel()
 	notSent(late)
-	check(t, r.SendCommand(t.Context(), "s1", []byte("tare")))
+	check(t, r.Send(t.Context(), "devices/s1/cmd", []byte("tare")))
 	c.expect(c.publish(qos1, 1, "devices/s1/cmd", "tare"))
 	c.drop()
 	r.awaitConnections(0)
@@ -315,7 +315,7 @@ func TestACommandStuckInTCPIsWithdrawn(t *testing.T) {
 	r.await("the command to be written", func(Stats) bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		return r.SendCommand(ctx, "s1", command) == nil
+		return r.Send(ctx, "devices/s1/cmd", command) == nil
 	})
 	r.await("the reset", func(s Stats) bool {
 		return s.Closed["command_not_taken"] == 1 && s.Connections == 0 && s.QueuedBytes == 0
@@ -355,7 +355,7 @@ func TestASharedSubscriptionGivesNoFurtherRights(t *testing.T) {
 	s1.send(s1.subscribeTo("$share/g/devices/s2/cmd", 0))
 	s1.expect(s1.suback(0x87))
 	for range 2 {
-		check(t, r.SendCommand(t.Context(), "s2", []byte("tare")))
+		check(t, r.Send(t.Context(), "devices/s2/cmd", []byte("tare")))
 		s2.expect(s2.publish(0, 0, "devices/s2/cmd", "tare"))
 	}
 	s1.expectNothing()

@@ -156,11 +156,6 @@ func (s *Subscriber) Status() Status {
 	}
 }
 
-// SendCommand is Send on device's command topic.
-func (s *Subscriber) SendCommand(ctx context.Context, device string, payload []byte) error {
-	return s.Send(ctx, mqtt.CommandTopic(device), payload)
-}
-
 // Send publishes a command once, and returns when the broker has taken it. That does not
 // mean that the device has. The error wraps mqtt.ErrNotSent if it certainly went nowhere; after any
 // other it may have arrived, but is never sent again.

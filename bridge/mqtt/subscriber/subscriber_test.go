@@ -158,7 +158,7 @@ func TestAMessageOverTheLimitIsCountedAndHoldsUpNothing(t *testing.T) {
 func TestCommands(t *testing.T) {
 	onBothBrokers(t, func(r *rig) {
 		r.start()
-		command := func(payload string) error { return r.SendCommand(r.t.Context(), "a", []byte(payload)) }
+		command := func(payload string) error { return r.Send(r.t.Context(), "devices/a/cmd", []byte(payload)) }
 		if err := command("to nobody"); !errors.Is(err, mqtt.ErrNotSent) {
 			r.t.Errorf("with no listener: %v", err)
 		}

@@ -18,12 +18,11 @@ import (
 const (
 	maxCachedTopics     = 16384
 	maxCachedTopicBytes = 256
-	maxCachedRules      = 4096
 	maxCachedTexts      = 4096
 	maxCachedTextBytes  = 128
-	// The working memory of a payload over largePayloadBytes is given back after keepLargeFor smaller ones.
-	largePayloadBytes = 32 << 10
-	keepLargeFor      = 100
+	// The working memory of fields over largeFieldBytes is given back after keepLargeFor smaller ones.
+	largeFieldBytes = 128 << 10
+	keepLargeFor    = 100
 )
 
 // Decoder reads publishes. It serves one goroutine at a time.
@@ -45,6 +44,8 @@ type Decoder struct {
 	parcel  message.Parcel
 	// sender is the device that it is from, as far as that is known.
 	sender string
+	// hasFields is set once its format has read it.
+	hasFields bool
 	// keeper has parsed it, and answered is the command that it answers. Either may be nil.
 	keeper   format.Keeper
 	answered *awaited
@@ -115,7 +116,7 @@ func (d *Decoder) decode(p *mqtt.Publish, now message.Time, held bool) *Result {
 	if m.otherwise != nil && !format.IsBare(p.Payload) {
 		m = m.otherwise
 	}
-	d.begin(m, p.Payload, now)
+	d.begin(m, now)
 	d.message = format.Message{Topic: p.Topic, Payload: p.Payload, Received: now, Repeat: p.Dup, Held: held, Options: &m.formatOptions}
 	var err error
 	isDeletion := p.Retain && len(p.Payload) == 0
@@ -130,7 +131,11 @@ func (d *Decoder) decode(p *mqtt.Publish, now message.Time, held bool) *Result {
 	}
 	if err != nil {
 		d.result.reset(m.name)
-		d.result.add(input.KindInvalid, d.sender, m.Profile).Reason = strings.ToValidUTF8(err.Error(), "\uFFFD")
+		invalid := d.result.add(input.KindInvalid, d.sender, m.Profile)
+		invalid.Reason = strings.ToValidUTF8(err.Error(), "\uFFFD")
+		if d.hasFields {
+			invalid.Seqs = d.scope.outerSeqs()
+		}
 	}
 	if parcel != nil {
 		d.result.add(input.KindForward, "", "").Forward = parcel
@@ -142,10 +147,8 @@ func (d *Decoder) decode(p *mqtt.Publish, now message.Time, held bool) *Result {
 func (d *Decoder) ProfileOf(topic string) string { return d.match(topic).Profile }
 
 // begin gives back the memory of an unusual message, and takes up the next one.
-func (d *Decoder) begin(m *match, payload []byte, now message.Time) {
-	if len(payload) > largePayloadBytes {
-		d.untilRelease = keepLargeFor
-	} else if d.untilRelease > 0 {
+func (d *Decoder) begin(m *match, now message.Time) {
+	if d.untilRelease > 0 {
 		d.untilRelease--
 		if d.untilRelease == 0 {
 			d.release()
@@ -155,6 +158,7 @@ func (d *Decoder) begin(m *match, payload []byte, now message.Time) {
 	d.result.reset(m.name)
 	d.sender = m.fixedDevice
 	d.keeper, d.answered = nil, nil
+	d.hasFields = false
 }
 
 // release drops the working memory. The routes' slots still hold serial numbers, so those count on.
@@ -171,11 +175,14 @@ func (d *Decoder) parse() error {
 	s := &d.scope
 	s.doc.Clear()
 	err := s.parser.Parse(&d.message, &s.doc)
+	if s.doc.Size() > largeFieldBytes {
+		d.untilRelease = keepLargeFor
+	}
 	s.rules = s.fieldRules
 	if s.doc.Grouped {
 		s.rules = s.groupRules
 	}
-	if len(s.known) > maxCachedRules {
+	if len(s.known) > format.CachedNames {
 		s.forget()
 	}
 	return err
@@ -188,6 +195,7 @@ func (d *Decoder) read() (err error) {
 	}
 	d.keeper = s.keeper
 	err = d.parse()
+	d.hasFields = err == nil
 	if s.format.NamesDevices {
 		d.sender = s.doc.Device
 	} else if err == nil {
@@ -221,6 +229,11 @@ func (d *Decoder) readSamples() error {
 	err := d.sampler.read(d.sender, &d.result)
 	if d.sender == "" && len(d.sampler.out.origins) > 0 {
 		d.sender = d.sampler.out.origins[0].device
+	}
+	if err == nil && len(d.result.Inputs) == 0 && d.sender != "" {
+		if seqs := s.outerSeqs(); seqs != nil {
+			d.result.add(input.KindOnline, d.sender, s.Profile).Seqs = seqs
+		}
 	}
 	return err
 }

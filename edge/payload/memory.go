@@ -72,7 +72,7 @@ func (d *Decoder) Next(now message.Time) (Task, bool) {
 		case task.Request != nil:
 			return Task{Topic: task.Request.Topic, Payload: task.Request.Payload}, true
 		case task.Gap != nil:
-			d.begin(d.bind(d.local, nil), nil, now)
+			d.begin(d.bind(d.local, nil), now)
 			loss := message.DataDropped{Reason: message.DropSequenceGap, Count: task.Gap.Count}
 			d.result.add(input.KindLoss, task.Gap.Device, "").Loss = &loss
 			return Task{Result: &d.result}, true

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 )
 
 // role is what a field is to its sample.
@@ -146,14 +147,11 @@ func (r *rules) forget() {
 	r.previous = &rule{}
 }
 
-// maxRules bounds the names that one message can add to the cache.
-const maxRules = 4 * maxCachedRules
-
 func (r *rules) lookUp(path []byte) (*rule, error) {
 	found := r.previous.next
 	if found == nil || found.path != string(path) {
-		if len(r.known) > maxRules {
-			return nil, fmt.Errorf("the message is over the limit of %d different field names: list what is not needed in `ignore:`", maxRules-maxCachedRules)
+		if len(r.known) > format.MaxNames+format.CachedNames {
+			return nil, fmt.Errorf("%w: list what is not needed in `ignore:`", format.ErrTooManyNames)
 		}
 		found = r.known[string(path)]
 		if found == nil {

@@ -192,7 +192,7 @@ func TestUnsetGatewayClock(t *testing.T) {
 }
 
 func TestSeqs(t *testing.T) {
-	d := decoder(t, `routes: [{topic: list, device: d, samples: vals}, {topic: many, device: "{payload.d}", samples: vals}]`)
+	d := decoder(t, `routes: [{topic: list, device: d, samples: vals, allow_empty: true}, {topic: many, device: "{payload.d}", samples: vals}]`)
 	for _, e := range []example{
 		{rawTopic, `{"a":1}`, "[]"},
 		{rawTopic, `{"a":1,"seq":"x"}`, "[]"},
@@ -201,6 +201,10 @@ func TestSeqs(t *testing.T) {
 		{rawTopic, `{"a":1,"seq":"18446744073709551615"}`, "[18446744073709551615]"},
 		{rawTopic, `[{"a":1,"seq":7},{"a":1},{"a":1,"seq":9},{"a":1,"seq":9}]`, "[7 9 9]"},
 		{"devices/d1/event", `{"type":"X","seq":3}`, "[3]"},
+		{rawTopic, `{"weight":"heavy","Seq":4}`, "[4]"},
+		{rawTopic, `[{"weight":1,"seq":4},{"weight":"heavy","seq":5}]`, "[4 5]"},
+		{rawTopic, `{"seq":4,`, "[]"},
+		{"list", `{"seq":6,"vals":[]}`, "[6]"},
 		{"list", `{"vals":[{"a":1},{"a":2}],"seq":5}`, "[5]"},
 		{"many", `{"seq":5,"vals":[{"d":"x","a":1},{"d":"y","a":2}]}`, "[]"},
 		{"many", `{"vals":[{"d":"x","a":1,"seq":1},{"d":"y","a":2,"seq":8},{"d":"x","a":1,"seq":2}]}`, "[1 2]"},

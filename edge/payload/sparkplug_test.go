@@ -346,6 +346,7 @@ func TestSparkplugRefusals(t *testing.T) {
 		{"NBIRTH/n", pb(4, "SPBV1.0_COMPRESSED") + pb(5, "xx"), "invalid: compressed payload"},
 		{"NBIRTH/n", spPayload(0, 0, deep), "invalid: limit of 200 bytes"},
 		{"NBIRTH/n", spPayload(0, 0, many...), "invalid: limit of 10000 metrics"},
+		{"NDATA/n", spPayload(0, 0, spMetric("a", 1, 26, make([]byte, 1<<20))), "invalid: different field names"},
 		{"NDATA/n", pb(5, "own"), "invalid: as: forward"},
 		{"NDATA/n", `{"weight":1}`, "invalid: not Sparkplug"},
 		{"NDATA/n", spPayload(0, 0, byAlias(1, 1.5))[:10], "invalid: cut short"},

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
 	"time"
 
@@ -87,6 +88,25 @@ func (s *scope) appendSeq(seqs []uint64, field tape.Value) []uint64 {
 	}
 	if number, err := strconv.ParseUint(string(whole), 10, 64); err == nil {
 		return append(seqs, number)
+	}
+	return seqs
+}
+
+// outerSeqs gives the numbers of a message that gives no sample, or of its array's items, so that they are not taken for lost.
+func (s *scope) outerSeqs() (seqs []uint64) {
+	if s.doc.Grouped || (s.fixedDevice == "" && s.doc.Kind(tape.Root) == tape.Array) {
+		return nil
+	}
+	path := s.pathOf("seq")
+	seqIn := func(v tape.Value) tape.Value { return cmp.Or(s.doc.Find(v, path), s.doc.Member(v, path)) }
+	if s.doc.Kind(tape.Root) != tape.Array {
+		return s.appendSeq(nil, seqIn(tape.Root))
+	}
+	for i, item := range s.doc.Children(tape.Root) {
+		if i == MaxSamples {
+			break
+		}
+		seqs = s.appendSeq(seqs, seqIn(item))
 	}
 	return seqs
 }

@@ -20,7 +20,12 @@ const (
 	MaxLabels    = 256
 	MaxNameBytes = 200
 	MaxTextBytes = 4096
+	// MaxNames bounds the different names that one message can have. Up to CachedNames more are kept from earlier ones.
+	MaxNames, CachedNames = 12_288, 4096
 )
+
+// ErrTooManyNames is for a message past MaxNames.
+var ErrTooManyNames = fmt.Errorf("the message is over the limit of %d different field names", MaxNames)
 
 // Format describes one way to write a payload.
 type Format struct {
@@ -111,8 +116,11 @@ func (p *Parsed) Clear() {
 // AddReading adds a value to the last group if that is like this one and has room for the name, or
 // else to a new group.
 func (p *Parsed) AddReading(like Group, kind tape.Kind, name, text []byte) error {
-	if p.names == nil || (len(p.Groups) == 0 && len(p.names) > 4*MaxChannels) {
+	if p.names == nil || (len(p.Groups) == 0 && len(p.names) > CachedNames) {
 		p.names = map[uint64]uint64{}
+	}
+	if len(p.names) > MaxNames+CachedNames {
+		return ErrTooManyNames
 	}
 	hash := xxhash.Sum64(name)
 	if !p.joinsLast(like) || p.names[hash] == p.serial {

@@ -50,6 +50,8 @@ const (
 
 type span struct{ start, end int32 }
 
+const nodeBytes = 24
+
 type node struct {
 	key, text span
 	// next is the first value that is not within this one.

@@ -43,6 +43,9 @@ func (d *Doc) CheckSize() error {
 	return nil
 }
 
+// Size is about how many bytes the document takes.
+func (d *Doc) Size() int { return len(d.bytes) + len(d.nodes)*nodeBytes }
+
 func (d *Doc) copy(text []byte) span {
 	start := len(d.bytes)
 	d.bytes = append(d.bytes, text...)

@@ -40,30 +40,36 @@ func (b *batch) begin() {
 func (b *batch) setChannel(s *slot, number reading, unit string) {
 	if s.channel.serial != b.serial {
 		s.channel = position{b.serial, len(b.channels)}
-		b.channels = append(doubled(b.channels), message.Channel{})
+		extend(&b.channels)
 	}
 	if number.missing {
 		number.value = message.Decimal{}
 	}
-	b.channels[s.channel.index] = message.Channel{Name: s.name, Unit: unit, Value: number.value, Missing: number.missing}
+	channel := &b.channels[s.channel.index]
+	channel.Name, channel.Unit = s.name, unit
+	channel.Value, channel.Missing = number.value, number.missing
 }
 
 // setLabel adds a label to the sample, in place of an earlier one of that name.
 func (b *batch) setLabel(s *slot, text string) {
 	if s.label.serial != b.serial {
 		s.label = position{b.serial, len(b.labels)}
-		b.labels = append(doubled(b.labels), message.Label{})
+		extend(&b.labels)
 	}
 	b.labels[s.label.index] = message.Label{Name: s.name, Value: text}
 }
 
-// doubled makes room in a full list. Left to append, a long one grows by quarters, and leaves four
-// times its size as garbage.
-func doubled[Item any](list []Item) []Item {
-	if len(list) < cap(list) {
-		return list
+// extend adds a zero item to a list, to be filled in place, which is quicker than copying one in. It
+// doubles a full list: left to append, a long one grows by quarters, and leaves four times its size as garbage.
+func extend[Item any](list *[]Item) *Item {
+	count := len(*list)
+	if count == cap(*list) {
+		*list = slices.Grow(*list, count+1)
 	}
-	return slices.Grow(list, len(list))
+	*list = (*list)[:count+1]
+	var zero Item
+	(*list)[count] = zero
+	return &(*list)[count]
 }
 
 func (b *batch) isEmpty() bool {
@@ -81,8 +87,9 @@ func (b *batch) finish() (*message.Sample, error) {
 	case len(b.samples) == MaxSamples || len(b.channels)+len(b.labels) > tape.MaxValues:
 		return nil, errTooManySamples
 	}
-	b.samples = append(doubled(b.samples), message.Sample{Channels: channels, Labels: labels})
-	return &b.samples[len(b.samples)-1], nil
+	sample := extend(&b.samples)
+	sample.Channels, sample.Labels = channels, labels
+	return sample, nil
 }
 
 // usualUnitOwner is the index in b.channels of weight, of value or, if orOnly is set, of the

@@ -117,7 +117,10 @@ func (d *Decoder) decode(p *mqtt.Publish, now message.Time, held bool) *Result {
 		m = m.otherwise
 	}
 	d.begin(m, now)
-	d.message = format.Message{Topic: p.Topic, Payload: p.Payload, Received: now, Repeat: p.Dup, Held: held, Options: &m.formatOptions}
+	in := &d.message
+	in.Topic, in.Payload = p.Topic, p.Payload
+	in.Repeat, in.Held = p.Dup, held
+	in.Received, in.Options = now, &m.formatOptions
 	var err error
 	isDeletion := p.Retain && len(p.Payload) == 0
 	if !isDeletion && !m.unread() {

@@ -20,11 +20,11 @@ func (s *sampler) mayBeID(field *rule, v tape.Value) bool {
 		return false
 	}
 	text := s.doc.Text(v)
-	rest := bytes.TrimLeft(text, "0123456789")
-	if len(rest) == len(text) || len(text) > maxNumberBytes {
+	if !startsLikeNumber(text) {
 		return false
 	}
-	isHex := len(rest) > 1 && (rest[0] == 'E' || rest[0] == 'e') && len(bytes.TrimLeft(rest[1:], "0123456789")) == 0
+	rest := trimDigits(text)
+	isHex := len(rest) > 1 && len(rest) < len(text) && (rest[0] == 'E' || rest[0] == 'e') && len(trimDigits(rest[1:])) == 0
 	return len(rest) == 0 || isHex
 }
 

@@ -39,6 +39,14 @@ func startsLikeNumber(text []byte) bool {
 	return len(text) > 0 && len(text) <= maxNumberBytes && strings.IndexByte("0123456789+-.", text[0]) >= 0
 }
 
+// trimDigits gives what follows the digits that text starts with.
+func trimDigits(text []byte) []byte {
+	for len(text) > 0 && text[0]-'0' <= 9 {
+		text = text[1:]
+	}
+	return text
+}
+
 // parseNumber reads a number whose separators are beyond doubt.
 func parseNumber(text []byte) reading {
 	value, err := message.ParseDecimal(text)
@@ -129,7 +137,7 @@ func (s *sentinels) hasWord(text []byte) bool { return isAnyOf(text, s.words...)
 
 func isAnyOf(text []byte, words ...string) bool {
 	for _, word := range words {
-		if len(word) == len(text) && bytes.EqualFold(text, []byte(word)) {
+		if len(word) == len(text) && (word == string(text) || bytes.EqualFold(text, []byte(word))) {
 			return true
 		}
 	}

@@ -36,8 +36,14 @@ type Result struct {
 
 // add appends an input, for the caller to complete.
 func (r *Result) add(kind input.Kind, device, profile string) *input.Input {
-	r.Inputs = append(r.Inputs, input.Input{Kind: kind, Device: device, Profile: profile})
-	return &r.Inputs[len(r.Inputs)-1]
+	added := extend(&r.Inputs)
+	added.Kind = kind
+	added.Device, added.Profile = device, profile
+	return added
 }
 
-func (r *Result) reset(route string) { *r = Result{Route: route, Inputs: r.Inputs[:0]} }
+func (r *Result) reset(route string) {
+	r.Route, r.Held = route, ""
+	r.Inputs = r.Inputs[:0]
+	r.First, r.Last = 0, 0
+}

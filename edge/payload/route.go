@@ -12,6 +12,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
+	"github.com/weighbridge-io/weighbridge/edge/payload/timestamp"
 )
 
 // Route says what the messages on some topics mean. The first route that matches applies.
@@ -112,6 +113,7 @@ type route struct {
 	device, channel, eventType, key template
 	format                          *format.Format
 	formatOptions                   format.Options
+	times                           timestamp.Reader
 	// groupRules is for payloads that name their readings, and fieldRules for all others.
 	fieldRules, groupRules *rules
 }
@@ -129,6 +131,7 @@ func compile(config Route, base Options) (*route, error) {
 		}
 	}
 	r.fieldRules, r.groupRules = newRules(&r.Route, false), newRules(&r.Route, true)
+	r.times = timestamp.Reader{Zone: r.Timezone, Layout: r.TimeLayout, Unit: r.TimeUnit}
 	r.formatOptions = format.Options{
 		Columns: r.Columns, Separator: r.Separator, Unit: r.Unit,
 		DetectSenML: r.As == AsSamples && r.Format.chosen != &format.JSON && r.channel == nil && r.Samples == "",

@@ -66,7 +66,7 @@ type rules struct {
 	// grouped is set for payloads that name their readings. Of the reserved names, only stable applies to those.
 	grouped bool
 	// valuePath is the path of a bare value.
-	valuePath string
+	valuePath []byte
 	// picks is keyed by path. expected has the picks of bits by the path of their parent, which a
 	// device sends without the data when the sensor is unplugged.
 	picks, expected map[string][]*pick
@@ -122,7 +122,7 @@ type position struct {
 
 func newRules(config *Route, grouped bool) *rules {
 	r := &rules{
-		config: config, grouped: grouped, valuePath: cmp.Or(config.Value, message.ChannelValue),
+		config: config, grouped: grouped, valuePath: []byte(cmp.Or(config.Value, message.ChannelValue)),
 		picks: map[string][]*pick{}, expected: map[string][]*pick{},
 		missing: newSentinels(config.Missing), good: newSentinels(config.Good),
 	}
@@ -170,7 +170,7 @@ func (r *rules) newRule(path string) *rule {
 	made := &rule{
 		path: path, role: reservedRole(path),
 		isLabel:  slices.ContainsFunc(config.Labels, isPath),
-		isValue:  isPath(r.valuePath),
+		isValue:  isPath(string(r.valuePath)),
 		outputs:  r.outputs(r.picks[name]),
 		expected: r.outputs(r.expected[path]),
 	}

@@ -24,6 +24,8 @@ type sampler struct {
 	// sender is the device that the message as a whole names, or "".
 	sender string
 	seqs   []uint64
+	// lastUnit saves a look-up, as most samples have the same.
+	lastUnit string
 }
 
 type inheritedLabel struct {
@@ -150,7 +152,8 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 	if group != nil {
 		v = group.Source
 	}
-	from := origin{seq: about.fields[roleSeq]}
+	from := extend(&s.out.origins)
+	from.seq = about.fields[roleSeq]
 	if from.device, err = s.deviceOf(v); err != nil {
 		return err
 	}
@@ -172,7 +175,6 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 		return err
 	}
 	from.clock, err = s.describe(sample, about, group)
-	s.out.origins = append(doubled(s.out.origins), from)
 	return err
 }
 
@@ -221,10 +223,14 @@ func (s *sampler) emitLeaves(sample tape.Value) (named int, err error) {
 
 // applyUnit gives the sample's unit to its owner. Without one it is kept as a label.
 func (s *sampler) applyUnit(field tape.Value, owner int) error {
-	if text := s.doc.Text(field); len(text) > MaxUnitBytes {
+	text := s.doc.Text(field)
+	if len(text) > MaxUnitBytes {
 		return fmt.Errorf("the unit %.40q is over the limit of %d bytes", text, MaxUnitBytes)
 	}
-	unit := s.texts.text(bytes.TrimSpace(s.doc.Text(field)))
+	if string(text) != s.lastUnit {
+		s.lastUnit = s.texts.text(bytes.TrimSpace(text))
+	}
+	unit := s.lastUnit
 	switch {
 	case owner < 0 && unit != "":
 		s.out.setLabel(s.slotFor("unit"), unit)
@@ -236,9 +242,10 @@ func (s *sampler) applyUnit(field tape.Value, owner int) error {
 
 // describe gives a sample its stability, quality and time. It returns an origin's clock.
 func (s *sampler) describe(sample *message.Sample, about *context, group *format.Group) (clock message.Time, err error) {
-	sample.Stability, err = s.stability(about.fields[roleStable], about.stable)
-	if err != nil {
-		return 0, err
+	if flag := about.fields[roleStable]; flag != tape.None {
+		if sample.Stability, err = s.stability(flag, about.stable); err != nil {
+			return 0, err
+		}
 	}
 	if quality := about.fields[roleQuality]; quality != tape.None && !s.good.hasWord(s.doc.Text(quality)) {
 		for i := range sample.Channels {

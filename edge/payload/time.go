@@ -29,15 +29,14 @@ func (s *scope) readTime(field tape.Value, sample *message.Sample) (clock messag
 		}
 	}
 	if !tape.IsNonFinite(text) {
-		times := timestamp.Reader{Zone: s.Timezone, Layout: s.TimeLayout, Unit: s.TimeUnit}
-		stamp, err = times.Read(text)
+		stamp, err = s.times.Read(text)
 	}
 	if err != nil || s.place(sample, stamp) {
 		return sample.Time, err
 	}
 	sample.OriginalTime = string(text)
 	// A small whole number is an uptime, whose unit its size does not tell.
-	if s.TimeUnit == 0 && stamp.Time < firstOfCentury && len(bytes.TrimLeft(text, "0123456789")) == 0 {
+	if s.TimeUnit == 0 && stamp.Time < firstOfCentury && len(trimDigits(text)) == 0 {
 		return 0, nil
 	}
 	return stamp.Time, nil

@@ -177,7 +177,7 @@ func (s *scope) stability(flag tape.Value, picked *pick) (message.Stability, err
 // that is too long to be of use is not searched for spaces.
 func (s *scope) shortText(field tape.Value) []byte {
 	text := s.doc.Text(field)
-	if len(text) > MaxNameBytes {
+	if len(text) > MaxNameBytes || s.doc.Kind(field) < tape.String {
 		return text
 	}
 	return bytes.TrimSpace(text)

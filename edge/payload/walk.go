@@ -41,8 +41,7 @@ func (w *walker) collectAround(object tape.Value, path string, found *context) e
 	w.leaves, found.timeRank = w.leaves[:0], 0
 	for _, member := range w.doc.Children(object) {
 		if _, holdsSamples := w.doc.CutKey(member, path); !holdsSamples {
-			w.path = append(w.path[:0], w.doc.Key(member)...)
-			if err := w.collect(member, found); err != nil {
+			if err := w.collect(w.doc.Key(member), member, found); err != nil {
 				return err
 			}
 		}
@@ -52,17 +51,21 @@ func (w *walker) collectAround(object tape.Value, path string, found *context) e
 
 // collectSample lists the fields of a sample: an object, a row or a bare value.
 func (w *walker) collectSample(v tape.Value, found *context) error {
-	w.path, w.leaves = w.path[:0], w.leaves[:0]
+	w.leaves = w.leaves[:0]
 	w.nestedSamples, w.hasPlainWeight = "", false
 	found.timeRank = 0
 	switch w.doc.Kind(v) {
 	case tape.Object:
-		return w.collectChildren(v, found)
+		for member := w.doc.First(v); member != tape.None; member = w.doc.Next(v, member) {
+			if err := w.collect(w.doc.Key(member), member, found); err != nil {
+				return err
+			}
+		}
+		return nil
 	case tape.Array:
 		return w.collectRow(v, found)
 	default:
-		w.path = append(w.path, w.valuePath...)
-		return w.collect(v, found)
+		return w.collect(w.valuePath, v, found)
 	}
 }
 
@@ -75,7 +78,7 @@ func (w *walker) collectRow(row tape.Value, found *context) error {
 			continue
 		}
 		w.path = append(w.path[:0], w.Columns[i]...)
-		if err := w.collect(cell, found); err != nil {
+		if err := w.collect(w.path, cell, found); err != nil {
 			return err
 		}
 	}
@@ -85,10 +88,8 @@ func (w *walker) collectRow(row tape.Value, found *context) error {
 	return nil
 }
 
-func (w *walker) collectChildren(parent tape.Value, found *context) error {
-	if len(w.path) > 0 {
-		w.path = append(w.path, '.')
-	}
+func (w *walker) collectChildren(path string, parent tape.Value, found *context) error {
+	w.path = append(append(w.path[:0], path...), '.')
 	prefix, isArray := len(w.path), w.doc.Kind(parent) == tape.Array
 	for i, child := range w.doc.Children(parent) {
 		if isArray {
@@ -96,22 +97,22 @@ func (w *walker) collectChildren(parent tape.Value, found *context) error {
 		} else {
 			w.path = append(w.path[:prefix], w.doc.Key(child)...)
 		}
-		if err := w.collect(child, found); err != nil {
+		if err := w.collect(w.path, child, found); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// collect lists v, whose path is w.path, or the fields within it.
-func (w *walker) collect(v tape.Value, found *context) error {
-	if len(w.path) > MaxNameBytes || len(w.path) == 0 {
+// collect lists v or the fields within it.
+func (w *walker) collect(path []byte, v tape.Value, found *context) error {
+	if len(path) > MaxNameBytes || len(path) == 0 {
 		if w.picksOnly {
 			return nil
 		}
-		return badName(w.path)
+		return badName(path)
 	}
-	rule, err := w.lookUp(w.path)
+	rule, err := w.lookUp(path)
 	kind := w.doc.Kind(v)
 	isNull := kind == tape.Null
 	switch {
@@ -161,7 +162,7 @@ func (w *walker) collectNested(v tape.Value, rule *rule, found *context) error {
 	if w.picksOnly && w.channel == nil && !slices.ContainsFunc(w.paths, isWithin) {
 		return nil
 	}
-	return w.collectChildren(v, found)
+	return w.collectChildren(rule.path, v, found)
 }
 
 var commaBetweenDigits = regexp.MustCompile(`\d,\d`)

@@ -97,6 +97,14 @@ func (d *Doc) First(v Value) Value {
 	return v + 1
 }
 
+// Next is the child of parent that follows child, or None.
+func (d *Doc) Next(parent, child Value) Value {
+	if next := d.nodes[child].next; next < d.nodes[parent].next {
+		return next
+	}
+	return None
+}
+
 // Children gives the members of an object or the items of an array, with their positions.
 func (d *Doc) Children(v Value) iter.Seq2[int, Value] {
 	return func(yield func(int, Value) bool) {

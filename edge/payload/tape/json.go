@@ -47,7 +47,7 @@ func (d *Doc) expected(at int, what string) error {
 }
 
 func (d *Doc) skipSpace(at int) int {
-	for text := d.bytes; classes[text[at]]&space != 0; {
+	for text := d.bytes; text[at] <= ' ' && classes[text[at]]&space != 0; {
 		at++
 	}
 	return at
@@ -59,7 +59,7 @@ func (d *Doc) value(at int, key span, depth int) (end int, err error) {
 	if self > MaxValues {
 		return 0, fmt.Errorf("the JSON is over the limit of %d values", MaxValues)
 	}
-	d.nodes = append(d.nodes, node{key: key})
+	d.nodes = append(d.nodes, node{})
 	var kind Kind
 	var text span
 	switch d.bytes[at] {
@@ -80,7 +80,7 @@ func (d *Doc) value(at int, key span, depth int) (end int, err error) {
 	}
 	filled := &d.nodes[self]
 	filled.kind, filled.text = kind, text
-	filled.next = Value(len(d.nodes))
+	filled.key, filled.next = key, Value(len(d.nodes))
 	return end, err
 }
 

@@ -18,7 +18,11 @@ func (d *Doc) reset(source []byte) {
 // object are within it until Close.
 func (d *Doc) Add(kind Kind, key, text []byte) Value {
 	self := Value(len(d.nodes))
-	d.nodes = append(d.nodes, node{kind: kind, key: d.copy(key), text: d.copy(text), next: self + 1})
+	d.nodes = append(d.nodes, node{})
+	added := &d.nodes[self]
+	added.kind, added.next = kind, self+1
+	added.key = d.copy(key)
+	added.text = d.copy(text)
 	return self
 }
 

@@ -24,7 +24,7 @@ func parseISO(text []byte) (w written, ok bool) {
 	minute, second, nanos := in.number(2), 0, 0
 	if in.skip(":") || in.atDigit() {
 		second = in.number(2)
-		if w.subSecond = in.skip(".,"); w.subSecond {
+		if in.skip(".,") {
 			nanos = in.fraction()
 		}
 	}

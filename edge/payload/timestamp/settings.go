@@ -2,7 +2,6 @@ package timestamp
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -66,7 +65,6 @@ var (
 		"YYYY", "2006", "yyyy", "2006", "YY", "06", "yy", "06", "MMM", "Jan", "MM", "1", "DD", "2", "dd", "2",
 		"+hh:mm", "Z07:00", "+hhmm", "Z0700", "hh", "15", "HH", "15", "mm", "04", "ss", "05", "AM", "PM",
 		".fff", ".999", ".SSS", ".999")
-	fractionOfSecond = regexp.MustCompile(`:\d\d[.,]\d+($|[^.\d])`)
 )
 
 // UnmarshalText reads a pattern such as DD.MM.YYYY hh:mm:ss.
@@ -88,5 +86,5 @@ func (l Layout) parse(text string) (written, bool) {
 	if err != nil {
 		return written{}, false
 	}
-	return written{clock: clock, zoned: l.zoned, subSecond: clock.Nanosecond() != 0 || fractionOfSecond.MatchString(text)}, true
+	return written{clock: clock, zoned: l.zoned}, true
 }

@@ -22,19 +22,10 @@ const (
 type Stamp struct {
 	// Time is 0 if the text is empty, or is far outside what a clock can mean.
 	Time message.Time
-	// SubSecond is set when the spelling resolves less than a second, even if the fraction is zero.
-	SubSecond bool
 	// Later is the second instant that a local time names, in the hour that autumn repeats.
 	Later message.Time
 	// Unplaced is set for a local time that spring skips.
 	Unplaced bool
-}
-
-// Runs reports whether the clock seems to run. One that was never set may show a constant, such as
-// 0 or midnight on 1 January 2000 in some zone.
-func (s Stamp) Runs() bool {
-	const finestZone = message.Time(15 * time.Minute)
-	return s.Time.Believable() || s.Time%finestZone != 0
 }
 
 // Resolve gives the instant of a stamp received at now. It is not ok if that is unbelievable, or
@@ -94,12 +85,12 @@ func unreadable(text []byte) error {
 
 // written is a date and a time of day. Without a zone, clock holds them as if they were UTC.
 type written struct {
-	clock            time.Time
-	zoned, subSecond bool
+	clock time.Time
+	zoned bool
 }
 
 func (r *Reader) place(w written, text []byte) (Stamp, error) {
-	stamp := Stamp{Time: message.TimeOf(w.clock), SubSecond: w.subSecond}
+	stamp := Stamp{Time: message.TimeOf(w.clock)}
 	const lastYear = 2261
 	switch year := w.clock.Year(); {
 	case year < 1970 || year > lastYear:
@@ -132,20 +123,17 @@ func FromEpoch(count message.Decimal, unit Unit) Stamp {
 		return Stamp{}
 	}
 	if unit == 0 {
-		size := count.Float()
-		for unit = Seconds; unit < Nanoseconds && size >= 1e11; unit++ {
-			size /= 1000
+		size, least := count.Float(), 1e11
+		for unit = Seconds; unit < Nanoseconds && size >= least; unit++ {
+			least *= 1000
 		}
 	}
 	count.Exp += 3 * int32(Nanoseconds-unit)
-	const secondExp = 9
-	stamp := Stamp{SubSecond: count.Exp < secondExp}
 	for count = count.Round(0); count.Exp > 0; count.Exp-- {
 		if count.Coef > math.MaxInt64/10 {
 			return Stamp{}
 		}
 		count.Coef *= 10
 	}
-	stamp.Time = message.Time(count.Coef)
-	return stamp
+	return Stamp{Time: message.Time(count.Coef)}
 }

@@ -33,37 +33,36 @@ func TestSpellings(t *testing.T) {
 	const whole, part = "2026-05-04T08:30:15Z", "2026-05-04T08:30:15.25Z"
 	for _, c := range []struct {
 		text, zone, layout, want string
-		subSecond                bool
 	}{
 		{text: whole, want: whole},
-		{text: "2026-05-04T10:30:15.25+02:00", want: part, subSecond: true},
-		{text: "2026-05-04t08:30:15.2500000000z", want: part, subSecond: true},
-		{text: "2026-05-04T08:30:15.000Z", want: whole, subSecond: true},
+		{text: "2026-05-04T10:30:15.25+02:00", want: part},
+		{text: "2026-05-04t08:30:15.2500000000z", want: part},
+		{text: "2026-05-04T08:30:15.000Z", want: whole},
 		{text: "2026-05-04T11:30:15+0300", want: whole},
-		{text: "2026-05-04 03:30:15,25 -05", want: part, subSecond: true},
+		{text: "2026-05-04 03:30:15,25 -05", want: part},
 		{text: "2026/05/04 08:30:15 UTC", want: whole},
 		{text: "20260504T083015Z", want: whole},
 		{text: "2026-05-04T08:30Z", want: "2026-05-04T08:30:00Z"},
 		{text: "2026-05-03T24:00:00Z", want: "2026-05-04T00:00:00Z"},
 		{text: "Mon, 04 May 2026 08:30:15 GMT", want: whole},
 		{text: "1777883415", want: whole},
-		{text: "1777883415.25", want: part, subSecond: true},
-		{text: "1777883415000", want: whole, subSecond: true},
-		{text: "1.77788341525E12", want: part, subSecond: true},
-		{text: "1777883415250000", want: part, subSecond: true},
-		{text: "1777883415250000001", want: "2026-05-04T08:30:15.250000001Z", subSecond: true},
+		{text: "1777883415.25", want: part},
+		{text: "1777883415000", want: whole},
+		{text: "1.77788341525E12", want: part},
+		{text: "1777883415250000", want: part},
+		{text: "1777883415250000001", want: "2026-05-04T08:30:15.250000001Z"},
 		{text: "2026-05-04 10:30:15", zone: "Europe/Berlin", want: whole},
 		{text: "2026-05-04T14:00:15", zone: "+05:30", want: whole},
 		{text: whole, zone: "Asia/Tokyo", layout: "DD.MM.YYYY hh:mm", want: whole},
 		{text: "04.05.2026 08:30:15", zone: "UTC", layout: "DD.MM.YYYY hh:mm:ss", want: whole},
 		{text: "08:30:15 04.05.2026", zone: "UTC", layout: "hh:mm:ss DD.MM.YYYY", want: whole},
-		{text: "DT#2026-05-04-08:30:15.000", zone: "UTC", layout: "DT#YYYY-MM-DD-hh:mm:ss", want: whole, subSecond: true},
+		{text: "DT#2026-05-04-08:30:15.000", zone: "UTC", layout: "DT#YYYY-MM-DD-hh:mm:ss", want: whole},
 		{text: "5/4/26 5:30:15 PM", zone: "Asia/Tokyo", layout: "MM/DD/YY hh:mm:ss AM", want: whole},
 		{text: "20260504083015", zone: "UTC", layout: "YYYYMMDDhhmmss", want: whole},
 		{text: "04-May-2026 10:30:15 +0200", layout: "DD-MMM-YYYY hh:mm:ss +hhmm", want: whole},
 	} {
 		got, err := reader(t, c.zone, c.layout).Read([]byte(c.text))
-		if want := (timestamp.Stamp{Time: at(t, c.want), SubSecond: c.subSecond}); err != nil || got != want {
+		if want := (timestamp.Stamp{Time: at(t, c.want)}); err != nil || got != want {
 			t.Errorf("%s: got %+v, %v, want %+v", c.text, got, err, want)
 		}
 	}
@@ -81,12 +80,12 @@ func TestWhatIsNotGuessed(t *testing.T) {
 }
 
 func TestUnsetClocks(t *testing.T) {
-	for text, runs := range map[string]bool{
-		"": false, "0": false, "-1": false, "1e30": false, "946684800000": false, "0000-00-00 00:00:00": false, "0001-01-01T00:00:00Z": false,
-		"2000-01-01T00:00:00.000+01:00": false, "9999-12-31T23:59:59Z": false, "412": true, "1970-01-01T00:00:09": true,
+	for _, text := range []string{
+		"", "0", "-1", "1e30", "946684800000", "0000-00-00 00:00:00", "0001-01-01T00:00:00Z",
+		"2000-01-01T00:00:00.000+01:00", "9999-12-31T23:59:59Z", "412", "1970-01-01T00:00:09",
 	} {
 		stamp, err := reader(t, "", "").Read([]byte(text))
-		if _, believed := stamp.Resolve(at(t, "2027-01-01T00:00:00Z")); err != nil || believed || stamp.Runs() != runs {
+		if _, believed := stamp.Resolve(at(t, "2027-01-01T00:00:00Z")); err != nil || believed {
 			t.Errorf("%q: got %+v, %v", text, stamp, err)
 		}
 	}

@@ -127,7 +127,7 @@ func (t *trial) isProvable(copied flight, isAgain bool) bool {
 	case copied.relayedCopy && !isAgain:
 		return timeIsUnique
 	case t.Path == "Mosquitto":
-		return !copied.relayedCopy && t.unacknowledged[0].id > 16
+		return !copied.relayedCopy
 	}
 	return timeIsUnique && !copied.relayedCopy
 }
@@ -137,6 +137,7 @@ func (t *trial) transmit(next *flight) {
 	next.sent = true
 	publish := mqtt.Publish{Topic: "devices/a/raw", Payload: []byte(next.payload), QoS: 1, PacketID: next.id, Relayed: t.isRelayed()}
 	publish.Dup = isAgain && (t.SetsDup || t.isRelayed())
+	publish.Renumbered = t.Path == "RabbitMQ"
 	if !t.isRelayed() {
 		publish.QoS = t.QoS
 	}
@@ -166,6 +167,15 @@ func (t *trial) sync() {
 	}
 }
 
+// spared is how many messages come before the first fault. RabbitMQ delivers again under new packet
+// ids, so a device's first repeat of its own bytes cannot be told from that.
+func (t *trial) spared() int {
+	if t.Path == "RabbitMQ" {
+		return 50
+	}
+	return 8
+}
+
 // round sends up to a window of messages. Then they are acknowledged, or the link or the gateway fails.
 func (t *trial) round() {
 	for i := range t.unacknowledged {
@@ -183,7 +193,7 @@ func (t *trial) round() {
 		}
 	}
 	switch fate := t.random.IntN(12); {
-	case t.made < 8 || fate > 2:
+	case t.made < t.spared() || fate > 2:
 		t.sync()
 		t.unacknowledged = nil
 		t.sleep()

@@ -78,6 +78,11 @@ func TestWhatIsAGapInSeq(t *testing.T) {
 			r.count(21, 30)
 			r.event(4)
 		}, []uint64{1}},
+		"arrays": {func(r *rig) {
+			r.count(1, 2)
+			r.send("a", "["+seqOnly(3)+","+seqOnly(4)+","+seqOnly(7)+"]")
+			r.count(8, 9)
+		}, []uint64{2}},
 	} {
 		r := newRig(t)
 		c.play(r)

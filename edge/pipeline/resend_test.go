@@ -51,8 +51,8 @@ func TestWhatCountsAsAResend(t *testing.T) {
 		"an uptime":                         {payload: uptime, interrupt: broken, want: distinct},
 		"only a seq":                        {payload: seqOnly, interrupt: broken, want: distinct},
 		"Mosquitto delivers again":          {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 118}, want: resend},
-		"RabbitMQ delivers again":           {payload: secondsOnly, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1}, want: resend},
-		"RabbitMQ, and bytes that repeat":   {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1}, want: distinct},
+		"RabbitMQ delivers again":           {payload: secondsOnly, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1, Renumbered: true}, want: resend},
+		"RabbitMQ, and bytes that repeat":   {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1, Renumbered: true}, want: distinct},
 	} {
 		for _, crash := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, crash %v", name, crash), func(t *testing.T) {
@@ -74,7 +74,7 @@ func TestWhatCountsAsAResend(t *testing.T) {
 				if crash && r.connection != before {
 					r.crash()
 				}
-				publish.Dup = c.again.Dup
+				publish.Dup, publish.Renumbered = c.again.Dup, c.again.Renumbered
 				if c.again.PacketID > 0 {
 					publish.PacketID = c.again.PacketID - 1
 				}

@@ -14,10 +14,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
-// firstNumbers are the packet ids that a broker which counts from 1 can give the first message that
-// reaches us. The subscriber keeps some messages to itself.
-const firstNumbers = 16
-
 // MQTTSink decodes the publishes of one MQTT source, and delivers them to the pipeline.
 // It is that source's mqtt.Sink.
 type MQTTSink struct {
@@ -38,9 +34,6 @@ type MQTTSink struct {
 	// room, and isTicking while serveTasks comes by each second.
 	requests                []payload.Task
 	tasksStalled, isTicking bool
-	// connection is the last one to another broker, and firstNumber the packet id that it began with.
-	connection  uint64
-	firstNumber uint16
 }
 
 // NewMQTTSink reads publishes by the config's routes.
@@ -130,7 +123,7 @@ func (tx mqttTx) Publish(publish *mqtt.Publish) mqtt.Verdict {
 	// QoS 0 is never sent again, and QoS 2 has a rule of its own, in the listener.
 	if publish.QoS == 1 && !publish.Will {
 		tx.proof = input.Proof{
-			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup, Renumbered: tx.mayBeRenumbered(publish),
+			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup, Renumbered: publish.Renumbered,
 			First: result.First, Last: result.Last,
 		}
 		delivery.Proof = &tx.proof
@@ -159,18 +152,6 @@ func isUntimed(delivery *input.Delivery) bool {
 		}
 	}
 	return false
-}
-
-// mayBeRenumbered reports whether another broker's packet ids have started from 1 with this connection.
-// Mosquitto delivers a message again under its old id, as MQTT demands, but RabbitMQ counts anew.
-func (tx mqttTx) mayBeRenumbered(publish *mqtt.Publish) bool {
-	if !publish.Relayed {
-		return false
-	}
-	if publish.Connection != tx.connection {
-		tx.connection, tx.firstNumber = publish.Connection, publish.PacketID
-	}
-	return tx.firstNumber <= firstNumbers
 }
 
 func (tx mqttTx) ConnectionLost(connection uint64) { tx.pipeline.ConnectionEnded(connection, false) }

@@ -32,6 +32,8 @@ type Memory struct {
 	recent recent
 	// numbers follows the packet ids, and times the device's clock.
 	numbers, times trend
+	// stay counts the messages since the last goodbye.
+	stay trend
 	// newest is the latest time, which came on the topic with the sum newestTopic.
 	newest      message.Time
 	newestTopic uint64
@@ -45,6 +47,8 @@ type Memory struct {
 	followsBreak bool
 	// fresh counts the new messages of this connection, up to catchUpMessages.
 	fresh int
+	// deliverable is how many of the newest messages a broker may yet deliver again on this connection.
+	deliverable int
 	// excused is the sum of the last message that its time excused, until anything else comes.
 	excused uint64
 }
@@ -83,6 +87,7 @@ func (m *Memory) Repeats(delivery *input.Delivery, connection uint64, now messag
 func (m *Memory) Closed(connection uint64) {
 	if connection == m.connection {
 		m.closed = true
+		m.stay = trend{}
 		m.unsaved = true
 	}
 }
@@ -96,33 +101,49 @@ func (m *Memory) use(connection uint64) {
 	m.unsaved = m.unsaved || m.closed
 	m.closed = false
 	m.fresh = 0
+	m.deliverable = distinctReach
 	m.excused = 0
 }
 
 // protocolProves judges a message that its sender has marked as a repeat.
 func (m *Memory) protocolProves(next arrival, now message.Time) bool {
 	if next.Renumbered {
-		// Only the bytes can name the earlier copy, and only if the device never repeats them.
-		return m.recent.find(0, distinctReach, next.hasSum) >= 0 && m.allDiffer()
+		return m.isDeliveredAgain(next)
 	}
-	if !m.hasNumbered(next) {
-		return false
-	}
+	age := m.findNumbered(next)
 	switch {
-	case m.numbers.holds(2):
+	case age < 0:
+		return false
+	case m.numbers.holds(2) && age < int(m.stay.run):
 		return true
 	case m.recent.count() == 1:
 		// One message shows neither that the ids advance nor that the times rise, so it takes both.
 		return next.First != 0 && now.Sub(next.Last).Abs() < runningClock
 	}
-	// Its ids have started again before, so this one may belong to a new round.
+	// Its ids have started again before, or it has said goodbye since. So this one may belong to
+	// a new round.
 	return m.numbers.run >= 2 && m.allDiffer()
+}
+
+// isDeliveredAgain judges a repeat that has a new packet id. Only its bytes can name the earlier copy,
+// and only if the device never repeats them. A broker delivers again in order, and before anything new.
+func (m *Memory) isDeliveredAgain(next arrival) bool {
+	if m.fresh > 0 {
+		return false
+	}
+	age := m.recent.find(0, m.deliverable, next.hasSum)
+	if age < 0 || !m.allDiffer() {
+		return false
+	}
+	m.deliverable = age
+	return true
 }
 
 func (a arrival) hasSum(p fingerprint) bool { return p.sum() == a.sum }
 
-// hasNumbered looks for the message under its packet id, as far back as the ids have advanced.
-func (m *Memory) hasNumbered(next arrival) bool {
+// findNumbered gives the age of the message under its packet id, or -1. It looks as far back as the
+// ids have advanced.
+func (m *Memory) findNumbered(next arrival) int {
 	distance := 0
 	for age := range min(int(m.numbers.run), m.recent.count()) {
 		stored := m.recent.at(age)
@@ -132,11 +153,11 @@ func (m *Memory) hasNumbered(next arrival) bool {
 		if distance >= halfOfNumbers {
 			break
 		}
-		if stored.number() == next.Number {
-			return next.hasSum(stored)
+		if stored.number() == next.Number && next.hasSum(stored) {
+			return age
 		}
 	}
-	return false
+	return -1
 }
 
 // allDiffer reports whether there are several recent messages, and no two of them are the same.
@@ -171,6 +192,7 @@ func (m *Memory) timeProves(next arrival) bool {
 }
 
 func (m *Memory) remember(next arrival, now time.Duration) {
+	m.stay.rise()
 	m.followNumber(next)
 	m.recent.add(newFingerprint(next.sum, next.Number, m.followTime(next)), now)
 	m.fresh = min(m.fresh+1, catchUpMessages)

@@ -45,6 +45,7 @@ func (m *Memory) AppendChunk(stored []byte) []byte {
 func (m *Memory) codeHead(codec *compact.Codec, kept, count *uint) {
 	m.numbers.code(codec)
 	m.times.code(codec)
+	m.stay.code(codec)
 	codec.Bool(&m.closed)
 	compact.Int(codec, &m.newest)
 	compact.Uint(codec, &m.newestTopic)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,8 @@ func newCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Find mistakes in the config, and try its connections",
-		Long: `Find mistakes in the config, and estimate how long an outage the buffer holds.
+		Long: `Find mistakes in the config, and estimate how long an outage the buffer holds
+and how much the uplink carries in a month.
 
 --connect also tries the data folder, the addresses to listen on, each scale, and the
 brokers: name lookup, TLS, login, exchanges and rights. It sends no message, and does not
@@ -99,6 +101,10 @@ func printFindingsAndOutage(out io.Writer, report commission.Report) error {
 			settings.Size(outage.BytesPerDay), settings.Size(outage.RoomBytes), english.Plural(outage.Scales, "scale", ""),
 			english.Plural(outage.Devices, "MQTT device", ""), english.Plural(outage.Channels, "channel", "")))
 		table.Row(fmt.Sprintf("and %g events a minute from each (--devices, --channels, --events). Forwarded messages and curves come on top.", outage.EventsPerMinute))
+		table.Row()
+		table.Row(fmt.Sprintf("The uplink then carries about %s a month, or %s if nothing changes; TCP and TLS add to that.",
+			humanize.Bytes(uint64(report.Uplink.BusyBytesPerMonth)), humanize.Bytes(uint64(report.Uplink.IdleBytesPerMonth))))
+		table.Row("For a metered link, see reduce.live_heartbeat and reduce.live_interval.")
 	}
 	return table.Flush()
 }

@@ -41,8 +41,9 @@ func failed(subject string, problem message.Problem) Finding {
 type Report struct {
 	OK       bool      `json:"ok"`
 	Findings []Finding `json:"findings"`
-	// Outage is nil if the config cannot be read.
-	Outage *Outage `json:"outage,omitempty"`
+	// Outage and Uplink are nil if the config cannot be read.
+	Outage *Outage  `json:"outage,omitempty"`
+	Uplink *Traffic `json:"uplink,omitempty"`
 }
 
 // Options say what Check does beyond reading the config.
@@ -84,10 +85,15 @@ func Check(ctx context.Context, path string, cfg *config.Config, options Options
 		findings = append(findings, checkDataDir(cfg))
 		findings = append(findings, tryAll(ctx, cfg)...)
 	}
+	load := options.Load
+	if !cfg.MQTT.Listener.Enabled() && cfg.MQTT.Subscribe == nil {
+		load.Devices = 0
+	}
 	return Report{
 		OK:       !slices.ContainsFunc(findings, func(f Finding) bool { return f.Result == Failed }),
 		Findings: findings,
-		Outage:   new(estimate(cfg, options.Load, min(cfg.Buffer.Capacity(), disk.free))),
+		Outage:   new(estimateOutage(cfg, load, min(cfg.Buffer.Capacity(), disk.free))),
+		Uplink:   new(estimateTraffic(cfg, load)),
 	}
 }
 

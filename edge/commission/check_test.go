@@ -135,3 +135,17 @@ func TestARouteThatNoMessageCanReachGetsAWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestTheUplinksMonthFollowsTheConfig(t *testing.T) {
+	const listen, gigabyte = "mqtt: {listen: '127.0.0.1:1883'}\n", 1e9
+	options := commission.Options{Load: commission.Load{Devices: 100, Channels: 1}}
+	// An idle scale was measured at 471 bytes a second, or 1.22 GB a month.
+	usual := check(t, unusedURL, listen, options).Uplink
+	if usual.IdleBytesPerMonth < 115*gigabyte || usual.IdleBytesPerMonth > 130*gigabyte || usual.BusyBytesPerMonth != usual.IdleBytesPerMonth {
+		t.Errorf("by default: %+v", usual)
+	}
+	onChange := check(t, unusedURL, listen+"reduce: {live_heartbeat: 60s}", options).Uplink
+	if onChange.IdleBytesPerMonth > usual.IdleBytesPerMonth/20 || onChange.BusyBytesPerMonth != usual.BusyBytesPerMonth {
+		t.Errorf("with a heartbeat: %+v", onChange)
+	}
+}

@@ -40,21 +40,28 @@ type Outage struct {
 	KeptSeconds  int64 `json:"keptseconds"`
 }
 
-func estimate(cfg *config.Config, load Load, room int64) Outage {
-	if !cfg.MQTT.Listener.Enabled() && cfg.MQTT.Subscribe == nil {
-		load.Devices = 0
-	}
-	var live, kept float64 // bytes a second
-	add := func(devices, channels int, reduce aggregate.Settings) {
-		reduce = reduce.WithDefaults()
-		count, width := float64(devices), float64(channels)
-		live += count * (liveBytes + width*liveChannelBytes) / reduce.LiveInterval.Seconds()
-		kept += count * ((aggregateBytes+width*aggregateChannelBytes)/reduce.Window.Seconds() + load.EventsPerMinute*eventBytes/60)
-	}
-	add(load.Devices, load.Channels, cfg.Reduce)
+// deviceGroup is devices that send alike.
+type deviceGroup struct {
+	devices, channels float64
+	aggregate.Settings
+}
+
+// groupsOf gives the assumed MQTT devices, and then each device that the gateway reads itself.
+func groupsOf(cfg *config.Config, load Load) []deviceGroup {
+	groups := []deviceGroup{{float64(load.Devices), float64(load.Channels), cfg.Reduce.WithDefaults()}}
 	roster := cfg.Roster()
 	for id := range roster.Owners {
-		add(1, scaleChannels, roster.Settings(id, ""))
+		groups = append(groups, deviceGroup{1, scaleChannels, roster.Settings(id, "").WithDefaults()})
+	}
+	return groups
+}
+
+func estimateOutage(cfg *config.Config, load Load, room int64) Outage {
+	var live, kept float64 // bytes a second
+	for _, group := range groupsOf(cfg, load) {
+		live += group.devices * (liveBytes + group.channels*liveChannelBytes) / group.LiveInterval.Seconds()
+		kept += group.devices * (aggregateBytes + group.channels*aggregateChannelBytes) / group.Window.Seconds()
+		kept += group.devices * load.EventsPerMinute * eventBytes / 60
 	}
 	const secondsPerDay = 24 * 60 * 60
 	outage := Outage{Load: load, Scales: len(cfg.Scales), RoomBytes: room, BytesPerDay: int64((live + kept) * secondsPerDay)}

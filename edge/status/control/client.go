@@ -83,10 +83,16 @@ func ask[T any](ctx context.Context, c Client, path string, body any, limit time
 
 // each passes the JSON values of the answer to take. It posts body as JSON, unless that is nil.
 func each[T any](ctx context.Context, c Client, path string, body any, take func(*T) error) error {
-	request, err := newRequest(ctx, path, body)
+	method, text := http.MethodGet, []byte(nil)
+	if body != nil {
+		method = http.MethodPost
+		text, _ = json.Marshal(body) // Our requests hold only numbers and strings.
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://agent"+path, bytes.NewReader(text))
 	if err != nil {
 		return err
 	}
+	request.Header.Set("Content-Type", "application/json")
 	wentAway := func(err error) error {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("the agent went away before it had answered; restart it if it was upgraded: %w", err))
 	}
@@ -117,21 +123,6 @@ func each[T any](ctx context.Context, c Client, path string, body any, take func
 		return errors.New(failure)
 	}
 	return nil
-}
-
-func newRequest(ctx context.Context, path string, body any) (*http.Request, error) {
-	if body == nil {
-		return http.NewRequestWithContext(ctx, http.MethodGet, "http://agent"+path, nil)
-	}
-	text, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent"+path, bytes.NewReader(text))
-	if err == nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	return request, err
 }
 
 func (c Client) dial(ctx context.Context, _, _ string) (conn net.Conn, err error) {

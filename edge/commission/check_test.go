@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt/access"
+	"github.com/weighbridge-io/weighbridge/edge/buffer"
 	"github.com/weighbridge-io/weighbridge/edge/commission"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
@@ -77,7 +78,8 @@ func TestADataFolderInMemoryIsAWarning(t *testing.T) {
 }
 
 func TestOutageFollowsTheConfig(t *testing.T) {
-	const room, listen = 320 << 10, "mqtt: {listen: '127.0.0.1:1883'}\n"
+	room := buffer.Config{MaxSize: 1 << 20}.Capacity()
+	const listen = "mqtt: {listen: '127.0.0.1:1883'}\n"
 	load := commission.Load{Devices: 10, Channels: 1, EventsPerMinute: 4}
 	for keys, perMinute := range map[string]struct{ live, kept int64 }{
 		listen: {10 * 60 * 24, 10 * (100 + 4*45)},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/weighing"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
@@ -138,6 +139,9 @@ type DeviceStatus struct {
 	// LastInvalid is why its last unreadable message was so, and InvalidAt when that came.
 	LastInvalid string       `json:"lastinvalid,omitempty"`
 	InvalidAt   message.Time `json:"invalidat,omitempty"`
+	// Weigher and Rule are set only by Watch, and only for a scale.
+	Weigher *weighing.Findings `json:"-"`
+	Rule    weighing.Rule      `json:"-"`
 }
 
 // Devices lists every device that was heard or that the config names, by id.
@@ -175,10 +179,15 @@ func (d *device) status(now message.Instant) DeviceStatus {
 func (p *Pipeline) Watch(id string, on bool) (status DeviceStatus, known bool) {
 	p.Update(func(tx *Tx) {
 		known = tx.Knows(id)
-		if known {
-			watched := p.parts.devices.byID[id]
-			watched.watched = on
-			status = watched.status(tx.Now())
+		if !known {
+			return
+		}
+		watched := p.parts.devices.byID[id]
+		watched.watched = on
+		status = watched.status(tx.Now())
+		if findings, isScale := watched.reducer.Weighing(); isScale {
+			status.Weigher = &findings
+			status.Rule = p.parts.devices.plan.Settings(id, watched.profile).Weighing.Rule
 		}
 	})
 	return status, known

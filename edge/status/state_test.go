@@ -106,10 +106,10 @@ func TestFreshTroubleIsListedBeforeDevicesLongGone(t *testing.T) {
 
 func TestTheWeigherInWords(t *testing.T) {
 	found := weighing.Findings{Unit: "kg", Step: 0.005, Noise: 0.0031, Zero: -0.0001, Threshold: 0.05, Band: 0.01}
-	if view := weigherOf(&found, "", noon); !strings.Contains(view.Text, "Zero is at 0.000 kg, a load begins above 0.050 kg") {
+	if view := weigherOf(&found, ""); !strings.Contains(view.Text, "Zero is at 0.000 kg, a load begins above 0.050 kg") {
 		t.Errorf("got %q", view.Text)
 	}
-	if view := weigherOf(&found, weighing.Silo, noon); view.Threshold != nil || !strings.Contains(view.Text, "A change of 0.050 kg") {
+	if view := weigherOf(&found, weighing.Silo); view.Threshold != nil || !strings.Contains(view.Text, "A change of 0.050 kg") {
 		t.Errorf("a silo gives %+v", view)
 	}
 	doubted := describeData(message.TypeWeightMeasured, fmt.Sprintf(`{"net":1.5,"doubts":[%q,%q]}`, weighing.DoubtZero, weighing.DoubtBrief))

@@ -102,6 +102,9 @@ func (b *Board) Watch(look Look) (*Trace, error) {
 		link = &links[at]
 	}
 	trace.Device = judge(&state, link, message.TimeOf(time.Now())).described()
+	if look.Channel == message.ChannelWeight {
+		trace.Weigher = weigherOf(state.Weigher, state.Rule)
+	}
 	trace.Unit = state.UnitOf(look.Channel)
 	return trace, nil
 }

@@ -17,16 +17,15 @@ type Weigher struct {
 	Threshold *float64 `json:"threshold,omitempty"`
 	// Band is how far a reading may lie from a rest, and still belong to it.
 	Band float64 `json:"band"`
-	// Rest is the one chosen so far for the present load. It began at Settled, RestSeconds ago.
-	Rest        *message.Decimal `json:"rest,omitempty"`
-	Settled     message.Time     `json:"settled,omitempty"`
-	RestSeconds float64          `json:"restseconds,omitempty"`
+	// Rest is the one chosen so far for the present load. Settled tells it from the next.
+	Rest    *message.Decimal `json:"rest,omitempty"`
+	Settled message.Time     `json:"settled,omitempty"`
 	// Text says the same in words.
 	Text string `json:"text"`
 }
 
 // weigherOf gives nil while the weigher knows nothing of the scale.
-func weigherOf(found *weighing.Findings, rule weighing.Rule, now message.Time) *Weigher {
+func weigherOf(found *weighing.Findings, rule weighing.Rule) *Weigher {
 	if found == nil || found.Step <= 0 || rule == weighing.None {
 		return nil
 	}
@@ -37,7 +36,8 @@ func weigherOf(found *weighing.Findings, rule weighing.Rule, now message.Time) *
 		}
 		return strings.TrimSpace(strconv.FormatFloat(value, 'f', places, 64) + " " + found.Unit)
 	}
-	view := &Weigher{Band: found.Band, Text: fmt.Sprintf("The weigher sees steps of %s and noise of %s. ", weight(found.Step), weight(found.Noise))}
+	view := &Weigher{Band: found.Band, Rest: found.Rest, Settled: found.Settled}
+	view.Text = fmt.Sprintf("The weigher sees steps of %s and noise of %s. ", weight(found.Step), weight(found.Noise))
 	switch rule {
 	case weighing.Silo:
 		view.Text += fmt.Sprintf("A change of %s or more between two rests is reported.", weight(found.Threshold))
@@ -47,10 +47,6 @@ func weigherOf(found *weighing.Findings, rule weighing.Rule, now message.Time) *
 		view.Zero, view.Threshold = new(found.Zero), new(found.Threshold)
 		view.Text += fmt.Sprintf("Zero is at %s, a load begins above %s, and a rest stays within %s.",
 			weight(found.Zero), weight(found.Threshold), weight(found.Band))
-	}
-	if found.Rest != nil {
-		view.Rest, view.Settled = found.Rest, found.Settled
-		view.RestSeconds = max(now.Std().Sub(found.Settled.Std()).Seconds(), 0)
 	}
 	return view
 }

@@ -44,19 +44,22 @@ export class Plot {
     this.#points = this.#points.filter(point => point.time >= end - this.#span).slice(-maxPoints);
     this.#marks = [...this.#marks, ...events.filter(event => !unmarked.includes(event.type))].slice(-maxMarks);
     this.#weigher = weigher ?? {};
-    this.#addRest(end);
+    this.#addRest();
   }
 
-  #addRest(end) {
-    const {rest, settled, restseconds = 0} = this.#weigher;
-    if (rest === undefined || end === undefined) return;
-    if (this.#rests.at(-1)?.settled !== settled) this.#rests.push({settled, from: end - restseconds * 1000});
-    const current = this.#rests.at(-1);
-    current.weight = rest;
-    // The choice stands while the load leaves, but the rest is over by then.
-    const hasMoved = Math.abs(this.#points.at(-1).value - rest) > this.#weigher.band;
-    if (!hasMoved || current.to === undefined) current.to = end;
-    this.#rests = this.#rests.slice(-maxMarks);
+  // The rest is drawn over the newest run of samples at its weight. The choice stands while the
+  // load leaves, so a later run at that weight is no part of it.
+  #addRest() {
+    const {rest, band, settled} = this.#weigher;
+    if (rest === undefined) return;
+    const belongs = point => point.value !== null && Math.abs(point.value - rest) <= band;
+    const last = this.#points.findLastIndex(belongs);
+    if (last < 0) return;
+    const first = this.#points.findLastIndex((point, i) => i < last && !belongs(point)) + 1;
+    const run = {settled, weight: rest, from: this.#points[first].time, to: this.#points[last].time};
+    const known = this.#rests.at(-1);
+    if (known?.settled !== settled) this.#rests = [...this.#rests, run].slice(-maxMarks);
+    else if (run.from <= known.to) Object.assign(known, {weight: rest, to: run.to});
   }
 
   draw() {

@@ -78,7 +78,7 @@ func TestADataFolderInMemoryIsAWarning(t *testing.T) {
 }
 
 func TestOutageFollowsTheConfig(t *testing.T) {
-	room := buffer.Config{MaxSize: 1 << 20}.Capacity()
+	room := (&buffer.Config{MaxSize: 1 << 20}).Capacity()
 	const listen = "mqtt: {listen: '127.0.0.1:1883'}\n"
 	load := commission.Load{Devices: 10, Channels: 1, EventsPerMinute: 4}
 	for keys, perMinute := range map[string]struct{ live, kept int64 }{

@@ -16,7 +16,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
-// tab is a page in headless Chromium, which can resolve no name and so stays on loopback.
+// tab is a page in headless Chromium, which can resolve no name but gw1.test, and so stays on loopback.
 type tab struct {
 	t *testing.T
 	*rod.Page
@@ -27,7 +27,7 @@ type tab struct {
 
 func openTab(t *testing.T, address string) *tab {
 	chromium := launcher.New().Bin(servertest.Tool(t, "chromium")).Leakless(false).NoSandbox(true).
-		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+		Set("no-proxy-server").Set("ignore-certificate-errors").Set("host-resolver-rules", "MAP gw1.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 	endpoint, err := chromium.Launch()
 	servertest.Must(t, err)
 	t.Cleanup(chromium.Cleanup)

@@ -59,7 +59,11 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	page.awaitText("#verdict", "All is well")
 	device.send("devices/zz-gone/status", "offline")
 	page.awaitText("#verdict", "1 device in trouble")
-	page.await(contrast + `($("#verdict")) >= 4.5`)
+	for _, scheme := range []string{"dark", "light"} {
+		media := proto.EmulationSetEmulatedMedia{Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+		servertest.Must(t, media.Call(page))
+		page.await(contrast + `($("#verdict")) >= 4.5`)
+	}
 	device.send("devices/tank7/raw", `{"temperature":91,"unit":"°C"}`)
 	page.awaitText("#verdict", "1 alarm")
 	page.awaitText("#problems", "above 80")
@@ -187,6 +191,25 @@ func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
 	g.start()
 	page.awaitText("#login-why", "restarts")
 	page.photograph("phone-signed-out")
+}
+
+func TestThePageSaysWhyARemoteUserMustSignInAgain(t *testing.T) {
+	t.Parallel()
+	g, certificates := newGateway(t), servertest.Certificates(t)
+	g.allowUsers(pagePassword, fmt.Sprintf("  tls: {cert_file: %s, key_file: %s}\n", certificates.Server.CertFile, certificates.Server.KeyFile))
+	g.keys = "devices: [{id: tank7}]\n"
+	g.start()
+	page := openTab(t, "https://"+strings.Replace(g.pageAddr(), "127.0.0.1", "gw1.test", 1)+"/")
+	page.await(`$("#login").open && $("#login-why").textContent === "" && !$("#main").checkVisibility()`)
+	page.signIn("anna")
+	page.open("tank7")
+	page.awaitText("#detail-reason", "Not heard since the agent started")
+	g.stop()
+	g.start()
+	page.awaitText("#login-why", "restarts")
+	page.await(`document.title.startsWith("Sign in") && !$("#detail").open && !$("#main").checkVisibility()`)
+	page.signIn("anna")
+	page.awaitText("#detail-name", "tank7")
 }
 
 func TestThePageShowsWhatTheWeigherSees(t *testing.T) {

@@ -154,7 +154,7 @@ func printDevices(out printable.Table, report *status.Report) {
 		if device.AgeSeconds != nil {
 			age = roughly(int64(*device.AgeSeconds))
 		}
-		out.Row(device.ID, device.State.Name, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
+		out.Row(device.ID, device.Summary, cmp.Or(device.Reading, "-"), age, perSecond(device.Rate)+"/s",
 			device.Errors, cmp.Or(device.Order, "-"), withAge(device.Reason, device.ReasonSeconds))
 	}
 	if more := report.Found - len(report.Devices); more > 0 {

@@ -121,7 +121,7 @@ func (p *tracePrinter) print(trace *status.Trace) error {
 		p.line(event.Time, string(event.Type)+"  "+eventText(event))
 	}
 	device := &trace.Device
-	parts := []string{device.Reading, device.State.Name, device.Reason, strings.Join(device.Others, ", ")}
+	parts := []string{device.Reading, device.Summary, device.Reason, strings.Join(device.Others, ", ")}
 	reading := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  ")
 	if reading != p.reading && (!p.raw || p.reading == "") {
 		at := device.Time

@@ -39,7 +39,7 @@ func judge(device *pipeline.DeviceStatus, link *scales.Status, now message.Time)
 // byUrgency puts, of disconnected devices, the one that went last first.
 func byUrgency(a, b judgedDevice) int {
 	order := cmp.Compare(a.state.urgency(), b.state.urgency())
-	if order == 0 && a.state.Name == "disconnected" {
+	if order == 0 && a.state.Summary == "disconnected" {
 		return cmp.Compare(b.GoneAt, a.GoneAt)
 	}
 	return order

@@ -32,9 +32,9 @@ const (
 
 // State is how a device is doing. The page, the terminal, the metrics and the health reports all show this one.
 type State struct {
-	// Name is one word, or "alarm" and the alarm's name.
-	Name  string `json:"state"`
-	Level Level  `json:"level"`
+	// Summary is one word, or "alarm" and the alarm's name.
+	Summary string `json:"state"`
+	Level   Level  `json:"level"`
 	// Reason is set unless the level is good. ReasonSeconds, if known, is how long ago it arose.
 	Reason        string `json:"reason,omitempty"`
 	ReasonSeconds *int64 `json:"reasonseconds,omitempty"`
@@ -43,9 +43,9 @@ type State struct {
 // InTrouble reports whether someone should look at the device.
 func (s State) InTrouble() bool { return s.Level == LevelBad || s.Level == LevelWarn }
 
-// word is Name without an alarm's name.
+// word is Summary without an alarm's name.
 func (s State) word() string {
-	word, _, _ := strings.Cut(s.Name, " ")
+	word, _, _ := strings.Cut(s.Summary, " ")
 	return word
 }
 
@@ -55,7 +55,7 @@ func (s State) urgency() int {
 	switch {
 	case s.word() == "alarm":
 		return 0
-	case s.Name == "disconnected":
+	case s.Summary == "disconnected":
 		return 3
 	case s.Level == LevelBad:
 		return 1
@@ -67,7 +67,7 @@ func (s State) urgency() int {
 
 func (s State) trouble(device string) message.DeviceTrouble {
 	const maxReasonChars = 200
-	return message.DeviceTrouble{Device: device, State: s.Name, Reason: fmt.Sprintf("%.*s", maxReasonChars, s.Reason), ReasonSeconds: s.ReasonSeconds}
+	return message.DeviceTrouble{Device: device, State: s.Summary, Reason: fmt.Sprintf("%.*s", maxReasonChars, s.Reason), ReasonSeconds: s.ReasonSeconds}
 }
 
 // stateOf takes a nil link for a device that the gateway does not read itself.
@@ -90,19 +90,19 @@ func stateOf(device *pipeline.DeviceStatus, link *scales.Status, now message.Tim
 	case len(device.Alarms) > 0:
 		return alarmState(&device.Alarms[0], now)
 	case device.Condition != "":
-		return State{Name: string(device.Condition), Level: LevelBad, Reason: "the scale reports " + string(device.Condition) + ", and no weight"}
+		return State{Summary: string(device.Condition), Level: LevelBad, Reason: "the scale reports " + string(device.Condition) + ", and no weight"}
 	case len(device.Problems) > 0:
-		return State{Name: "problem", Level: LevelWarn, Reason: device.Problems[0].Text}
+		return State{Summary: "problem", Level: LevelWarn, Reason: device.Problems[0].Text}
 	case hasFreshErrors:
 		return State{"errors", LevelWarn, cause, secondsSince(invalidAt, now)}
 	case device.AgeSeconds != nil && isQuiet(device):
 		return State{"quiet", LevelQuiet, "no sample since the one shown", new(int64(*device.AgeSeconds))}
 	case device.Stable == nil:
-		return State{Name: "connected", Level: LevelGood}
+		return State{Summary: "connected", Level: LevelGood}
 	case *device.Stable:
-		return State{Name: "stable", Level: LevelGood}
+		return State{Summary: "stable", Level: LevelGood}
 	}
-	return State{Name: "moving", Level: LevelGood}
+	return State{Summary: "moving", Level: LevelGood}
 }
 
 func isQuiet(device *pipeline.DeviceStatus) bool {

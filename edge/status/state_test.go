@@ -75,7 +75,7 @@ func TestADevicesStateHasItsReasonAndAge(t *testing.T) {
 		{judged("", nil, tooHot, garbledAt(2)), "alarm hot bad temperature went above 80 °C, and reached 91 30"},
 	} {
 		state := c.device.state
-		got := strings.TrimSpace(fmt.Sprint(state.Name, " ", state.Level, " ", state.Reason))
+		got := strings.TrimSpace(fmt.Sprint(state.Summary, " ", state.Level, " ", state.Reason))
 		if state.ReasonSeconds != nil {
 			got += fmt.Sprint(" ", *state.ReasonSeconds)
 		}

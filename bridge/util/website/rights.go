@@ -10,7 +10,7 @@ import (
 type Right int
 
 const (
-	// Operate, the default, needs a user who is not read-only.
+	// Operate needs a user who is not read-only. It is the default.
 	Operate Right = iota
 	// Read needs a user, unless the site is on loopback and the request is made there.
 	Read

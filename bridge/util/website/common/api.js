@@ -31,7 +31,11 @@ export async function signIn(user, password) {
   localStorage.setItem(tokenKey, session.authorization);
 }
 
-export const signOut = () => callText("session", {method: "DELETE"}).finally(forgetToken);
+export function signOut() {
+  const ending = callText("session", {method: "DELETE"});
+  forgetToken();
+  return ending;
+}
 
 // poll runs step again and again, one at a time, and only while the page can be seen.
 // The function that it returns has the next one run at once.

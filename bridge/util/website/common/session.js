@@ -1,6 +1,6 @@
 // Who is looking: the sign-in form, and the name and button in the page's #visitor.
 
-import {Refusal, hasToken, signIn, signOut} from "./api.js";
+import {Refusal, forgetToken, hasToken, signIn, signOut} from "./api.js";
 import {byId, make, setText} from "./dom.js";
 
 const sessionEnded = "You were signed out. That happens when the server restarts, after 12 hours, and when your password changes.";
@@ -26,8 +26,9 @@ let visitor = {};
 let changes = 0;
 let toldOfEnd = false;
 
+// askToSignIn brings the form to the front.
 export function askToSignIn(reason = "") {
-  if (dialog.open) return;
+  dialog.close();
   setText(why, reason);
   setText(refusal, "");
   dialog.showModal();
@@ -48,7 +49,8 @@ export async function asVisitor(request) {
 function show(who) {
   visitor = who;
   const ended = hasToken() && !who.user;
-  if (!who.canread || (ended && !toldOfEnd && who.cansignin)) askToSignIn(ended ? sessionEnded : "");
+  const isNews = ended && !toldOfEnd && who.cansignin;
+  if (!dialog.open && (isNews || !who.canread)) askToSignIn(ended ? sessionEnded : "");
   toldOfEnd = ended;
   cancel.hidden = !who.canread;
   account.hidden = !who.canread || !who.cansignin;
@@ -65,10 +67,12 @@ export function startSession(changed) {
   byId("visitor").append(name, account);
   dialog.append(form);
   document.body.append(dialog);
-  cancel.addEventListener("click", () => dialog.close());
+  cancel.addEventListener("click", () => {
+    forgetToken();
+    dialog.close();
+  });
   account.addEventListener("click", () => {
     if (!visitor.user) return askToSignIn();
-    toldOfEnd = true;
     signOut().finally(done);
   });
   form.addEventListener("submit", async event => {

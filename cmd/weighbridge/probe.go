@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weighbridge-io/weighbridge/edge/opcua"
 	"github.com/weighbridge-io/weighbridge/scales/port"
 	"github.com/weighbridge-io/weighbridge/scales/probe"
 )
@@ -17,18 +18,24 @@ import (
 func newProbeCommand() *cobra.Command {
 	var options probe.Options
 	var bus modbusProbe
+	var server opcuaProbe
 	command := &cobra.Command{
 		Use:   "probe PORT",
-		Short: "Find a scale's settings, or look into a Modbus device",
+		Short: "Find a scale's settings, or look into a Modbus or OPC UA device",
 		Long: "Find a scale's baud rate, parity and protocol, show its weight, and print its config.\n" +
 			"It listens first, and then sends only requests for a weight. Stop the agent if it uses the port.\n" +
-			"On a Modbus line, it can list the units that answer, and show a range of registers in every reading.",
+			"On a Modbus line, it can list the units that answer, and show a range of registers in every reading.\n" +
+			"Of an OPC UA server, it lists the variables as a config.",
 		Example: "  weighbridge probe /dev/ttyUSB0\n  weighbridge probe tcp://192.0.2.10:4001\n" +
 			"  weighbridge probe /dev/ttyUSB0 --listen-only --listen 20s   # and press the print key\n" +
 			"  weighbridge probe /dev/ttyUSB0 --unit-id 1-247 --baud 19200 --parity even\n" +
-			"  weighbridge probe /dev/ttyUSB0 --unit-id 7 --registers 30001-30020",
+			"  weighbridge probe /dev/ttyUSB0 --unit-id 7 --registers 30001-30020\n" +
+			"  weighbridge probe opc.tcp://192.0.2.10:4840",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if opcua.IsEndpoint(args[0]) {
+				return server.run(cmd, args[0])
+			}
 			err := runProbe(cmd, args[0], options, bus)
 			if errors.Is(err, fs.ErrPermission) {
 				return fmt.Errorf("%w; join the port's group, usually dialout", err)
@@ -40,6 +47,7 @@ func newProbeCommand() *cobra.Command {
 	command.Flags().BoolVar(&options.ListenOnly, "listen-only", false, "send nothing")
 	command.Flags().DurationVar(&options.Listen, "listen", 0, "how long to listen at each baud rate (default 2s)")
 	bus.addFlags(command)
+	server.addFlags(command)
 	return command
 }
 

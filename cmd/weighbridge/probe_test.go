@@ -9,6 +9,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
+	"github.com/weighbridge-io/weighbridge/edge/opcua"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 	"github.com/weighbridge-io/weighbridge/scales"
@@ -74,5 +75,21 @@ func TestProbeLooksIntoAModbusLine(t *testing.T) {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
 			t.Errorf("%s printed:\n%s", flags, out.String())
 		}
+	}
+}
+
+func TestAServersTextStaysTextInTheConfigThatProbePrints(t *testing.T) {
+	const name, node = `a"b: ${HOME} #`, "ns=2;s=x}\n${file:/etc/hostname}$${A}"
+	var out strings.Builder
+	printSurvey(&out, &opcua.Survey{
+		Server:    opcua.Server{Endpoint: "opc.tcp://plc", Security: opcua.NoSecurity},
+		Variables: []opcua.Variable{{Name: name, Node: node, Usable: true}, {Name: "array", Node: "i=1"}},
+	})
+	var pasted struct {
+		OPCUA []opcua.Config `yaml:"opcua"`
+	}
+	servertest.Must(t, settings.Parse("pasted.yaml", []byte(out.String()), &pasted))
+	if channels := pasted.OPCUA[0].Channels; len(channels) != 1 || channels[name].Node != node {
+		t.Errorf("printed %s, which reads as %+v", out.String(), channels)
 	}
 }

@@ -48,6 +48,7 @@ type Config struct {
 	Devices    []Device                      `yaml:"devices"`
 	Scales     []Scale                       `yaml:"scales"`
 	Modbus     []ModbusDevice                `yaml:"modbus"`
+	OPCUA      []OPCUADevice                 `yaml:"opcua"`
 	MaxDevices int                           `yaml:"max_devices"`
 
 	Payload payload.Options `yaml:"payload"`
@@ -114,7 +115,7 @@ func (c *Config) Validate() error {
 		faults = append(faults, c.checkProfile(fmt.Sprintf("routes[%d]", i), c.Routes[i].Profile))
 	}
 	if !c.MQTT.Listener.Enabled() && c.MQTT.Subscribe == nil && len(c.ownDevices()) == 0 {
-		faults = append(faults, errors.New("mqtt: nothing would come in; set mqtt.listen, mqtt.subscribe, scales or modbus"))
+		faults = append(faults, errors.New("mqtt: nothing would come in; set mqtt.listen, mqtt.subscribe, scales, modbus or opcua"))
 	}
 	_, err := c.Decoder()
 	return errors.Join(append(faults, err)...)

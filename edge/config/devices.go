@@ -13,11 +13,15 @@ import (
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/modbus"
+	"github.com/weighbridge-io/weighbridge/edge/opcua"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // SourceScales names the source that reads the scales, the readers and the Modbus devices, which may share their ports.
 const SourceScales = "scales"
+
+// SourceOPCUA names the source that reads OPC UA servers.
+const SourceOPCUA = "opcua"
 
 // maxListedChannels is the most that one entry may list.
 const maxListedChannels = 4096
@@ -46,6 +50,21 @@ type ModbusDevice struct {
 	Settings aggregate.Settings `yaml:",inline"`
 }
 
+// OPCUADevice is some nodes of an OPC UA server.
+type OPCUADevice struct {
+	Link     opcua.Config       `yaml:",inline"`
+	Profile  string             `yaml:"profile"`
+	Settings aggregate.Settings `yaml:",inline"`
+}
+
+// OPCUALinks gives what the clients need to know of each OPC UA device.
+func (c *Config) OPCUALinks() (links []opcua.Config) {
+	for i := range c.OPCUA {
+		links = append(links, c.OPCUA[i].Link)
+	}
+	return links
+}
+
 // ownDevice is the entry of a device that the gateway reads itself.
 type ownDevice struct {
 	Device
@@ -61,6 +80,11 @@ func (c *Config) ownDevices() (own []ownDevice) {
 	}
 	for i, each := range c.Modbus {
 		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("modbus[%d]", i), SourceScales, len(each.Link.Channels)})
+	}
+	for i, each := range c.OPCUA {
+		// A server sends only changes, so its keep-alives say whether it is there, and silence does not.
+		each.Settings.DisconnectAfter = cmp.Or(each.Settings.DisconnectAfter, aggregate.Never)
+		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("opcua[%d]", i), SourceOPCUA, len(each.Link.Channels)})
 	}
 	return own
 }
@@ -87,13 +111,15 @@ type Roster struct {
 	readers map[string]bool
 	// Owners gives, for each device that the gateway reads itself, the source that does so.
 	Owners map[string]string
+	// Channels gives, for each of those devices, how many channels its entry lists. A scale lists none.
+	Channels map[string]int
 	// Declared has every id that the config spells out.
 	Declared map[string]bool
 }
 
 // Roster indexes the config's devices and scales.
 func (c *Config) Roster() *Roster {
-	roster := &Roster{config: c, byID: map[string]*Device{}, Owners: map[string]string{}, Declared: map[string]bool{}}
+	roster := &Roster{config: c, byID: map[string]*Device{}, Owners: map[string]string{}, Channels: map[string]int{}, Declared: map[string]bool{}}
 	for i := range c.Devices {
 		if device := &c.Devices[i]; device.isPattern() {
 			roster.patterns = append(roster.patterns, devicePattern{toGlob.Replace(device.ID), device})
@@ -106,7 +132,7 @@ func (c *Config) Roster() *Roster {
 		if own.channels > cmp.Or(roster.settingsOf(&own.Device, "").MaxChannels, aggregate.DefaultMaxChannels) {
 			own.Settings.MaxChannels = own.channels
 		}
-		roster.byID[own.ID] = &own.Device
+		roster.byID[own.ID], roster.Channels[own.ID] = &own.Device, own.channels
 		roster.Owners[own.ID], roster.Declared[own.ID] = own.source, true
 	}
 	roster.readers = c.labelReaders()

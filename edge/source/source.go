@@ -18,7 +18,7 @@ import (
 )
 
 // kinds lists the sources. A command is offered to them in this order.
-var kinds = []kind{scalesKind, listenerKind, subscriberKind}
+var kinds = []kind{scalesKind, opcuaKind, listenerKind, subscriberKind}
 
 // Source is one way in. Its methods are safe for concurrent use.
 type Source interface {

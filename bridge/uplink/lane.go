@@ -59,8 +59,6 @@ type attempt struct {
 	ready   []Stored
 	pending []flight
 	newest  Stored
-	// watched is the confirm that will wake the session.
-	watched *amqp.DeferredConfirmation
 	// returned holds the ids that came back. A return carries no delivery tag.
 	returned map[string]struct{}
 	// refused counts the messages that were settled without success, and refusal says why.
@@ -82,6 +80,8 @@ type flight struct {
 	confirm  *amqp.DeferredConfirmation
 	position uint64
 	id       string
+	// watched is set if its confirm will wake the session.
+	watched bool
 }
 
 // pipe is a channel in confirm mode, or the reason why there is none.

@@ -44,7 +44,8 @@ func (p *pace) reached(end int64) { p.arrived = max(p.arrived, end) }
 func (p *pace) confirmed(d departure, now time.Time, quickest *time.Duration) {
 	took := max(now.Sub(d.at), time.Microsecond)
 	// If even the smallest window is slow, the round trip itself has grown.
-	if *quickest == 0 || took < *quickest || p.window == smallestWindow && d.load <= 2*smallestWindow {
+	tripHasGrown := p.window == smallestWindow && d.load <= 2*smallestWindow
+	if *quickest == 0 || took < *quickest || tripHasGrown {
 		*quickest = took
 	}
 	gained := d.end - p.arrived

@@ -16,13 +16,9 @@ const (
 )
 
 // sendAll sends what there is room for, most urgent first. It returns when to call it again if
-// nothing else happens, or zero.
-func (s *session) sendAll(now time.Time) (next time.Time) {
-	remind := func(at time.Time) {
-		if next.IsZero() || at.Before(next) {
-			next = at
-		}
-	}
+// nothing else happens, or zero, and whether any flow has more to send.
+func (s *session) sendAll(now time.Time) (next time.Time, backlogged bool) {
+	remind := func(at time.Time) { next = earlier(next, at) }
 	s.conn.Batch(func() {
 		// behind is the most urgent rank that has more to send and is getting on with it.
 		behind := rankBackfill
@@ -43,10 +39,18 @@ func (s *session) sendAll(now time.Time) (next time.Time) {
 			if turn := lane.sentAt.Add(longestTurn); more && len(lane.pending) == 0 && now.Before(turn) {
 				remind(turn)
 			}
-			s.watch(lane)
+			backlogged = backlogged || more
 		}
 	})
-	return next
+	return next, backlogged
+}
+
+// earlier takes zero for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
 }
 
 func (s *session) lanesWithWork() []*lane {
@@ -88,7 +92,8 @@ func (s *session) send(lane *lane, bytes int64, now time.Time) (more bool) {
 				break
 			}
 			count := int(min(bytes/cmp.Or(lane.typicalSize, firstWindow)+1, takeAtOnce))
-			if lane.ready = s.store.Take(lane.flow, min(count, lane.vacancies())); len(lane.ready) == 0 {
+			lane.ready = s.store.Take(lane.flow, min(count, lane.vacancies()))
+			if len(lane.ready) == 0 {
 				return false
 			}
 		}
@@ -128,20 +133,29 @@ func (s *session) publish(lane *lane, parcel *Stored, now time.Time) int64 {
 	if len(lane.pending) == 0 {
 		lane.settledAt = now
 	}
-	lane.pending = append(lane.pending, flight{s.pace.depart(size, now), confirm, parcel.Position, parcel.ID})
-	lane.newest, lane.typicalSize, lane.sentAt = *parcel, size, now
+	lane.pending = append(lane.pending, flight{departure: s.pace.depart(size, now), confirm: confirm, position: parcel.Position, id: parcel.ID})
+	lane.newest, lane.typicalSize = *parcel, size
+	lane.sentAt = now
 	s.counts.sent.Add(1)
 	s.counts.inFlight.Add(1)
 	return size
 }
 
-// watch arranges to be woken by the lane's oldest confirm.
-func (s *session) watch(lane *lane) {
-	if len(lane.pending) == 0 || lane.watched == lane.pending[0].confirm {
+// watch arranges to be woken by one of the lane's confirms: the oldest if that makes room for more,
+// and otherwise the newest, so that one wake-up settles all.
+func (s *session) watch(lane *lane, backlogged bool) {
+	if len(lane.pending) == 0 {
 		return
 	}
-	lane.watched = lane.pending[0].confirm
-	done := lane.watched.Done()
+	awaited := &lane.pending[len(lane.pending)-1]
+	if backlogged || resolved(awaited.confirm) {
+		awaited = &lane.pending[0]
+	}
+	if awaited.watched {
+		return
+	}
+	awaited.watched = true
+	done := awaited.confirm.Done()
 	s.helpers.Go(func() {
 		<-done
 		s.wake()

@@ -19,12 +19,13 @@ const declareWait = 5 * time.Second
 // open channels and wait for confirms, and then wake it.
 type session struct {
 	*Uplink
-	conn     *link.Conn
-	store    Store
-	pace     pace
-	watchdog *watchdog
-	helpers  sync.WaitGroup
-	woken    chan struct{}
+	conn      *link.Conn
+	store     Store
+	pace      pace
+	gathering gathering
+	watchdog  *watchdog
+	helpers   sync.WaitGroup
+	woken     chan struct{}
 	// firstDeclared has, for each of our exchanges, a channel that is closed once its declaration
 	// has been tried.
 	firstDeclared map[string]chan struct{}
@@ -36,7 +37,7 @@ type session struct {
 func newSession(uplink *Uplink, conn *link.Conn) *session {
 	s := &session{
 		Uplink: uplink, conn: conn, store: uplink.options.Store,
-		pace: pace{window: firstWindow}, watchdog: newWatchdog(uplink, conn),
+		pace: pace{window: firstWindow}, gathering: gathering{conn: conn}, watchdog: newWatchdog(uplink, conn),
 		woken: make(chan struct{}, 1), firstDeclared: map[string]chan struct{}{}, headers: amqp.Table{},
 	}
 	for _, exchange := range topology.GatewayExchanges {
@@ -56,13 +57,14 @@ func (s *session) run(ctx context.Context) {
 	defer retry.Stop()
 	for stopping := ctx.Done(); s.conn.Err() == nil; {
 		s.settleAll(time.Now())
-		retry.Stop()
-		if ctx.Err() == nil {
-			if next := s.sendAll(time.Now()); !next.IsZero() {
-				retry.Reset(time.Until(next))
-			}
-		} else if s.counts.inFlight.Load() == 0 {
+		if ctx.Err() != nil && s.counts.inFlight.Load() == 0 {
 			return
+		}
+		next := s.advance(ctx.Err() != nil, time.Now())
+		if next.IsZero() {
+			retry.Stop()
+		} else {
+			retry.Reset(time.Until(next))
 		}
 		select {
 		case <-s.woken:
@@ -73,6 +75,18 @@ func (s *session) run(ctx context.Context) {
 			stopping = nil
 		}
 	}
+}
+
+// advance sends what it may and arranges for the confirms. It returns when to call it again, or zero.
+func (s *session) advance(stopping bool, now time.Time) (next time.Time) {
+	sentBefore, hurried := s.pace.sent, stopping
+	if !stopping {
+		next, hurried = s.sendAll(now)
+	}
+	for _, lane := range s.lanes {
+		s.watch(lane, hurried)
+	}
+	return earlier(next, s.gathering.update(!hurried, s.pace.sent > sentBefore, now))
 }
 
 // enforceStop frees a session that is stuck in a write, or waits for confirms that do not come.
@@ -91,6 +105,7 @@ func (s *session) enforceStop(ctx context.Context, ended <-chan struct{}) {
 
 // finish keeps the confirms that came at the last moment, and gives all else back to the store.
 func (s *session) finish() {
+	s.gathering.update(false, false, time.Now())
 	_ = s.conn.Close() // Whatever it leaves unconfirmed is sent again.
 	s.helpers.Wait()
 	now := time.Now()

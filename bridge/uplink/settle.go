@@ -16,7 +16,6 @@ func (s *session) settleAll(now time.Time) {
 		s.adoptPipe(lane, now)
 		if lane.pipe != nil {
 			answered = s.settle(lane, now) || answered
-			s.watch(lane)
 		}
 	}
 	if answered {
@@ -27,7 +26,8 @@ func (s *session) settleAll(now time.Time) {
 func (s *session) adoptPipe(lane *lane, now time.Time) {
 	select {
 	case pipe := <-lane.opening:
-		if lane.opening = nil; pipe.err == nil {
+		lane.opening = nil
+		if pipe.err == nil {
 			lane.pipe = pipe
 		} else if s.conn.Err() == nil && !s.conn.IsClosed() {
 			s.holdUp(lane, link.Explain(pipe.err), now)
@@ -189,5 +189,6 @@ func (s *session) holdUp(lane *lane, problem message.Problem, now time.Time) {
 	}
 	s.problems.Set(lane.problemKey(), problem)
 	s.restart(lane)
-	lane.failing, lane.limit, lane.retryAt = true, 1, now.Add(lane.backoff.Next())
+	lane.failing, lane.limit = true, 1
+	lane.retryAt = now.Add(lane.backoff.Next())
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
@@ -41,7 +42,7 @@ type batchFlow struct {
 	cuts cuts
 }
 
-// cut is a run of parcels or of state changes. It has either raw or packed bytes.
+// cut is a run of parcels or of state changes. Once it has packed bytes, raw is void.
 type cut struct {
 	raw, packed    []byte
 	count, rawSize int
@@ -214,11 +215,11 @@ func appendParcel(data []byte, parcel *message.Parcel) []byte {
 }
 
 func codeParcelHead(c *compact.Codec, parcel *message.Parcel) {
-	compact.Text(c, &parcel.Type)
-	compact.Text(c, &parcel.ContentType)
-	compact.Text(c, &parcel.CorrelationID)
-	compact.Text(c, &parcel.ID)
-	compact.Text(c, &parcel.Key)
+	codeSharedText(c, &parcel.Type)
+	codeSharedText(c, &parcel.ContentType)
+	codeSharedText(c, &parcel.CorrelationID)
+	codeSharedText(c, &parcel.ID)
+	codeSharedText(c, &parcel.Key)
 	compact.Int(c, &parcel.Partition)
 	// Not compact.List, whose callback would move the codec to the heap for every parcel.
 	count := uint64(len(parcel.Headers))
@@ -227,12 +228,23 @@ func codeParcelHead(c *compact.Codec, parcel *message.Parcel) {
 		parcel.Headers = make([]message.Header, min(count, uint64(len(c.Data()))))
 	}
 	for i := range parcel.Headers {
-		compact.Text(c, &parcel.Headers[i].Name)
-		compact.Text(c, &parcel.Headers[i].Value)
+		codeSharedText(c, &parcel.Headers[i].Name)
+		codeSharedText(c, &parcel.Headers[i].Value)
 	}
 }
 
-// parseParcel undoes appendParcel, given what follows the length. The body shares data.
+// codeSharedText is compact.Text, but what it reads shares the codec's data.
+func codeSharedText[T ~string](c *compact.Codec, text *T) {
+	if !c.Reading() {
+		compact.Text(c, text)
+		return
+	}
+	var data []byte
+	c.Bytes(&data)
+	*text = T(unsafe.String(unsafe.SliceData(data), len(data)))
+}
+
+// parseParcel undoes appendParcel, given what follows the length. The parcel shares data, which must never change.
 func parseParcel(exchange string, data []byte) (message.Parcel, error) {
 	parcel := message.Parcel{Exchange: exchange}
 	c := compact.Reader(data)

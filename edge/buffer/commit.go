@@ -152,6 +152,9 @@ func (c *committer) packLocked(d *draft) {
 	}
 	d.state.offset = c.payload.size
 	for i := range d.batch.state {
+		if i < len(d.batch.state)-1 {
+			c.payload.packInPlace(&d.batch.state[i])
+		}
 		d.state.size += add(&d.batch.state[i]).size
 		d.stateSize += uint64(d.batch.state[i].rawSize)
 	}

@@ -71,20 +71,19 @@ func (p *payload) add(piece []byte) extent {
 	return part
 }
 
-// make adds the piece, of at most that size, that build appends to an empty slice.
-func (p *payload) make(size int, build func([]byte) []byte) extent {
+// room gives an empty slice at the end of scratch, for a frame with that much content.
+func (p *payload) room(content int) []byte {
+	size := p.packer.encoder.MaxEncodedSize(content) + 16
 	if cap(p.scratch)-len(p.scratch) < size {
 		p.scratch = make([]byte, 0, max(size, min(2*cap(p.scratch), keptCapacity)))
 	}
-	used := len(p.scratch)
-	piece := build(p.scratch[used:used])
-	p.scratch = p.scratch[:min(used+len(piece), cap(p.scratch))]
-	return p.add(piece)
+	return p.scratch[len(p.scratch):]
 }
 
-func (p *payload) compress(raw []byte) extent {
-	encoder := p.packer.encoder
-	return p.make(encoder.MaxEncodedSize(len(raw)), func(to []byte) []byte { return encoder.EncodeAll(raw, to) })
+// keep adds a piece that was appended to the result of room.
+func (p *payload) keep(piece []byte) extent {
+	p.scratch = p.scratch[:min(len(p.scratch)+len(piece), cap(p.scratch))]
+	return p.add(piece)
 }
 
 // store adds raw uncompressed, as zstd frames of one raw block each (RFC 8878, section 3.1.1).
@@ -95,24 +94,32 @@ func (p *payload) store(raw []byte) extent {
 	)
 	start := p.size
 	for content := range slices.Chunk(raw, largestBlock) {
-		p.make(len(frameStart)+7, func(to []byte) []byte {
-			to = binary.LittleEndian.AppendUint32(append(to, frameStart...), uint32(len(content)))
-			lastRawBlock := len(content)<<3 | 1
-			return append(to, byte(lastRawBlock), byte(lastRawBlock>>8), byte(lastRawBlock>>16))
-		})
+		header := binary.LittleEndian.AppendUint32(append(p.room(0), frameStart...), uint32(len(content)))
+		lastRawBlock := len(content)<<3 | 1
+		p.keep(append(header, byte(lastRawBlock), byte(lastRawBlock>>8), byte(lastRawBlock>>16)))
 		p.add(content)
 	}
 	return extent{start, p.size - start}
 }
 
-// addCut compresses a cut if that is worth it. A large one that is mostly appended chunks is not.
+// incompressible cuts are large, and mostly appended chunks.
+func (c *cut) incompressible() bool { return c.appended > 8<<10 && c.appended > c.rawSize/2 }
+
+// packInPlace compresses a finished cut into its own memory, which spares a large snapshot a second copy.
+func (p *payload) packInPlace(c *cut) {
+	if c.packed == nil && !c.incompressible() {
+		packed := p.packer.encoder.EncodeAll(c.raw, p.room(len(c.raw)))
+		c.packed = append(c.raw[:0], packed...)
+	}
+}
+
+// addCut adds a cut as it is, unless compress is set and that is worth it.
 func (p *payload) addCut(c *cut, compress bool) extent {
-	incompressible := c.appended > 8<<10 && c.appended > c.rawSize/2
 	switch {
 	case c.packed != nil:
 		return p.add(c.packed)
-	case compress && !incompressible:
-		return p.compress(c.raw)
+	case compress && !c.incompressible():
+		return p.keep(p.packer.encoder.EncodeAll(c.raw, p.room(len(c.raw))))
 	default:
 		return p.store(c.raw)
 	}

@@ -35,7 +35,7 @@ func (r *rig) withUplink(url string) *uplink.Uplink {
 }
 
 // BenchmarkLiveValues follows one commit of live values to its confirms, with a pause after each. The
-// sizes are those of 50 and 2,000 sensors at two commits a second. Run it with -benchtime 100x.
+// sizes are those of 50 and 2,000 sensors at two commits a second. Run it with -benchtime 30x.
 func BenchmarkLiveValues(b *testing.B) {
 	for _, count := range []int{25, 1000} {
 		b.Run(fmt.Sprint(count, " a commit"), func(b *testing.B) {
@@ -50,8 +50,8 @@ func BenchmarkLiveValues(b *testing.B) {
 			}
 			send := func() {
 				check(b, r.Commit(&batch))
-				for time.Sleep(50 * time.Millisecond); sender.Status().Confirmed < r.Stats().Flows[0].Added; {
-					time.Sleep(50 * time.Millisecond)
+				for sender.Status().Confirmed < r.Stats().Flows[0].Added {
+					time.Sleep(300 * time.Millisecond)
 				}
 			}
 			for range 5 {

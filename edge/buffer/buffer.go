@@ -49,7 +49,8 @@ type Buffer struct {
 	committer *committer
 	backlog   *backlog
 	space     *space
-	catalog   *catalog
+	// catalog gives Buffer the methods that need no disk: Changed, Waiting, Confirm, Release and Losses.
+	*catalog
 }
 
 var _ uplink.Store = (*Buffer)(nil)

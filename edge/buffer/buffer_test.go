@@ -3,10 +3,12 @@ package buffer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -169,6 +171,28 @@ func TestParcelAndStateLargerThanALap(t *testing.T) {
 	if size := r.committer.ring.Footprint(); size != 2*r.sizes.lap {
 		t.Fatalf("the ring still takes %d bytes", size)
 	}
+}
+
+func TestLargeSnapshotIsNotCopiedAndSurvivesAFailedTry(t *testing.T) {
+	r, batch := newRig(t, Options{UnsafeNoSync: true}), &Batch{snapshot: true}
+	r.noise = 2000
+	for i := range uint64(2000) {
+		r.put(batch, fmt.Sprint("device", i), string(r.parcel("", i).Body))
+	}
+	r.commit(r.batch(100, events)) // The encoder takes its memory.
+	var before, after runtime.MemStats
+	working := r.committer.ring.Sync
+	r.committer.ring.Sync = func(*os.File) error { return syscall.EIO }
+	runtime.ReadMemStats(&before)
+	err := r.Commit(batch)
+	runtime.ReadMemStats(&after)
+	if taken := after.TotalAlloc - before.TotalAlloc; err == nil || taken > uint64(batch.Size()/4) {
+		t.Fatalf("%d bytes were allocated for a snapshot of %d: %v", taken, batch.Size(), err)
+	}
+	r.committer.ring.Sync = working
+	check(t, r.Commit(batch))
+	r.crash()
+	r.mustBeWhole()
 }
 
 func TestABatchThatIsPackedAsItGrowsAndThenReusedLosesNothing(t *testing.T) {

@@ -156,11 +156,17 @@ func (c *catalog) begin(d *draft) {
 	c.ledger.unsaved, c.unsavedSince = false, time.Time{}
 }
 
-func (c *catalog) undo(d *draft) {
+// undo follows a failed commit. On a full disk it gives up the ring's copies of parcels that are done
+// but not saved so, since writing over them may be the only way to save that.
+func (c *catalog) undo(d *draft, diskFull bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, entry := range d.flows {
-		c.flowLocked(entry.key).unsaved = true
+		f := c.flowLocked(entry.key)
+		f.unsaved = true
+		if diskFull {
+			c.freshBytes -= f.dropBlocks(f.done.covers)
+		}
 	}
 	c.ledger.unsaved = c.ledger.unsaved || d.lossList != nil
 	if d.savesProgress {

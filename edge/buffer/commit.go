@@ -17,6 +17,8 @@ const (
 	snapshotsPerLap = 4
 	// maxCommit leaves room for a segment's own bytes around any block.
 	maxCommit = badgerlog.MaxSize - 1<<20
+	// claimStep is how much of each ring file is claimed at a time, while commits wait.
+	claimStep = 1 << 20
 	// smallCommit is what fits in one block of the ring beside a usual directory.
 	smallCommit = ring.BlockPayload - 256
 )
@@ -112,7 +114,7 @@ func (c *committer) commitLocked(batch *Batch) error {
 	defer c.reviewLocked()
 	if err != nil {
 		status.failedCommits++
-		c.catalog.undo(&d)
+		c.catalog.undo(&d, disk.IsFull(err))
 		return err
 	}
 	c.next++
@@ -237,8 +239,9 @@ func (c *committer) reviewLocked() {
 // maintain claims the ring's usual size while the disk can spare it, and gives back what it has grown
 // beyond need. After damage it asks for a snapshot, so that the next start needs no earlier commit.
 func (c *committer) maintain(damaged bool) (err error) {
-	least := c.sizes.lap
-	if !c.space.canSpare(2*least - c.space.state().ring.footprint) {
+	footprint := c.space.state().ring.footprint
+	least := min(c.sizes.lap, footprint/2+claimStep)
+	if !c.space.canSpare(2*least - footprint) {
 		least = 0
 	}
 	c.mu.Lock()

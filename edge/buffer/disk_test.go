@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -97,6 +100,56 @@ func TestFullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
 	}
 	if lap := r.committer.ring.Lap(); lap < 4 || !r.HasRoom(ClassReserve) {
 		t.Fatalf("in lap %d: %+v", lap, r.Stats())
+	}
+}
+
+func TestUsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
+	r, disk := onDisk(t, 16<<20, small())
+	r.feed(1, 1, events)
+	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
+	check(t, disk.Fill(0))
+	var stuck *Batch
+	for commits := 0; stuck == nil && commits < 1000; commits++ {
+		batch := r.withSnapshot(r.batch(1, events))
+		if r.Commit(batch) != nil {
+			stuck = batch
+		}
+		r.pass(200 * time.Millisecond)
+	}
+	r.mustHaveRoomFor()
+	arrived := r.drain(events)
+	r.pass(saveAfter)
+	check(t, r.Commit(stuck))
+	r.mustHaveRoomFor(ClassReserve)
+	r.cutPower(disk)
+	r.mustBeWhole()
+	if got := append(arrived, r.drain(events)...); !slices.Equal(got, sequence(0, r.made[events])) {
+		t.Fatalf("got %v of %d", got, r.made[events])
+	}
+}
+
+// A goroutine that waits for the disk in a page fault would keep a garbage collection from starting,
+// and with it all goroutines, until the disk thaws by itself.
+func TestDiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
+	r, disk := onDisk(t, 64<<20, Options{})
+	r.noise = 2000
+	r.feed(20, 100, events)
+	r.restart()
+	r.commit(&Batch{})
+	thaw, err := disk.Freeze()
+	check(t, err)
+	var moving sync.WaitGroup
+	defer moving.Wait()
+	defer func() { check(t, thaw()) }()
+	moving.Go(func() { r.pass(moveAfter) })
+	servertest.Eventually(t, "Badger to have built a segment", func() bool {
+		tables, _ := filepath.Glob(filepath.Join(memoryDir, r.folder.stagingPrefix+"*", "*.sst"))
+		return len(tables) > 0
+	})
+	runtime.GC()
+	r.mustDrainWhole(events)
+	if stats := r.Stats(); stats.Count > 0 || len(r.glob(segmentPrefix+"*")) > 0 {
+		t.Fatalf("the disk did not hang: %+v", stats)
 	}
 }
 

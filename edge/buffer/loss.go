@@ -24,10 +24,10 @@ type Loss struct {
 
 // Losses lists what is to be reported. A loss stays listed, across crashes, until a batch that
 // Reported it is committed. It allocates nothing if there are none.
-func (b *Buffer) Losses() []Loss {
-	b.catalog.mu.Lock()
-	defer b.catalog.mu.Unlock()
-	return slices.Clone(b.catalog.ledger.list)
+func (c *catalog) Losses() []Loss {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.ledger.list)
 }
 
 type lossLedger struct {

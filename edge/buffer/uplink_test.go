@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
@@ -32,6 +34,41 @@ func (r *rig) withUplink(url string) *uplink.Uplink {
 		group.Wait()
 	})
 	return sender
+}
+
+func TestFormerNameThatRabbitMQRefusesHoldsNothingUp(t *testing.T) {
+	vhost := servertest.Rabbit(t)
+	user, arrived := servertest.User(t, vhost, servers.AllPermissions), servertest.Collector(t, vhost.URL())
+	allow := func(keys string) { check(t, vhost.SetTopicPermissions(t.Context(), user, events, keys, ".*")) }
+	allow(`^plant1\.gw1\.`)
+	r := newRig(t, small())
+	add := func(name, id string) {
+		var batch Batch
+		batch.Add(&message.Parcel{Exchange: events, Key: "plant1." + name + ".door", ID: id, Body: []byte(id)})
+		r.commit(&batch)
+	}
+	add("old", "before")
+	r.HoldBacklog("plant1/old")
+	sender := r.withUplink(vhost.URLAs(user, user))
+	awaitConfirmed := func(count uint64) {
+		servertest.Eventually(t, "confirms", func() bool { return sender.Status().Confirmed == count })
+	}
+	add("gw1", "while held")
+	awaitConfirmed(1)
+
+	_, err := r.SendHeld()
+	check(t, err)
+	servertest.Eventually(t, "the refusal", func() bool { return len(sender.Status().Problems) > 0 })
+	add("gw1", "while refused")
+	awaitConfirmed(2)
+	if problems := sender.Status().Problems; len(problems) != 1 || !strings.Contains(problems[0].Text, "former name") {
+		t.Fatalf("problems: %+v", problems)
+	}
+
+	allow(".*")
+	awaitConfirmed(3)
+	servertest.Eventually(t, "all three", func() bool { return len(arrived.Messages()) == 3 })
+	r.mustHaveProblems()
 }
 
 // BenchmarkLiveValues follows one commit of live values to its confirms, with a pause after each. The

@@ -56,6 +56,9 @@ func Explain(doubt string) string {
 // Problem is a reason why a scale gives no weighings, or wrong ones. Text says what to change.
 type Problem struct{ Code, Text string }
 
+// ProblemNeverEmpty is the code of a scale whose weight changes, but that was never seen empty.
+const ProblemNeverEmpty = "never_empty"
+
 // health counts the signs that the settings do not fit the scale.
 type health struct {
 	wasEmpty, lacksWeight bool
@@ -108,7 +111,7 @@ func (s *Scale) Problems(settings *Settings) (problems []Problem) {
 	threshold := strings.TrimSpace(fmt.Sprintf("%.4g %s", s.Findings(settings).Threshold, w.unit))
 	add(h.lacksWeight && !w.input.hasLast, "no_weight",
 		"it sends gross and tare, but no weight or net: map one of its fields to weight in the route")
-	add(findsLoads && !h.wasEmpty && h.changes >= enoughSigns, "never_empty",
+	add(findsLoads && !h.wasEmpty && h.changes >= enoughSigns, ProblemNeverEmpty,
 		"its weight changes, but it has never been empty: zero the scale, or "+otherRules)
 	add(findsLoads && w.isLoaded && w.load.length >= time.Hour && !w.load.isReported, "endless_load",
 		"a load has been on for over an hour: empty and zero the scale, or "+otherRules)

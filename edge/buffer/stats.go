@@ -124,7 +124,7 @@ func (b *Buffer) problems(stats *Stats, space *spaceState, losses lossCounts) (p
 		"Forwarded messages have used up their share of the buffer, so their senders are held up.",
 		"Restore the link to RabbitMQ, or raise buffer.forwarded_percent.")
 	add(open && !b.HasRoom(ClassInvalid), "invalid_share_full",
-		"The buffer has no room for more invalid messages, so further ones are dropped and counted.",
+		"The buffer has no room for more invalid messages, so their senders are held up. Those from another broker are dropped and counted.",
 		"Restore the link to RabbitMQ, and mend the devices that send them.")
 	const sortOut = "Look at them with `weighbridge buffer`, mend the cause, then retry or discard them."
 	add(stats.SetAside > 0, "messages_set_aside", fmt.Sprintf("Messages that RabbitMQ refused are set aside: %d.", stats.SetAside), sortOut)

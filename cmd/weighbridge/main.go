@@ -53,6 +53,7 @@ func newRootCommand() *cobra.Command {
 		newReloadCommand(),
 		newPasswdCommand(),
 		newTryCommand(),
+		newWeighCommand(),
 		newDecodeCommand(),
 		newProbeCommand(),
 	)

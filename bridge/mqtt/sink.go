@@ -101,7 +101,7 @@ var ErrNotSent = errors.New("the device is not listening for commands")
 // LiveTopicPrefix and a device's id make the topic on which local displays find its live values.
 const LiveTopicPrefix = "$weighbridge/live/"
 
-// EventTopicPrefix, a device's id and an event's type make the topic on which they find its events.
+// EventTopicPrefix with a device's id and an event's type makes the topic on which they find its events.
 const EventTopicPrefix = "$weighbridge/events/"
 
 // CommandTopic is where a device hears its commands.

@@ -51,7 +51,11 @@ func (s *schedule) commitWithin(delay time.Duration) {
 // others come to share the commit, so the time is counted from the last one. A quiet gateway thus
 // commits at once, and a busy one as seldom as its least patient sender allows.
 func (s *schedule) await(patience time.Duration) {
-	s.commitWithin(max(patience-(s.now.Mono-s.committedAt), 0))
+	due := s.committedAt + min(patience, stateDelay)
+	if patience >= 2*tickInterval {
+		due = due.Truncate(tickInterval) // It shares a tick's wake-up.
+	}
+	s.commitWithin(max(due-s.now.Mono, 0))
 }
 
 func (s *schedule) stateChanged() { s.commitWithin(stateDelay) }

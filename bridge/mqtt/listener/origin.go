@@ -46,11 +46,13 @@ func (w WebSocket) allows(origin, host string) bool {
 	if slices.ContainsFunc(w.Origins, func(listed string) bool { return nameOfOrigin(listed) == name }) {
 		return true
 	}
-	page, _ := url.Parse(name)
-	asked := (&url.URL{Host: strings.ToLower(host)}).Hostname()
+	_, pageHost, _ := strings.Cut(name, "://")
+	asked := withoutPort(strings.ToLower(host))
 	_, err := netip.ParseAddr(asked)
-	return page.Hostname() == asked && (err == nil || asked == "localhost")
+	return withoutPort(pageHost) == asked && (err == nil || asked == "localhost")
 }
+
+func withoutPort(host string) string { return (&url.URL{Host: host}).Hostname() }
 
 // nameOfOrigin gives each origin one spelling, or "" if it is none.
 func nameOfOrigin(origin string) string {
@@ -59,7 +61,7 @@ func nameOfOrigin(origin string) string {
 		return fileOrigin
 	}
 	page, err := url.Parse(strings.TrimSuffix(origin, "/"))
-	if err != nil || page.Host == "" || page.Path != "" || strings.ContainsAny(origin, "*?#@") {
+	if err != nil || page.Scheme == "" || page.Host == "" || page.Path != "" || strings.ContainsAny(origin, "*?#@") {
 		return ""
 	}
 	usualPort := map[string]string{"http": ":80", "https": ":443"}[page.Scheme]

@@ -117,6 +117,8 @@ func (p *pace) observe(now time.Duration, r reading, latency time.Duration) {
 			p.probeAt, p.windowBefore = now, p.window
 		}
 		p.inFlight = r.unacked
+	} else if r.publishes > 0 {
+		p.timingTurnaround = false // It has gone on at QoS 0.
 	}
 	if r.behind {
 		p.busyUntil = now + round

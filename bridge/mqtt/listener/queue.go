@@ -61,6 +61,9 @@ func (s *session) enqueue(d delivery) {
 }
 
 func (s *session) push(d delivery) {
+	if len(s.queue) == cap(s.queue) {
+		s.spare = nil // It would keep alive the messages that are now copied.
+	}
 	s.queue = append(s.queue, d)
 	s.queuedBytes += d.cost()
 	s.table.queuedBytes += d.cost()

@@ -86,6 +86,7 @@ func TestWhichPagesMayConnect(t *testing.T) {
 		{"http://mes.example", "gw1:9001", false}, {"http://wall", "gw1:9001", false}, {"https://mes.example.other.example", "gw1:9001", false},
 		{"http://10.0.0.6", "10.0.0.5:9001", false}, {"http://other.example:9001", "other.example:9001", false},
 		{"null", "127.0.0.1:9001", false}, {"null", "", false}, {"nonsense", "", false},
+		{"//localhost", "localhost", false}, {"http://[fe80::1%25en0]", "127.0.0.1", false},
 	} {
 		equal(t, c.origin+" at "+c.host, listed.allows(c.origin, c.host), c.want)
 	}

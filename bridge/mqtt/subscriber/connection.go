@@ -83,7 +83,7 @@ func (s *Subscriber) serve(ctx context.Context, number uint64) error {
 // use sets up the session, and returns when ctx or the connection's life ends.
 func (s *Subscriber) use(ctx, life context.Context, c *connection, sessionPresent bool) error {
 	if !sessionPresent {
-		s.lastCheckpoint = ""
+		s.noteNewSession()
 	}
 	if err := unlessMarkers(s.rivalry.check(ctx, c.client, &s.markers, sessionPresent)); err != nil {
 		return err

@@ -48,10 +48,6 @@ func (s *Subscriber) storeFilters(filters []string) {
 
 // subscribe makes the broker's session hold the configured filters and no others.
 func (s *Subscriber) subscribe(ctx context.Context, client *paho.Client, sessionPresent bool) error {
-	if !sessionPresent && len(s.filters) > 0 && !s.lossReported {
-		s.lossReported = true
-		s.reportLoss("no longer had the session " + s.config.ClientID + ", so what devices sent while we were away is lost")
-	}
 	if err := s.requestTopics(ctx, client, s.filters); err != nil {
 		return err
 	}
@@ -93,6 +89,15 @@ func orUnanswered(err error) error {
 		return fmt.Errorf("the answer does not fit the request: %w", paho.ErrInvalidArguments)
 	}
 	return err
+}
+
+// noteNewSession reports the loss of the session before, if there was one.
+func (s *Subscriber) noteNewSession() {
+	s.lastCheckpoint = ""
+	if len(s.filters) > 0 && !s.lossReported {
+		s.lossReported = true
+		s.reportLoss("no longer had the session " + s.config.ClientID + ", so what devices sent while we were away is lost")
+	}
 }
 
 // reportLoss takes what the broker did, as the rest of a sentence.

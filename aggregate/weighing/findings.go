@@ -33,7 +33,7 @@ func (s *Scale) Findings(settings *Settings) Findings {
 		Unit: w.unit, Step: w.step(settings), Noise: w.noise.level, Zero: w.zero.level,
 		Threshold: threshold, Band: w.band(settings) / margin, Loaded: w.isLoaded,
 	}
-	best := s.present.bestSoFar(settings.Rule)
+	best := s.present.bestSoFar(settings.Rule, w.division)
 	if best.isRest && !settings.isDynamic() {
 		found.Rest, found.Settled = &best.weight, best.settled
 	}
@@ -77,8 +77,12 @@ func count(counter *uint8, happened bool) {
 	}
 }
 
-func (h *health) countChange()   { count(&h.changes, !h.wasEmpty) }
-func (h *health) countWeighing() { h.moves, h.misses = 0, 0 }
+func (h *health) countChange() { count(&h.changes, !h.wasEmpty) }
+
+func (h *health) countWeighing() {
+	h.moves, h.misses = 0, 0
+	h.advice = ""
+}
 
 func (h *health) countRest(hasMovedUnseen bool) {
 	h.countChange()

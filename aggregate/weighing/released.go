@@ -73,7 +73,6 @@ func (w *weigher) readReleased(c *compact.Codec) {
 	if hasPrelude {
 		new(load).readReleased(c)
 	}
-	w.measure(&Settings{})
 }
 
 func (w *weigher) readReleasedPlateau(c *compact.Codec) {

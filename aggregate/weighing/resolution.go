@@ -67,6 +67,10 @@ func (d *display) learn(r *reading, change float64, isTurn, wasPassing bool) {
 			d.grid.Coef, rest = rest, d.grid.Coef%rest
 		}
 	}
+	d.infer()
+}
+
+func (d *display) infer() {
 	coarse := d.coarse()
 	d.step = math.Pow10(int(d.grid.Exp))
 	switch {
@@ -106,7 +110,8 @@ type noise struct {
 	picks     [2]float64
 	picked    uint8
 	sincePick time.Duration
-	distances []float32
+	// distances are the upper halves of float32s. That is exact enough, and they sort alike.
+	distances []uint16
 	// height is the greatest height above zero in this period.
 	height float64
 }
@@ -128,12 +133,12 @@ func (n *noise) learn(value, height, step float64, isJittery bool) {
 	if !isJittery && max(into, outOf) > 10*(min(into, outOf)+step) {
 		return // the edge of a load
 	}
-	n.distances = append(n.distances, float32(math.Abs(middle-(before+value)/2)))
+	n.distances = append(n.distances, uint16(math.Float32bits(float32(math.Abs(middle-(before+value)/2)))>>16))
 	if len(n.distances) < 3 || (n.isMeasured && len(n.distances) < noisePeriod) {
 		return
 	}
 	slices.Sort(n.distances)
-	n.recent = 3 * float64(n.distances[(len(n.distances)-1)/2])
+	n.recent = 3 * float64(math.Float32frombits(uint32(n.distances[(len(n.distances)-1)/2])<<16))
 	// The level falls quickly and rises slowly, and never because of a load.
 	switch {
 	case !n.isMeasured:

@@ -69,6 +69,9 @@ func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c 
 		w = s.past
 	}
 	w.elapsed = min(w.elapsed+elapsed, 24*time.Hour)
+	if w.division == 0 {
+		w.measure(c.Settings) // it is not saved
+	}
 	if hasWeight {
 		w.add(sample, channel, late && w == &s.present, &c)
 		w.elapsed = 0
@@ -189,18 +192,18 @@ func (s *Scale) Loaded() bool { return s.present.isLoaded }
 
 // Pending gives the moment at which the present load settled, if it has and is not yet reported.
 func (s *Scale) Pending() (settled message.Time, ok bool) {
-	best := s.present.bestSoFar(Highest)
+	best := s.present.bestSoFar(Highest, s.present.division)
 	return best.settled, best.isRest && !s.present.load.isReported
 }
 
 // bestSoFar is the rest that would be chosen if the load ended now.
-func (w *weigher) bestSoFar(rule Rule) run {
+func (w *weigher) bestSoFar(rule Rule, division float64) run {
 	if !w.isLoaded {
 		return noRun
 	}
 	l := load{best: w.load.best}
 	if w.run.isRest {
-		l.choose(&w.run, w.run.mean-w.zero.base(), w.division, rule)
+		l.choose(&w.run, w.run.mean-w.zero.base(), division, rule)
 	}
 	return l.best
 }
@@ -223,6 +226,7 @@ func (s *Scale) Tick(c Call) {
 func (s *Scale) Flush(c Call) {
 	s.EndPast(c)
 	w := &s.present
+	w.measure(c.Settings)
 	w.interrupt(0, &c)
 	w.releaseSuspect(&c)
 	if w.isLoaded {
@@ -273,6 +277,8 @@ func (s *Scale) EndPast(c Call) {
 // continueFrom joins this timeline to the end of an earlier one. Of a load across the seam, the
 // part that has the rule's answer is reported.
 func (w *weigher) continueFrom(earlier *weigher, c *Call) {
+	w.measure(c.Settings)
+	earlier.measure(c.Settings)
 	earlier.interrupt(0, c)
 	before, after := &earlier.load, w.joined
 	if w.isLoaded && w.load.isJoined {

@@ -29,36 +29,42 @@ func (s *Scale) Code(c *compact.Codec) {
 func (w *weigher) code(c *compact.Codec) {
 	in, d, n, z, h := &w.input, &w.display, &w.noise, &w.zero, &w.health
 	isAdjusted := w.adjustment != adjustment{}
+	hasMore := h.advice != "" || len(in.labels) > 0 || w.tare.isKnown || w.silo.isKnown || w.joined != nil
 	codeFlags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown, &z.hasRested,
 		&z.isResidue, &h.wasEmpty, &w.isLoaded, &in.isOnChange, &w.silo.isKnown, &w.tare.isKnown, &isAdjusted,
-		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &h.lacksWeight)
+		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &h.lacksWeight, &hasMore)
 	compact.Text(c, &w.unit)
-	compact.Text(c, &h.advice)
-	for _, counter := range []*uint8{&in.turns, &in.jitters, &d.passing, &n.picked, &h.changes, &h.moves, &h.misses, &h.repeats} {
-		compact.Uint(c, counter)
-	}
 	compact.Int(c, &in.time)
 	codeTime(c, &in.stamp, in.time)
 	in.before.code(c)
 	in.last.code(c)
-	compact.List(c, &in.labels, codeLabel)
-	codeSpans(c, &w.elapsed, &in.gap, &in.interval, &in.counted, &in.steady, &n.sincePick, &z.quiet, &w.lastPass)
-	codeFloats(c, &d.step, &d.largest, &d.finest, &n.level, &n.recent, &n.picks[0], &n.picks[1], &n.height,
-		&z.level, &z.ringing, &w.lastRest, &w.division, &w.least)
-	compact.List(c, &n.distances, codeCell)
-	codeDecimals(c, &d.grid, &w.tare.value, &w.silo.reported, &w.silo.latest)
-	w.run.code(c, in.stamp)
+	c.Decimal(&d.grid)
+	codeCounters(c, &in.turns, &in.jitters, &d.passing, &n.picked, &h.changes, &h.moves, &h.misses, &h.repeats)
+	codeSomeSpans(c, &in.gap, &in.interval, &in.steady, &n.sincePick, &in.counted, &w.elapsed, &z.quiet, &w.lastPass)
+	codeFloats(c, 0, &d.largest, &d.finest, &n.level, &n.recent, &n.height, &z.ringing, &z.level)
+	codeFloats(c, in.last.value, &n.picks[0], &n.picks[1], &w.lastRest)
+	compact.List(c, &n.distances, compact.Uint)
+	w.run.code(c, in)
+	if hasMore {
+		compact.Text(c, &h.advice)
+		compact.List(c, &in.labels, codeLabel)
+		codeDecimals(c, &w.tare.value, &w.silo.reported, &w.silo.latest)
+		codeOptional(c, &w.joined, func(l *load, c *compact.Codec) { l.code(c, in) })
+	}
 	if w.isLoaded {
-		w.load.code(c)
+		w.load.code(c, in)
 	}
 	if isAdjusted {
 		a := &w.adjustment
 		codeFlags(c, &a.isUnderWay, &a.wasSudden, &a.isNoticed, &a.isFilling)
-		codeSpans(c, &a.length, &a.staleFor, &a.awaited, &a.announced)
-		codeFloats(c, &a.before, &a.tare)
-		codeOptional(c, &a.suspect, (*load).code)
+		codeSomeSpans(c, &a.length, &a.staleFor, &a.awaited, &a.announced)
+		c.Float(&a.before)
+		c.Float(&a.tare)
+		codeOptional(c, &a.suspect, func(l *load, c *compact.Codec) { l.code(c, in) })
 	}
-	codeOptional(c, &w.joined, (*load).code)
+	if c.Reading() && (in.hasLast || w.isAtSeam) {
+		d.infer()
+	}
 }
 
 func (r *reading) code(c *compact.Codec) {
@@ -69,32 +75,45 @@ func (r *reading) code(c *compact.Codec) {
 	}
 }
 
-func (r *run) code(c *compact.Codec, base message.Time) {
+func (r *run) code(c *compact.Codec, in *input) {
 	compact.Uint(c, &r.count)
 	if r.count == 0 {
 		return
 	}
-	codeFlags(c, &r.isFlagged, &r.isRest, &r.isFirm)
+	isSettled := r.settled != 0
+	codeFlags(c, &r.isFlagged, &r.isRest, &r.isFirm, &isSettled)
 	compact.Uint(c, &r.genuine)
 	c.Decimal(&r.weight)
-	codeFloats(c, &r.mean)
+	if c.Reading() {
+		r.value = r.weight.Float()
+	}
+	codeFloats(c, r.value, &r.mean)
 	codeSpans(c, &r.length)
-	codeTime(c, &r.settled, base)
-	r.value = r.weight.Float()
+	if isSettled {
+		codeTime(c, &r.settled, in.stamp)
+	}
 }
 
-func (l *load) code(c *compact.Codec) {
+func (l *load) code(c *compact.Codec, in *input) {
+	t := &l.trace
 	codeFlags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty, &l.isCalm)
-	compact.Int(c, &l.began)
-	codeTime(c, &l.seen, l.began)
-	codeSpans(c, &l.length, &l.trace.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded)
-	codeFloats(c, &l.top, &l.low, &l.current, &l.restless, &l.trace.start, &l.trace.sum)
-	codeDecimals(c, &l.first, &l.last, &l.tare)
+	codeTime(c, &l.began, in.stamp)
+	codeTime(c, &l.seen, in.time)
+	codeSomeSpans(c, &l.length, &t.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded)
+	codeFloats(c, in.last.value, &l.current, &t.start)
+	codeFloats(c, 0, &l.restless, &t.sum)
+	if l.hasRested {
+		codeDecimals(c, &l.first, &l.last)
+		codeFloats(c, l.last.Float(), &l.top, &l.low)
+	}
+	if l.hasTare {
+		c.Decimal(&l.tare)
+	}
 	l.peak.code(c)
-	l.best.code(c, l.began)
-	compact.Uint(c, &l.trace.halvings)
-	compact.Uint(c, &l.trace.count)
-	compact.List(c, &l.trace.cells, codeCell)
+	l.best.code(c, in)
+	compact.Uint(c, &t.halvings)
+	compact.Uint(c, &t.count)
+	compact.List(c, &t.cells, codeCell)
 	compact.List(c, &l.labels, codeLabel)
 }
 
@@ -130,15 +149,53 @@ func codeDecimals(c *compact.Codec, values ...*message.Decimal) {
 	}
 }
 
-// codeFloats reverses the bytes, so that a round number makes a short varint.
-func codeFloats(c *compact.Codec, values ...*float64) {
-	for _, value := range values {
-		reversed := bits.ReverseBytes64(math.Float64bits(*value))
-		compact.Uint(c, &reversed)
-		*value = math.Float64frombits(bits.ReverseBytes64(reversed))
+// codeSome codes which values differ from the usual one, and then only those.
+func codeSome[T comparable](c *compact.Codec, usual T, values []*T) (differs uint32) {
+	for i, value := range values {
+		if c.Reading() {
+			*value = usual
+		} else if *value != usual {
+			differs |= 1 << i
+		}
+	}
+	compact.Uint(c, &differs)
+	return differs
+}
+
+func codeCounters(c *compact.Codec, counters ...*uint8) {
+	differs := codeSome(c, 0, counters)
+	for i, counter := range counters {
+		if differs&(1<<i) != 0 {
+			compact.Uint(c, counter)
+		}
 	}
 }
 
+func codeSomeSpans(c *compact.Codec, spans ...*time.Duration) {
+	differs := codeSome(c, 0, spans)
+	for i, span := range spans {
+		if differs&(1<<i) != 0 {
+			codeSpans(c, span)
+		}
+	}
+}
+
+// codeFloats keeps seven digits of each value's distance from base, which margin allows for.
+func codeFloats(c *compact.Codec, base float64, values ...*float64) {
+	differs := codeSome(c, base, values)
+	for i, value := range values {
+		if differs&(1<<i) == 0 {
+			continue
+		}
+		distance := float32(*value - base)
+		codeCell(c, &distance)
+		if c.Reading() {
+			*value = base + float64(distance)
+		}
+	}
+}
+
+// codeCell reverses the bytes, so that a round number makes a short varint.
 func codeCell(c *compact.Codec, value *float32) {
 	reversed := bits.ReverseBytes32(math.Float32bits(*value))
 	compact.Uint(c, &reversed)

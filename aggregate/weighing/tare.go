@@ -89,6 +89,7 @@ func (s *Scale) Zeroed(event message.ScaleZeroed, c Call) {
 func (s *Scale) AdjustmentFailed(c Call) { s.present.failAdjustment(&c) }
 
 func (w *weigher) failAdjustment(c *Call) {
+	w.measure(c.Settings)
 	w.release(&w.input.last, 0, c)
 	w.releaseSuspect(c)
 	if w.adjustment.isNoticed {
@@ -112,6 +113,7 @@ func (w *weigher) confirm(tare *message.Decimal, c *Call) {
 		a.before = last
 	}
 	a.isUnderWay = true
+	w.measure(c.Settings)
 	w.interrupt(0, c)
 	raised := a.before
 	if tare != nil {

@@ -124,7 +124,8 @@ func (w *weigher) restEmpty(c *Call) {
 	case z.ringing > 0 && level-z.level > restDivisions*w.division:
 		z.level, z.isResidue = level, true
 	}
-	z.ringing, z.hasRested = 0, true
+	z.ringing, z.quiet = 0, 0
+	z.hasRested = true
 }
 
 func (w *weigher) lowerZero(level float64, c *Call) {

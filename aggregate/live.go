@@ -2,7 +2,6 @@ package aggregate
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -109,8 +108,6 @@ func (l *live) send(c *call) {
 	defer liveSamples.Put(value)
 	*value = message.LiveSample{Sample: l.flags(value.Channels[:0], value.Labels[:0])}
 	l.fields.takeFresh(&value.Sample)
-	slices.SortFunc(value.Channels, func(a, b message.Channel) int { return strings.Compare(a.Name, b.Name) })
-	slices.SortFunc(value.Labels, func(a, b message.Label) int { return strings.Compare(a.Name, b.Name) })
 
 	interval := c.settings.LiveInterval
 	if heartbeat := c.settings.LiveHeartbeat; heartbeat <= interval {

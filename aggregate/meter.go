@@ -54,9 +54,9 @@ type meter struct {
 	// newest is the time of the newest reading.
 	newest message.Time
 
-	// arrived is when that reading came by the gateway's clock, and gap how long after the one before.
+	// arrived is when that reading came by the gateway's clock. gaps are the last two between arrivals.
 	arrived message.Time
-	gap     time.Duration
+	gaps    [2]time.Duration
 	// isWaiting is set while held readings wait for more, or for silence.
 	isWaiting bool
 
@@ -90,7 +90,7 @@ func (r *meterRule) add(s *message.Sample, c *call) {
 			m.settle(true, c)
 			m.unit, m.register = channel.Unit, register{rollover: m.register.rollover}
 		}
-		m.gap = min(max(c.now.Wall.Sub(m.arrived), 0), day).Round(time.Millisecond)
+		m.gaps = [2]time.Duration{m.gaps[1], min(max(c.now.Wall.Sub(m.arrived), 0), day).Round(time.Millisecond)}
 		m.arrived = c.now.Wall
 		m.register.add(message.TimedValue{Value: channel.Value, Time: s.Time})
 		m.settle(false, c)
@@ -135,7 +135,7 @@ func (m *meter) due(c *call) time.Duration {
 	if !m.isWaiting {
 		return never
 	}
-	wait := max(meterPatience, 3*m.gap)
+	wait := max(meterPatience, 3*min(m.gaps[0], m.gaps[1])) // One of them may have been an outage.
 	return c.excusing(c.afterWall(m.arrived, wait), wait)
 }
 
@@ -194,9 +194,7 @@ func (r *meterRule) move(c *compact.Codec, present message.Time) {
 		moveTime(c, &m.newest, present)
 		moveTime(c, &m.arrived, present)
 		c.Bool(&m.isWaiting)
-		if m.isWaiting {
-			moveSpans(c, &m.gap)
-		}
+		moveSpans(c, &m.gaps[0], &m.gaps[1])
 		m.register.move(c, present)
 	})
 }

@@ -177,7 +177,7 @@ func (r *orderRule) at(t message.Time) *order {
 		if t < o.from {
 			continue
 		}
-		if o.isCompleted && t > o.until {
+		if o.isCompleted && t >= o.until {
 			return nil
 		}
 		return o

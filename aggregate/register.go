@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -79,7 +80,11 @@ func (r *register) add(reading message.TimedValue) {
 		r.known, r.total = true, reading
 	}
 	if r.returnsFromReset(reading.Value) {
-		r.total.Value, r.beforeReset = r.beforeReset, message.Decimal{}
+		// What it counted meanwhile is booked already.
+		r.total.Value, r.beforeReset = r.beforeReset.Add(r.total.Value), message.Decimal{}
+		if r.total.Value.Cmp(reading.Value) > 0 {
+			r.total.Value = reading.Value
+		}
 	}
 	if fall := -r.stepTo(reading.Value).Float(); fall > 0 && fall <= waverShare*r.size() {
 		reading.Value = r.total.Value
@@ -121,49 +126,62 @@ func (r *register) isOrdinary(step message.Decimal) bool {
 	return step.Float() <= ordinaryFactor*float64(r.usualStep)
 }
 
-// fitsPace reports whether a step that took gap is in proportion with another.
-func fitsPace(step float64, gap time.Duration, otherStep float64, otherGap time.Duration) bool {
-	return step <= ordinaryFactor*otherStep*max(1, gap.Seconds()/max(otherGap.Seconds(), 1))
-}
-
 // evidence is what the later readings say of the oldest held one.
 type evidence struct {
 	// isContradicted is set if the meter went on from the old total after all.
 	isContradicted bool
 	// agreeing readings are at or above it, on its side of the total.
 	agreeing, others uint64
-	// nextStep is the first rise from it, if any, and nextGap the time that this took.
-	nextStep float64
-	nextGap  time.Duration
+	// next is the median of the rises among the agreeing readings, or zero if there is none.
+	next pace
 }
 
-func (r *register) weighEvidence(step message.Decimal) evidence {
+// pace is a rise, and the time that it took.
+type pace struct {
+	step float64
+	gap  time.Duration
+}
+
+// fits reports whether p is in proportion with a usual pace.
+func (p pace) fits(usual pace) bool {
+	return p.step <= ordinaryFactor*usual.step*max(1, p.gap.Seconds()/max(usual.gap.Seconds(), 1))
+}
+
+func (r *register) weighEvidence(step message.Decimal, isSilent bool) evidence {
 	first := r.held[0]
 	found := evidence{agreeing: uint64(first.count) - 1}
-	previous := first.Value
+	previous := first
+	rises := make([]pace, 0, maxHeld)
 	for _, later := range r.held[1:] {
 		laterStep := r.stepTo(later.Value)
 		rise := laterStep.Sub(step)
 		isBelowTotal := laterStep.Sign() < 0
+		contradicts := false
 		switch {
 		case step.Sign() > 0:
-			found.isContradicted = !isBelowTotal && rise.Sign() < 0
+			contradicts = !isBelowTotal && rise.Sign() < 0
 		case !isBelowTotal:
 			// A small total is soon passed again by a meter that really counts up from its reset.
-			found.isContradicted = found.nextStep == 0 || !r.isOrdinary(later.Value.Sub(previous))
+			contradicts = len(rises) == 0 || !r.isOrdinary(later.Value.Sub(previous.Value))
 		}
+		// Readings that count outweigh a total that never has: then only a majority goes against them.
+		found.isContradicted = contradicts && (r.hasCounted || len(rises) == 0 || isSilent)
 		if found.isContradicted {
 			break
 		}
-		if rise.Sign() < 0 {
+		if contradicts || rise.Sign() < 0 {
 			found.others += uint64(later.count)
 			continue
 		}
 		found.agreeing += uint64(later.count)
-		if found.nextStep == 0 {
-			found.nextStep, found.nextGap = rise.Float(), later.Time.Sub(first.Time)
+		if further := laterStep.Sub(r.stepTo(previous.Value)); further.Sign() > 0 {
+			rises = append(rises, pace{further.Float(), later.Time.Sub(previous.Time)})
 		}
-		previous = later.Value
+		previous = later
+	}
+	if len(rises) > 0 {
+		slices.SortFunc(rises, func(a, b pace) int { return cmp.Compare(a.step, b.step) })
+		found.next = rises[(len(rises)-1)/2]
 	}
 	return found
 }
@@ -178,7 +196,7 @@ func (r *register) decide(isSilent bool) (result verdict, decided bool) {
 	if r.isOrdinary(step) {
 		return r.believe(step, step.Float()), true
 	}
-	found := r.weighEvidence(step)
+	found := r.weighEvidence(step, isSilent)
 	isOutvoted := found.others > found.agreeing && (found.others >= bearingReadings || isSilent)
 	switch {
 	case !found.isContradicted && r.isBorneOut(step, found, isSilent):
@@ -192,14 +210,14 @@ func (r *register) decide(isSilent bool) (result verdict, decided bool) {
 
 func (r *register) isBorneOut(step message.Decimal, found evidence, isSilent bool) bool {
 	size, gap := step.Float(), r.held[0].Time.Sub(r.total.Time)
-	isModest := size <= resetShare*r.size() || fitsPace(size, gap, float64(r.usualStep), r.usualGap)
+	isModest := size <= resetShare*r.size() || pace{size, gap}.fits(pace{float64(r.usualStep), r.usualGap})
 	if size > 0 && isModest {
 		return isSilent || found.agreeing+found.others >= bearingReadings
 	}
 	hasLasted := found.agreeing >= bearingReadings || (isSilent && found.agreeing > 0)
 	// An error code or a stuck register lasts too, but it does not count on.
 	mustCountOn := size < 0 || size > r.size()
-	return hasLasted && (found.nextStep > 0 || !mustCountOn)
+	return hasLasted && (found.next.step > 0 || !mustCountOn)
 }
 
 // believeUnusual books a long step, a reset or a set-back, unless the first total was the glitch.
@@ -214,13 +232,13 @@ func (r *register) believeUnusual(step message.Decimal, found evidence) verdict 
 		}
 	}
 	hasStood := step.Sign() > 0 && r.shown > bearingReadings && !old.Value.IsZero()
-	isInProportion := fitsPace(consumed.Float(), first.Time.Sub(old.Time), found.nextStep, found.nextGap)
-	if !r.hasCounted && !hasStood && isLarge && found.nextStep > 0 && !isInProportion {
+	isInProportion := pace{consumed.Float(), first.Time.Sub(old.Time)}.fits(found.next)
+	if !r.hasCounted && !hasStood && isLarge && found.next.step > 0 && !isInProportion {
 		result := r.believe(message.Decimal{}, 0)
 		result.ignored = ignore(old, first.Value)
 		return result
 	}
-	result := r.believe(consumed, min(consumed.Float(), found.nextStep))
+	result := r.believe(consumed, min(consumed.Float(), found.next.step))
 	if step.Sign() < 0 && first.Value.Float() < old.Value.Float()/2 {
 		r.beforeReset = old.Value
 	}

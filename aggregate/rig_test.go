@@ -226,3 +226,56 @@ func expectJSON(t *testing.T, value any, want string) {
 		t.Errorf("got  %s (%v)\nwant %s", got, err, want)
 	}
 }
+
+// expectProblems compares the device's problems, each as "code: part of its text".
+func (r *rig) expectProblems(want ...string) {
+	r.Helper()
+	got := r.device.Problems(r.now)
+	fits := func(problem message.Problem, want string) bool {
+		code, part, _ := strings.Cut(want, ": ")
+		return problem.Code == code && strings.Contains(problem.Text, part) && problem.NextStep != ""
+	}
+	if !slices.EqualFunc(got, want, fits) {
+		r.Errorf("problems %+v, want %q", got, want)
+	}
+}
+
+// order starts an order from a command's data.
+func (r *rig) order(data string) {
+	r.Helper()
+	order, err := message.ParseOrder([]byte(data))
+	if err == nil {
+		err = r.device.BeginOrder(order, "", r.now, r.emit)
+	}
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) complete() {
+	r.Helper()
+	if err := r.device.CompleteOrder("", "", r.now, r.emit); err != nil {
+		r.Fatal(err)
+	}
+}
+
+// burst sends each weight ten times at once. timeOf gives the time of each sample, or 0 for none.
+func (r *rig) burst(weights string, timeOf func(i time.Duration) message.Time) {
+	i := time.Duration(0)
+	for weight := range strings.FieldsSeq(weights) {
+		for range 10 {
+			s := sample(timeOf(i), "weight="+weight)
+			s.Stability = r.flag
+			if s.Time == 0 {
+				s.Time, s.OwnTime = r.now.Wall, false
+			}
+			r.send(s)
+			i++
+		}
+	}
+}
+
+// from gives times at 10 Hz.
+func from(start message.Time) func(time.Duration) message.Time {
+	return func(i time.Duration) message.Time { return start.Add(i * 100 * ms) }
+}

@@ -33,6 +33,12 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"alarms: [{channel: t, above: 1}, {channel: t, above: 1}]": `"t above 1"`,
 		"states: [door, door]":                                     "listed twice",
 		"counters: [{rollover: 10}]":                               "name the channel",
+		"live_heartbeat: 25h":                                      "at most 24h",
+		"live_deadband: -1":                                        "not be negative",
+		"weighing: {min_load: 5 stone}":                            "not a unit of weight",
+		"weighing: {limits: {under: 1 kg, over: 900 g}}":           "at least under",
+		"weighing: {labels_from: [a, a]}":                          "listed twice",
+		"weighing: {labels_from: {device: a, as: truck}}":          "needs field",
 		"curve: {after: 1m}":                                       "from 0s to 10s",
 	} {
 		if err := settings.Parse("test.yaml", []byte(text), &Settings{}); err == nil || !strings.Contains(err.Error(), want) {
@@ -43,7 +49,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 
 func TestOverKeepsWhatIsNotSet(t *testing.T) {
 	base := parse(t, `{live_interval: 2s, window: 10s, disconnect_after: Never, max_channels: 9, each: true, states: [door],
-weighing: {rule: LAST, step: 0.005, min_load: 1, band: 0.02, settle: 1s, limits: {under: 0}},
+live_heartbeat: 1m, live_deadband: 5 g,
+weighing: {rule: LAST, step: 0.005, min_load: 1, band: 0.02, settle: 1s, limits: {under: 0}, ignore_flag: true, labels_from: gate},
 alarms: [{channel: t, below: 0}], counters: [energy], curve: {alarms: true, weighings: true, before: 1s, after: 0s}}`)
 	if got := (Settings{}).Over(base); !reflect.DeepEqual(got, base) {
 		t.Errorf("got %+v", got)

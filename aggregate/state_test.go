@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +17,7 @@ import (
 
 func busySettings(rule Rule) Settings {
 	return Settings{
-		Window: 10 * time.Second, Weighing: Weighing{Rule: rule}, States: []string{"lot"},
+		Window: 10 * time.Second, Weighing: Weighing{Rule: rule, LabelsFrom: []LabelSource{{Device: "gate"}}}, States: []string{"lot"},
 		Alarms:   []Alarm{{Channel: "weight", Above: quantity("9"), Hysteresis: *quantity("1"), Hold: 70 * ms}},
 		Counters: []Counter{{Channel: "pieces", Rollover: dec("100")}},
 	}
@@ -52,7 +55,9 @@ func playPlant(r *rig, seed uint64, between func()) (sent uint64) {
 		case rarely(100):
 			r.device.AdjustmentFailed(r.now, r.emit)
 		case rarely(300):
-			_ = r.device.StartOrder(fmt.Sprint("order", i), "c", r.now, r.emit)
+			r.order(fmt.Sprintf(`{"order":%d,"target":5,"unit":"kg","limits":{"over":9}}`, i))
+		case rarely(100):
+			r.scan(r.now.Wall, fmt.Sprint("code:", i))
 		}
 		r.send(s)
 		sent++
@@ -137,6 +142,23 @@ func TestANewerOrCutStateIsRefused(t *testing.T) {
 	}
 }
 
+func TestSectionsOfLaterVersionsAreSkipped(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.order(`{"order":"` + strings.Repeat("A", 200) + `"}`)
+	state := r.device.AppendState(nil)
+	state = append(state[:len(state)-1], 99, 3, 1, 2, 3, endTag)
+	restored, err := RestoreDevice(r.settings, state, r.now)
+	if err != nil || restored.Order() != r.device.Order() {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEachRuleHasItsOwnTag(t *testing.T) {
+	if tag, found := repeated(ruleKinds, func(kind ruleKind) string { return fmt.Sprint(kind.tag) }); found {
+		t.Errorf("two rules have the tag %s", tag)
+	}
+}
+
 func FuzzRestoreDevice(f *testing.F) {
 	settings := busySettings(RuleHighest)
 	settings.Each, settings.Curve.Alarms = new(true), new(true)
@@ -147,6 +169,12 @@ func FuzzRestoreDevice(f *testing.F) {
 			f.Add(device.AppendState(nil))
 		}
 	}
+	for _, name := range []string{"sensor", "scale", "replay"} {
+		state, _ := os.ReadFile("testdata/format1/" + name)
+		f.Add(state)
+	}
+	_ = device.BeginOrder(message.Order{Order: "A", OrderTerms: message.OrderTerms{Target: new(dec("5"))}}, "", now, emit)
+	f.Add(device.AppendState(nil))
 	f.Fuzz(func(t *testing.T, state []byte) {
 		device, err := RestoreDevice(settings, state, now)
 		if err != nil {
@@ -154,6 +182,8 @@ func FuzzRestoreDevice(f *testing.F) {
 		}
 		device.Add(new(sample(noon, "weight=0.00 pieces=1")), now, emit)
 		device.State(now)
+		device.Problems(now)
+		device.Tick(message.Instant{Wall: noon.Add(time.Hour), Mono: time.Hour}, emit)
 		device.Flush(now, emit)
 		if _, err := RestoreDevice(settings, device.AppendState(nil), now); err != nil {
 			t.Error(err)
@@ -185,5 +215,45 @@ func BenchmarkAppendState(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		device.AppendState(state)
+	}
+}
+
+// BenchmarkSlowSensor gives a live value for each sample, and encodes and saves as the gateway does.
+func BenchmarkSlowSensor(b *testing.B) {
+	device, now := NewDevice(Settings{}), message.Instant{Wall: noon}
+	samples := []message.Sample{sample(0, "temperature=21.5c humidity=40.1")}
+	var body, state []byte
+	emit := func(fact message.Fact) {
+		body, _ = message.AppendEvent(body[:0], &message.Envelope{Time: fact.Time}, fact.Data)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		now.Wall, now.Mono = now.Wall.Add(time.Second), now.Mono+time.Second
+		samples[0].Time = now.Wall
+		_ = device.Admits(samples)
+		device.Add(&samples[0], now, emit)
+		state = device.AppendState(state[:0])
+	}
+}
+
+// BenchmarkHeapOfAScale reports what one streaming scale keeps on the heap.
+func BenchmarkHeapOfAScale(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	for b.Loop() {
+		devices, before := make([]*Device, 200), heap()
+		for i := range devices {
+			devices[i] = NewDevice(Settings{})
+			scale := physics.Platform(uint64(i))
+			for elapsed := time.Duration(0); elapsed < 20*time.Second; elapsed += 10 * ms {
+				devices[i].Add(new(physicalSample(scale, elapsed)), message.Instant{Wall: noon.Add(elapsed), Mono: elapsed}, func(message.Fact) {})
+			}
+		}
+		b.ReportMetric((heap()-before)/float64(len(devices)), "B/device")
+		runtime.KeepAlive(devices)
 	}
 }

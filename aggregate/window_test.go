@@ -141,3 +141,16 @@ func TestAJumpPastTheEndSendsTheWindowUnlessItWasAStray(t *testing.T) {
 	r.wait(3*time.Second + tickRate)
 	r.expectCounts("v", "0s 105")
 }
+
+func TestChannelsOfEarlierWindowsMakeRoomForNewOnes(t *testing.T) {
+	r := newRig(t, Settings{MaxChannels: 3})
+	r.say("a=1 b=1 c=1")
+	r.restart(time.Minute)
+	r.say("a=2")
+	r.say("d=1")
+	r.say("b=2")
+	if r.device.Admits([]message.Sample{sample(r.now.Wall, "c=2")}) == nil {
+		t.Error("a fourth channel was admitted to one window")
+	}
+	expectJSON(t, r.device.State(r.now).Values, `{"a":2,"b":2,"d":1}`)
+}

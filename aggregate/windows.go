@@ -70,6 +70,13 @@ func (ws *windows) add(s *message.Sample, c *call) {
 	}
 	w := ws.at(s.Time, c)
 	w.quality = cmp.Or(w.quality, s.TimeQuality)
+	if len(w.channels) == 0 {
+		// A sample has no name twice, so the first needs no search. That would take quadratic time.
+		w.channels = make(statsList, len(s.Channels))
+		for i := range s.Channels {
+			w.channels[i].name, w.channels[i].unit = s.Channels[i].Name, s.Channels[i].Unit
+		}
+	}
 	next := 0
 	for i := range s.Channels {
 		channel := &s.Channels[i]

@@ -1,0 +1,147 @@
+package aggregate
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
+)
+
+func TestWeighingCarriesItsDetails(t *testing.T) {
+	r := newRig(t, Settings{})
+	for _, fields := range []string{"weight=0.000kg", "weight=12.340kg lot:b", "weight=0.000kg lot:c"} {
+		r.hold(fields+" tare=1.200kg", time.Second)
+	}
+	expectJSON(t, all[message.WeightMeasured](r),
+		`[{"net":12.340,"gross":13.540,"tare":1.200,"unit":"kg","labels":{"lot":"b"},"firststable":12.340,"laststable":12.340}]`)
+	if findings, ok := r.device.Weighing(); !ok || findings.Unit != "kg" || findings.Loaded {
+		t.Errorf("findings %+v", findings)
+	}
+}
+
+// A parcel of 10 kg overshoots to 14 for 0.2 s. The samples come at 10 Hz, dated in whole seconds.
+func TestWholeSecondsDoNotMakeAMomentARest(t *testing.T) {
+	for _, gap := range []time.Duration{0, 100 * ms} {
+		for first := range time.Duration(10) {
+			for lands := time.Duration(5); lands < 30; lands++ {
+				r := newRig(t, Settings{})
+				for i := range time.Duration(70) {
+					weight := "0.000"
+					if i >= lands && i < lands+2 {
+						weight = "14.000"
+					} else if i >= lands && i < lands+20 {
+						weight = "10.000"
+					}
+					r.send(sample(floor(noon.Add((first+i)*100*ms-time.Minute), time.Second), "weight="+weight))
+					r.wait(gap)
+				}
+				r.expect("10.000")
+			}
+		}
+	}
+}
+
+func TestSamplesWithoutTimesInABurstAreWeighed(t *testing.T) {
+	untimed := func(time.Duration) message.Time { return 0 }
+	for _, flag := range []message.Stability{message.Stable, message.StabilityUnknown} {
+		r := newRig(t, Settings{})
+		r.flag = flag
+		for range 2 {
+			r.burst("0.00 1.00 0.00 2.00 0.00 3.00 0.00", untimed)
+			r.wait(time.Minute)
+			r.expect("1.00", "2.00", "3.00")
+		}
+	}
+}
+
+func TestABurstIsTimedByTheScalesUsualPace(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.flag = message.StabilityUnknown
+	untimed := func(time.Duration) message.Time { return 0 }
+	for range 30 {
+		r.burst("0.00", untimed)
+		r.wait(100 * ms)
+	}
+	// At the 100 Hz that it has shown, 14.00 lasts a tenth of a second.
+	r.burst("14.00 10.00 10.00 10.00 10.00 10.00 0.00", untimed)
+	r.wait(time.Minute)
+	r.expect("10.00")
+}
+
+func TestAStoppedClockStopsNothing(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.order(`{"order":"A"}`)
+	for i := range 1805 {
+		r.skew = noon.Add(-time.Hour).Sub(r.now.Wall)
+		r.say("weight=" + []string{"0.00", "5.00"}[i/300%2])
+		r.wait(100 * ms)
+	}
+	if parts := len(all[message.Aggregate](r)); parts < 1 || parts > 3 {
+		t.Errorf("%d aggregates in three minutes", parts)
+	}
+	r.expect("started A", "5.00 A", "5.00 A", "5.00 A")
+	r.expectProblems("clock_stopped: 2027-01-02T11:00:00.000Z")
+}
+
+func TestAMinuteSumsUpItsWeighings(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.weigh("0g 500g 0g 504g 0g")
+	r.restart(0)
+	r.hold("weight=0g overload", time.Second)
+	r.weigh("0g")
+	r.wait(2 * time.Minute)
+	net := all[message.Aggregate](r)[0].Weighings[message.WeighingsNet]
+	net.First, net.Last = nil, nil
+	expectJSON(t, net, `{"count":2,"missing":1,"sum":1004,"min":500,"max":504,"mean":502,"stddev":2,"first":null,"last":null,"unit":"g"}`)
+}
+
+func (r *rig) flows() (in, out float64) {
+	r.wait(2 * time.Minute)
+	for _, part := range all[message.Aggregate](r) {
+		in += part.Channels["weight"].Inflow.Float()
+		out += part.Channels["weight"].Outflow.Float()
+	}
+	return in, out
+}
+
+func TestASilosMinutesAddUpToWhatWentInAndOut(t *testing.T) {
+	// 600 kg come in over ten minutes and 150 go out in one, amid noise, sloshing and spikes.
+	content := func(at time.Duration) float64 {
+		return 20000 + 60*min(max(at.Minutes()-1, 0), 10) - 150*min(max(at.Minutes()-12, 0), 1)
+	}
+	for _, interval := range []time.Duration{100 * ms, time.Second, 10 * time.Second} {
+		r, random := newRig(t, parse(t, "weighing: {rule: silo}")), rand.New(rand.NewPCG(1, 1))
+		for at := time.Duration(0); at < 15*time.Minute; at += interval {
+			weight := content(at) + random.NormFloat64()*0.7
+			if interval < time.Second && at > 13*time.Minute && at < 14*time.Minute {
+				weight += 40 * math.Sin(at.Seconds()*4)
+			}
+			if interval <= time.Second && at%(37*time.Second) == 20*time.Second {
+				weight += 5000
+			}
+			r.send(sample(r.now.Wall, "weight="+message.Decimal{Coef: int64(math.Round(weight))}.String()+"kg"))
+			r.restart(0)
+			r.wait(interval)
+		}
+		if in, out := r.flows(); math.Abs(in-600) > 4 || math.Abs(out-150) > 4 {
+			t.Errorf("every %s: %g in and %g out", interval, in, out)
+		}
+		if minute := all[message.Aggregate](r)[5].Channels["weight"]; math.Abs(minute.Inflow.Float()-60) > 4 || !minute.Outflow.IsZero() {
+			t.Errorf("every %s: a minute has %s in and %s out", interval, minute.Inflow, minute.Outflow)
+		}
+	}
+}
+
+func TestATareMovesNothingOutOfASilo(t *testing.T) {
+	r := newRig(t, parse(t, "weighing: {rule: silo}"))
+	r.hold("weight=900.0", 5*time.Second)
+	r.device.Tared(message.ScaleTared{Command: "c"}, r.now, r.emit)
+	r.hold("weight=900.0", 200*ms)
+	r.hold("weight=0.0", 5*time.Second)
+	r.say("weight=-25.0")
+	if in, out := r.flows(); in != 0 || out != 25 {
+		t.Errorf("%g in and %g out", in, out)
+	}
+}

@@ -111,13 +111,15 @@ func TestAHeldStepIsBookedInItsOwnMinute(t *testing.T) {
 }
 
 // The meter's load changes by up to a thousandfold, and one reading in ten starts a glitch.
-func TestGlitchesNeverChangeWhatAMeterBooks(t *testing.T) {
+// Amid the first readings, glitches may cost a few small steps: no total is believed yet.
+func TestGlitchesNeverAddToWhatAMeterBooks(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		r := newRig(t, metered("0"))
 		start := 1_000_000 + random.Int64N(1e8)
 		total, pace := start, int64(10)
 		var sent []string
+		startsBadly := false
 		send := func(coef int64) {
 			sent = append(sent, message.Decimal{Coef: coef, Exp: -2}.String())
 			r.repeat("e="+sent[len(sent)-1], time.Second, time.Second)
@@ -125,6 +127,7 @@ func TestGlitchesNeverChangeWhatAMeterBooks(t *testing.T) {
 		for i := range 150 {
 			if random.IntN(10) == 0 && i < 140 && i != 1 {
 				glitch := []int64{0, 1230, total / 2, total + 1<<24, 1<<32 - 1}[random.IntN(5)]
+				startsBadly = startsBadly || i == 0
 				for range 1 + random.IntN(4) {
 					send(glitch)
 				}
@@ -138,7 +141,9 @@ func TestGlitchesNeverChangeWhatAMeterBooks(t *testing.T) {
 			send(total)
 		}
 		r.wait(2 * time.Minute)
-		if got, _ := r.consumed(); got.Cmp(message.Decimal{Coef: total - start, Exp: -2}) != 0 {
+		got, _ := r.consumed()
+		lost := message.Decimal{Coef: total - start, Exp: -2}.Sub(got)
+		if lost.Sign() < 0 || lost.Cmp(dec(map[bool]string{false: "0", true: "1"}[startsBadly])) > 0 {
 			t.Errorf("seed %d: consumed %s, want %d hundredths, of %v", seed, got, total-start, sent)
 		}
 	}

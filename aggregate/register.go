@@ -148,42 +148,45 @@ func (p pace) fits(usual pace) bool {
 }
 
 func (r *register) weighEvidence(step message.Decimal, isSilent bool) evidence {
-	first := r.held[0]
-	found := evidence{agreeing: uint64(first.count) - 1}
-	previous := first
-	rises := make([]pace, 0, maxHeld)
+	found := evidence{agreeing: uint64(r.held[0].count) - 1}
+	// rising has the agreeing readings that no later one undercuts.
+	rising := append(make([]heldReading, 0, maxHeld+1), r.held[0])
 	for _, later := range r.held[1:] {
 		laterStep := r.stepTo(later.Value)
-		rise := laterStep.Sub(step)
-		isBelowTotal := laterStep.Sign() < 0
-		contradicts := false
-		switch {
-		case step.Sign() > 0:
-			contradicts = !isBelowTotal && rise.Sign() < 0
-		case !isBelowTotal:
+		isBelowTotal, isBelowFirst := laterStep.Sign() < 0, laterStep.Cmp(step) < 0
+		countsOn := len(rising) > 1
+		contradicts := !isBelowTotal && isBelowFirst
+		if step.Sign() < 0 && !isBelowTotal {
 			// A small total is soon passed again by a meter that really counts up from its reset.
-			contradicts = len(rises) == 0 || !r.isOrdinary(later.Value.Sub(previous.Value))
+			contradicts = !countsOn || !r.isOrdinary(later.Value.Sub(rising[len(rising)-1].Value))
 		}
 		// Readings that count outweigh a total that never has: then only a majority goes against them.
-		found.isContradicted = contradicts && (r.hasCounted || len(rises) == 0 || isSilent)
-		if found.isContradicted {
-			break
+		if contradicts && (r.hasCounted || !countsOn || isSilent) {
+			return evidence{isContradicted: true}
 		}
-		if contradicts || rise.Sign() < 0 {
+		if contradicts || isBelowFirst {
 			found.others += uint64(later.count)
 			continue
 		}
 		found.agreeing += uint64(later.count)
-		if further := laterStep.Sub(r.stepTo(previous.Value)); further.Sign() > 0 {
-			rises = append(rises, pace{further.Float(), later.Time.Sub(previous.Time)})
-		}
-		previous = later
+		rising = slices.DeleteFunc(rising, func(earlier heldReading) bool { return r.stepTo(earlier.Value).Cmp(laterStep) >= 0 })
+		rising = append(rising, later)
 	}
-	if len(rises) > 0 {
-		slices.SortFunc(rises, func(a, b pace) int { return cmp.Compare(a.step, b.step) })
-		found.next = rises[(len(rises)-1)/2]
-	}
+	found.next = r.medianRise(rising)
 	return found
+}
+
+func (r *register) medianRise(rising []heldReading) pace {
+	if len(rising) < 2 {
+		return pace{}
+	}
+	rises := make([]pace, 0, maxHeld)
+	for i, later := range rising[1:] {
+		earlier := rising[i]
+		rises = append(rises, pace{r.stepTo(later.Value).Sub(r.stepTo(earlier.Value)).Float(), later.Time.Sub(earlier.Time)})
+	}
+	slices.SortFunc(rises, func(a, b pace) int { return cmp.Compare(a.step, b.step) })
+	return rises[(len(rises)-1)/2]
 }
 
 // decide judges the oldest held reading, if it can. isSilent says that no more are to be expected.

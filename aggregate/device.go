@@ -69,6 +69,7 @@ func (d *Device) Add(s *message.Sample, now message.Instant, emit Emit) {
 		d.Heard(now, emit)
 	}
 	d.presence.see(now)
+	d.presence.isOnChange = s.OnChange
 	before := d.clock.timeOn(inStep)
 	pastBefore, hadPast := d.clock.timeOn(late), d.clock.past.count > 0
 

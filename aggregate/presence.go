@@ -32,6 +32,8 @@ type presence struct {
 	wasDeaf bool
 	// hasLeft is set from the clean end of a connection until the next sign of life.
 	hasLeft bool
+	// isOnChange is set for a device that is silent while nothing changes.
+	isOnChange bool
 	// isOccupied is set while a command may keep the device from sending.
 	isOccupied bool
 
@@ -152,7 +154,7 @@ func (p *presence) patience(c *call) time.Duration {
 		return never
 	case c.settings.DisconnectAfter > 0:
 		return time.Duration(c.settings.DisconnectAfter)
-	case !c.clock.started || rule == RuleEach || rule == RulePrint:
+	case !c.clock.started || p.isOnChange || rule == RuleEach || rule == RulePrint:
 		return never
 	case p.hasLeft:
 		return max(3*p.rhythm.usual, minSilence)
@@ -171,7 +173,7 @@ func (p *presence) due(c *call) time.Duration {
 // move dates the last sign of life by the wall clock when reading, which shows now.
 func (p *presence) move(c *compact.Codec, present message.Time, now message.Instant) {
 	hasSerial, hasOutage := p.serial != "", p.rhythm.outage > 0
-	moveFlags(c, &p.connected, &p.hasLeft, &hasSerial, &hasOutage)
+	moveFlags(c, &p.connected, &p.hasLeft, &hasSerial, &hasOutage, &p.isOnChange)
 	p.moveSeen(c, present, now)
 	p.rhythm.move(c, hasOutage)
 	if hasSerial {

@@ -170,3 +170,16 @@ func TestAnotherSerialNumberIsReportedAcrossARestart(t *testing.T) {
 	r.expectPresence("connected", "gone", "connected", "connected")
 	expectJSON(t, all[message.DeviceConnected](r), `[{"serial":"A1","model":"M"},{},{"serial":"B2","previousserial":"A1"}]`)
 }
+
+func TestSilenceMeansNothingForADeviceThatSendsOnChange(t *testing.T) {
+	r := newRig(t, Settings{})
+	for range 20 {
+		s := sample(r.now.Wall, "v=1")
+		s.OnChange = true
+		r.send(s)
+		r.wait(100 * ms)
+	}
+	r.restart(0)
+	r.wait(time.Hour)
+	r.expectPresence("connected")
+}

@@ -43,8 +43,44 @@ var powersOfTen = func() (powers [19]int64) {
 // It allows leading zeros, but no spaces or commas. It does not allocate.
 func ParseDecimal[Text string | []byte](text Text) (Decimal, error) {
 	at, negative := parseSign(text, 0)
+	value, isPlain := parsePlain(text, at)
+	if !isPlain {
+		return parseAny(text, at, negative)
+	}
+	if negative {
+		value = value.Neg()
+	}
+	return value, nil
+}
+
+// parsePlain reads the usual number quickly: digits with at most one point, too few to overflow.
+func parsePlain[Text string | []byte](text Text, at int) (value Decimal, ok bool) {
+	length, point := len(text)-at, -1
+	if length >= len(powersOfTen) {
+		return value, false
+	}
+	for ; at < len(text); at++ {
+		switch digit := text[at] - '0'; {
+		case digit <= 9:
+			value.Coef = value.Coef*10 + int64(digit)
+		case text[at] == '.' && point < 0:
+			point = at
+		default:
+			return value, false
+		}
+	}
+	if point < 0 {
+		return value, length > 0
+	}
+	value.Exp = int32(point + 1 - len(text))
+	return value, length > 1
+}
+
+// parseAny reads the digits from at, and their exponent.
+func parseAny[Text string | []byte](text Text, at int, negative bool) (Decimal, error) {
 	var value Decimal
-	digits, significant, pointSeen, full := 0, 0, false, false
+	var digits, significant int
+	var pointSeen, full bool
 	for ; at < len(text); at++ {
 		char := text[at]
 		if char == '.' && !pointSeen {
@@ -58,13 +94,17 @@ func ParseDecimal[Text string | []byte](text Text) (Decimal, error) {
 		digits++
 		if !full && value.Coef > (math.MaxInt64-10)/10 {
 			full = true
-			if value.Coef += digit / 5; significant < len(powersOfTen) && value.Coef == powersOfTen[significant] {
+			value.Coef += digit / 5
+			if significant < len(powersOfTen) && value.Coef == powersOfTen[significant] {
 				significant++
 			}
 		}
 		if full {
 			value.Exp++
-		} else if value.Coef = value.Coef*10 + digit; value.Coef != 0 {
+		} else {
+			value.Coef = value.Coef*10 + digit
+		}
+		if !full && value.Coef != 0 {
 			significant++
 		}
 		if pointSeen {

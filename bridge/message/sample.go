@@ -34,6 +34,9 @@ type Sample struct {
 	Condition Condition
 	// Printed is set when the scale says that its print key sent this reading.
 	Printed bool
+	// OnChange is set when the device sends only what changed, and its source says when it goes.
+	// Silence then means nothing.
+	OnChange bool
 }
 
 // Channel is one numeric field of a sample.

@@ -253,6 +253,7 @@ func (s *sampler) describe(sample *message.Sample, about *context, group *format
 		}
 	}
 	if group != nil {
+		sample.OnChange = s.format.NamesDevices
 		return s.groupTime(group, sample), nil
 	}
 	return s.readTime(about.fields[roleTime], sample)

@@ -313,6 +313,11 @@ func TestSparkplugGaps(t *testing.T) {
 
 func TestSparkplugScaleSendsOnlyWhatChanged(t *testing.T) {
 	h := newHost(t, ", labels: [batch]")
+	h.inputs = func(next *input.Input) {
+		if slices.ContainsFunc(next.Samples, func(sample message.Sample) bool { return !sample.OnChange }) {
+			t.Error("silence would disconnect it")
+		}
+	}
 	h.send("NBIRTH/n", spPayload(0, 0, spMetric("Weight", 1, 10, 0.0, property("engUnit", 8, "kg")), spMetric("Stable", 2, 11, false),
 		spMetric("batch", 3, 3, uint32(17)), spMetric("temp", 4, 10, 20.0)))
 	h.expect("NDATA/n", spPayload(0, 1, byAlias(1, 12.34)), "g/n: weight=12.34[kg] batch='17' stable=false")

@@ -34,7 +34,7 @@ type Format struct {
 	// NamesReadings is set if the format always gives Groups.
 	NamesReadings bool
 	// NamesDevices is set if the format also says which device a message is from, and when that
-	// comes and goes. A message without a reading is then normal.
+	// comes and goes. It then sends only what changed, so a message without a reading is normal.
 	NamesDevices bool
 	// New makes the parser for one source of messages.
 	New func() Parser

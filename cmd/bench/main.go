@@ -4,6 +4,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 )
 
 func main() {
+	log.SetOutput(io.Discard) // The OPC UA server's library reports its every step there.
 	options := bench.Options{Out: os.Stdout}
 	root := &cobra.Command{
 		Use: "bench", Short: "Measure the agent beside its peers", Long: bench.Usage(), Example: "  make bench ONLY=reduce,serial",

@@ -37,6 +37,7 @@ var scenarios = []scenario{
 	{name: "idle", group: "bytes", title: "20 idle scales on the uplink", run: idleUplink},
 
 	{name: "modbus", group: "sources", title: "2,000 Modbus registers a second", run: readBesideTelegraf(modbusPLC)},
+	{name: "opcua", group: "sources", title: "5,000 OPC UA changes a second", run: readBesideTelegraf(opcuaPLC)},
 	{name: "cbor", group: "sources", title: "The main load in CBOR", run: cborFormat.besideJSON},
 	{name: "sparkplug", group: "sources", title: "The main load in Sparkplug B, at QoS 0", run: sparkplugFormat.besideJSON},
 

@@ -253,7 +253,9 @@ func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
 	folder := t.TempDir()
 	downloaded := page.Browser().WaitDownload(folder)
 	page.click("#download")
-	recording, err := os.ReadFile(filepath.Join(folder, downloaded().GUID))
+	file := filepath.Join(folder, downloaded().GUID)
+	g.expectOutput("12.340", "weigh", file)
+	recording, err := os.ReadFile(file)
 	servertest.Must(t, err)
 	var samples int
 	for line := range strings.Lines(string(recording)) {

@@ -97,8 +97,8 @@ func printFindingsAndOutage(out io.Writer, report commission.Report) error {
 		table.Row()
 		table.Row(fmt.Sprintf("In an outage the buffer holds everything for about %s, and events and aggregates for about %s.",
 			roughly(outage.WholeSeconds), roughly(outage.KeptSeconds)))
-		table.Row(fmt.Sprintf("That is %s a day into %s, assuming %s, %s with %s,",
-			settings.Size(outage.BytesPerDay), settings.Size(outage.RoomBytes), english.Plural(outage.Scales, "scale", ""),
+		table.Row(fmt.Sprintf("That is %s a day into %s, assuming the config's own devices, %s with %s,",
+			settings.Size(outage.BytesPerDay), settings.Size(outage.RoomBytes),
 			english.Plural(outage.Devices, "MQTT device", ""), english.Plural(outage.Channels, "channel", "")))
 		table.Row(fmt.Sprintf("and %g events a minute from each (--devices, --channels, --events). Forwarded messages and curves come on top.", outage.EventsPerMinute))
 		table.Row()

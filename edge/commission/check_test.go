@@ -83,8 +83,9 @@ func TestOutageFollowsTheConfig(t *testing.T) {
 	load := commission.Load{Devices: 10, Channels: 1, EventsPerMinute: 4}
 	for keys, perMinute := range map[string]struct{ live, kept int64 }{
 		listen: {10 * 60 * 24, 10 * (100 + 4*45)},
-		listen + "reduce: {live_interval: 10s, window: 30s}":              {10 * 6 * 24, 10 * (2*100 + 4*45)},
-		"scales: [{id: a, port: /dev/ttyS7, protocol: sbi, window: 10m}]": {60 * 32, 200/10 + 4*45},
+		listen + "reduce: {live_interval: 10s, window: 30s}":                                          {10 * 6 * 24, 10 * (2*100 + 4*45)},
+		"modbus: [{id: a, port: /dev/ttyS7, channels: {x: {register: 40001}, y: {register: 40002}}}]": {60 * 28, 150 + 4*45},
+		"scales: [{id: a, port: /dev/ttyS7, protocol: sbi, window: 10m}]":                             {60 * 32, 200/10 + 4*45},
 	} {
 		got := check(t, unusedURL, keys+"\nbuffer: {max_size: 1MiB}", commission.Options{Load: load}).Outage
 		whole, kept := room*60/(perMinute.live+perMinute.kept), room*60/perMinute.kept

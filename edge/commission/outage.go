@@ -1,6 +1,8 @@
 package commission
 
 import (
+	"cmp"
+
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 )
@@ -51,7 +53,7 @@ func groupsOf(cfg *config.Config, load Load) []deviceGroup {
 	groups := []deviceGroup{{float64(load.Devices), float64(load.Channels), cfg.Reduce.WithDefaults()}}
 	roster := cfg.Roster()
 	for id := range roster.Owners {
-		groups = append(groups, deviceGroup{1, scaleChannels, roster.Settings(id, "").WithDefaults()})
+		groups = append(groups, deviceGroup{1, float64(cmp.Or(roster.Channels[id], scaleChannels)), roster.Settings(id, "").WithDefaults()})
 	}
 	return groups
 }

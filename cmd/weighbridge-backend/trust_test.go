@@ -82,6 +82,13 @@ func TestAGatewaySpeaksOnlyAsItself(t *testing.T) {
 	}
 	wantText(t, run(t, "history", "verify", "--database", database), "2 messages in 1 series: 0 missing")
 
+	// A user with only a group's rights still gets the queues' metrics.
+	rights := topology.ConsumerRights(historyGroup)
+	user := servertest.User(t, vhost, servers.Permissions{Configure: rights.Configure, Write: rights.Write, Read: rights.Read})
+	narrow := servers.FreeAddr()
+	background(t, "may not hear the gateways", "monitor", "-c", file, "--url", vhost.URLAs(user, user), "--listen", narrow)
+	servertest.Eventually(t, "the queues' metrics", func() bool { return metric(narrow, "broker_up") == 1 })
+
 	watching := servers.FreeAddr()
 	background(t, "serving metrics", "monitor", "-c", file, "--url", urls["monitor"], "--listen", watching)
 	servertest.Eventually(t, "the monitor", func() bool {

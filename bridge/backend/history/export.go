@@ -53,18 +53,15 @@ func (s *Store) Export(ctx context.Context, query Query, out sheet.Writer) error
 		columns[i] = sheet.Column{Name: table.columns[i].Name, Kind: sheetKinds[stored.Type]}
 		selected[i] = stored.Name
 	}
-	rows, err := s.db.QueryContext(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+table.name+where.String()+
+	rows := s.db.Select("SELECT "+strings.Join(selected, ", ")+" FROM "+table.name+where.String()+
 		" ORDER BY "+strings.Join(table.sortedBy, ", "), where.Values...)
-	if err != nil {
-		return err
-	}
 	out.Begin(columns)
 	cells := make([]sheet.Cell, len(columns))
 	fields := make([]any, len(columns))
 	for i, column := range columns {
 		fields[i] = &cellScanner{&cells[i], column.Kind}
 	}
-	err = sqldb.Each(rows, func(row *sql.Rows) error {
+	err := rows.Each(ctx, func(row *sql.Rows) error {
 		if err := row.Scan(fields...); err != nil {
 			return err
 		}

@@ -82,13 +82,10 @@ func moveAggregates(ctx context.Context, c sqldb.Conversion) error {
 func mendStoredJSON(ctx context.Context, c sqldb.Conversion) error {
 	for _, target := range [][2]string{{"events", "data"}, {"weighings", "data"}, {"live_values", "labels"}} {
 		table, column, rowID := target[0], target[1], rowID(c.DB)
-		rows, err := c.Tx.QueryContext(ctx, fmt.Sprintf(`SELECT CAST(%s AS TEXT), CAST(%s AS TEXT) FROM %s
+		rows := sqldb.SelectFrom(c.Tx, fmt.Sprintf(`SELECT CAST(%s AS TEXT), CAST(%s AS TEXT) FROM %s
 			WHERE CAST(%[2]s AS TEXT) LIKE '%%\u%%' ESCAPE '!'`, rowID, column, table))
-		if err != nil {
-			return err
-		}
 		mended := map[string]string{}
-		err = sqldb.Each(rows, func(row *sql.Rows) error {
+		err := rows.Each(ctx, func(row *sql.Rows) error {
 			var id, text string
 			err := row.Scan(&id, &text)
 			if storable := sqldb.JSON([]byte(text)); storable != text {

@@ -17,18 +17,9 @@ const markUnreceipted = "unreceipted"
 // marks holds those that are set.
 type marks map[string]message.Time
 
-// querier is a database or a transaction.
-type querier interface {
-	QueryContext(ctx context.Context, query string, values ...any) (*sql.Rows, error)
-}
-
-func readMarks(ctx context.Context, from querier) (marks, error) {
-	rows, err := from.QueryContext(ctx, "SELECT name, time FROM history_marks")
-	if err != nil {
-		return nil, err
-	}
+func readMarks(ctx context.Context, from sqldb.Querier) (marks, error) {
 	all := marks{}
-	return all, sqldb.Each(rows, func(row *sql.Rows) error {
+	return all, sqldb.SelectFrom(from, "SELECT name, time FROM history_marks").Each(ctx, func(row *sql.Rows) error {
 		var name string
 		var at sqldb.ScannedTime
 		err := row.Scan(&name, &at)

@@ -130,7 +130,11 @@ func openToRead(ctx context.Context, location Location) (*Store, error) {
 	if err := location.requireFile(); err != nil {
 		return nil, err
 	}
-	return open(ctx, location, "query_only(true)")
+	store, err := open(ctx, location, "query_only(true)")
+	if err == nil && location.Postgres == "" {
+		store.db.SetMaxOpenConns(maxReaders)
+	}
+	return store, err
 }
 
 // OpenExisting opens a history to read. It creates and migrates nothing.

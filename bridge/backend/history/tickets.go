@@ -51,7 +51,7 @@ type Ticket struct {
 }
 
 // time is when the ticket was complete.
-func (t Ticket) time() message.Time {
+func (t *Ticket) time() message.Time {
 	if t.Second != nil {
 		return t.Second.Time
 	}
@@ -100,7 +100,10 @@ func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error
 	}
 	for _, list := range [][]Ticket{tickets.Paired, tickets.Unpaired} {
 		slices.SortFunc(list, func(a, b Ticket) int {
-			return cmp.Or(cmp.Compare(a.time(), b.time()), cmp.Compare(a.Site, b.Site), cmp.Compare(a.First.ID, b.First.ID))
+			if a.time() != b.time() {
+				return cmp.Compare(a.time(), b.time())
+			}
+			return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.First.ID, b.First.ID))
 		})
 	}
 	return tickets, nil
@@ -155,31 +158,54 @@ func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][
 	return visits, nil
 }
 
+// readLabelled gives each truck's weighings of the span, in order.
 func (s *Store) readLabelled(ctx context.Context, label string, span Filter) (map[truck][]Weighing, error) {
-	where := span.where(s.db, "time")
-	value := s.label(where, label)
-	where.Add(value + " <> ''")
+	parts, err := inSlices(ctx, s, span, func(ctx context.Context, slice Filter) (map[truck][]Weighing, error) {
+		return s.readSlice(ctx, label, slice)
+	})
+	if err != nil {
+		return nil, err
+	}
+	found := parts[0]
+	for _, part := range parts[1:] {
+		for truck, weighings := range part {
+			found[truck] = append(found[truck], weighings...)
+		}
+	}
+	return found, nil
+}
+
+func (s *Store) readSlice(ctx context.Context, label string, slice Filter) (map[truck][]Weighing, error) {
+	where := slice.where(s.db, "time")
+	query := "SELECT site, " + s.label(where, label) + ", unit, id, gateway, device, time, " + s.exact("net") + " FROM weighings" + where.String()
 	found, count := map[truck][]Weighing{}, 0
-	err := s.db.Select("SELECT site, "+value+", COALESCE(unit, ''), id, gateway, device, time, "+s.exact("net")+" FROM weighings"+where.String(),
-		where.Values...).Each(ctx, func(row *sql.Rows) (err error) {
-		var key truck
-		var one Weighing
-		var at sqldb.ScannedTime
-		var net sql.RawBytes
-		if err := row.Scan(&key.site, &key.label, &key.unit, &one.ID, &one.Gateway, &one.Device, &at, &net); err != nil {
+	var site string
+	var value, unit sql.NullString
+	var one Weighing
+	var at sqldb.ScannedTime
+	var net sql.RawBytes
+	fields := []any{&site, &value, &unit, &one.ID, &one.Gateway, &one.Device, &at, &net}
+	err := s.db.Select(query, where.Values...).Each(ctx, func(row *sql.Rows) (err error) {
+		if err := row.Scan(fields...); err != nil || value.String == "" {
 			return err
 		}
-		if count == 2*maxReportRows {
+		if count == maxReportRows {
 			return errTooManyRows
 		}
 		count++
 		one.Time = at.Time
 		one.Weight, err = message.ParseDecimal([]byte(net))
+		key := truck{site, value.String, unit.String}
 		found[key] = append(found[key], one)
 		return err
 	})
 	for _, weighings := range found {
-		slices.SortFunc(weighings, func(a, b Weighing) int { return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(weighings, func(a, b Weighing) int {
+			if a.Time != b.Time {
+				return cmp.Compare(a.Time, b.Time)
+			}
+			return cmp.Compare(a.ID, b.ID)
+		})
 	}
 	return found, err
 }

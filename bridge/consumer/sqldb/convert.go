@@ -43,13 +43,6 @@ func (c Conversion) ReadTable(ctx context.Context, table, query string, scan fun
 		}
 	}
 	report()
-	each := func(statement string, scan func(*sql.Rows) error) error {
-		rows, err := c.Tx.QueryContext(ctx, statement)
-		if err != nil {
-			return err
-		}
-		return Each(rows, scan)
-	}
 	count := func(row *sql.Rows) error {
 		done++
 		return scan(row)
@@ -61,7 +54,7 @@ func (c Conversion) ReadTable(ctx context.Context, table, query string, scan fun
 
 	// SQLite can write while it reads. PostgreSQL needs a cursor for that.
 	if c.DB.Dialect == SQLite {
-		return each(query, func(row *sql.Rows) error {
+		return SelectFrom(c.Tx, query).Each(ctx, func(row *sql.Rows) error {
 			if err := count(row); err != nil || (done%pageRows != 0 && done != total) {
 				return err
 			}
@@ -73,7 +66,7 @@ func (c Conversion) ReadTable(ctx context.Context, table, query string, scan fun
 	}
 	for before := int64(-1); before < done && done < total; {
 		before = done
-		if err := each(fmt.Sprintf("FETCH %d FROM conversion", pageRows), count); err != nil {
+		if err := SelectFrom(c.Tx, fmt.Sprintf("FETCH %d FROM conversion", pageRows)).Each(ctx, count); err != nil {
 			return err
 		}
 		if err := endPage(); err != nil {

@@ -105,9 +105,14 @@ func blameFor(err error) blame {
 	return blameDatabase
 }
 
+// Querier is a database or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, values ...any) (*sql.Rows, error)
+}
+
 // Selection is a query that has not run yet.
 type Selection struct {
-	db     DB
+	from   Querier
 	query  string
 	values []any
 }
@@ -115,9 +120,14 @@ type Selection struct {
 // Select binds a query to its values.
 func (db DB) Select(query string, values ...any) Selection { return Selection{db, query, values} }
 
+// SelectFrom is Select for a transaction too.
+func SelectFrom(from Querier, query string, values ...any) Selection {
+	return Selection{from, query, values}
+}
+
 // Each runs the query, and calls scan for every row.
 func (s Selection) Each(ctx context.Context, scan func(*sql.Rows) error) error {
-	rows, err := s.db.QueryContext(ctx, s.query, s.values...)
+	rows, err := s.from.QueryContext(ctx, s.query, s.values...)
 	if err != nil {
 		return err
 	}

@@ -169,6 +169,7 @@ func TestMetricsAndAlertRulesPassPromtool(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	g.plug("mt-sics", "", "")
+	g.keys += fmt.Sprintf("opcua: [{id: plc, endpoint: 'opc.tcp://%s', security: none, channels: {a: {node: i=1}}}]\n", servers.FreeAddr())
 	g.start()
 	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "a"})
 	device.send(`devices/say "\hi"/raw`, "[1,2,3]")
@@ -209,6 +210,11 @@ func TestMetricsAndAlertRulesPassPromtool(t *testing.T) {
 	for _, family := range regexp.MustCompile(`# TYPE weighbridge_(\w+)`).FindAllStringSubmatch(metrics, -1) {
 		if !strings.Contains(string(manual), "`"+family[1]+"`") {
 			t.Errorf("the manual lacks the metric %s", family[1])
+		}
+	}
+	for _, reason := range regexp.MustCompile(`weighbridge_dropped_total\{.*reason="(\w+)"`).FindAllStringSubmatch(metrics, -1) {
+		if !strings.Contains(string(manual), "`"+reason[1]+"`") {
+			t.Errorf("the manual lacks the reason %s for a drop", reason[1])
 		}
 	}
 }

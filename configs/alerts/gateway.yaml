@@ -52,11 +52,11 @@ groups:
           description: Its DATA_DROPPED events say what was lost.
 
       - alert: WeighbridgeScaleDisconnected
-        expr: weighbridge_scale_connected == 0
+        expr: weighbridge_scale_connected == 0 or weighbridge_opcua_connected == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The scale {{ $labels.device }} on {{ $labels.instance }} does not answer"
+          summary: "{{ $labels.device }} on {{ $labels.instance }} does not answer"
           description: "`weighbridge status` gives the likely cause."
 
       - alert: WeighbridgeMessagesMissing

@@ -29,6 +29,7 @@ tests:
       - {series: 'weighbridge_scale_connected{instance="d",device="floor1"}', values: 0x60}
       - {series: 'weighbridge_problem{instance="d",code="scale_silent"}', values: 1x60}
       - {series: 'weighbridge_problem{instance="d",code="messages_set_aside"}', values: 1x60}
+      - {series: 'weighbridge_opcua_connected{instance="e",device="plc"}', values: 0x60}
       - {series: 'weighbridge_missing_total{instance="e"}', values: 0+1x60}
       - {series: 'weighbridge_device_alarm{instance="e",device="tank7",alarm="hot"}', values: 1x60}
       - {series: 'weighbridge_device_trouble{instance="e",device="s1",state="unreadable"}', values: 1x60}
@@ -48,3 +49,4 @@ tests:
           - {labels: '{alertname="WeighbridgeMessagesMissing",instance="e"}', value: 1}
           - {labels: '{alertname="WeighbridgeAlarm",instance="e"}', value: 1}
           - {labels: '{alertname="WeighbridgeDeviceUnreadable",instance="e"}', value: 1}
+          - {labels: '{alertname="WeighbridgeScaleDisconnected",instance="e"}', value: 1}

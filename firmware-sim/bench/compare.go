@@ -75,7 +75,7 @@ func localSubscriber(t *trial) error {
 }
 
 func manyDevices(t *trial) error {
-	ours, err := t.reduced((*trial).agent, setup{}, mqttsim.Config{Scales: 2000, Rate: 100})
+	ours, err := t.reduced((*trial).agent, setup{Undisturbed: true}, mqttsim.Config{Scales: 2000, Rate: 100})
 	if err == nil {
 		t.printCost("Weighbridge", ours, atMost(56))
 	}

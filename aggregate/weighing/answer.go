@@ -154,7 +154,10 @@ func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 		isSloshing := l.isCalm && excess > slightShare && s.Rule != Last
 		isRestless = isRestless && (isSloshing || (excess > nearShare && l.restlessFor > 3*best.length))
 	}
-	isPart := l.above >= long || (!best.isRest && best.mean-base < (1-apartShare)*(l.peak.value-base) && l.length >= 2*long)
+	isPart := l.above >= long
+	if !best.isRest {
+		isPart = best.mean-base < (1-apartShare)*(l.peak.value-base) && l.nearPeak >= long/2
+	}
 	switch {
 	case isRestless:
 		a.net = w.rounded(l.restless)

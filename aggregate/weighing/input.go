@@ -37,29 +37,42 @@ type input struct {
 // patience is the silence after which a reading is judged without the next one.
 func (in *input) patience() time.Duration { return max(long, 3*in.interval) }
 
+// isNoNews reports whether a sample only repeats a rest, and so soon that its time can be counted
+// with the next one's. Most samples of a fast scale do.
+func (w *weigher) isNoNews(sample *message.Sample, weight *message.Channel, s *Settings) bool {
+	in := &w.input
+	if !w.run.isRest || !in.isHeld || in.steady < pickSpacing || w.elapsed >= pickSpacing || sample.Condition != "" {
+		return false
+	}
+	isBare := len(sample.Channels) == 1 && len(sample.Labels) == 0 && weight.Unit == w.unit
+	return isBare && weight.Value == in.last.shown && sample.Stability == in.last.flag && !s.isDynamic()
+}
+
 // addReading takes in the reading that came elapsed after the last one.
-func (w *weigher) addReading(next reading, labels []message.Label, elapsed time.Duration, c *Call) {
+func (w *weigher) addReading(next *reading, labels []message.Label, elapsed time.Duration, c *Call) {
 	in, settle := &w.input, c.Settings.SettleTime()
 	if !in.hasLast {
-		in.last, in.hasLast = next, true
-		w.display.learn(&next, 0, false, false)
+		in.last, in.hasLast = *next, true
+		w.display.learn(next, 0, false, false)
 	} else {
-		w.followSender(&next, elapsed, settle)
+		w.followSender(next, elapsed, settle)
 	}
 	w.noise.sincePick += elapsed
-	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !w.isResent(&next) {
+	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !w.isResent(next) {
 		w.noise.learn(next.value, w.heightForNoise(next.value, c.Settings), w.display.step, in.jitters == 3)
 	}
 	w.measure(c.Settings)
-	w.release(w.filtered(&next, elapsed, settle), elapsed, c)
+	w.release(w.filtered(next, elapsed, settle), elapsed, c)
 	in.steady += elapsed
 	if next.value != in.last.value {
 		in.steady = 0
 	}
 
-	in.before, in.last = in.last, next
+	in.before, in.last = in.last, *next
 	in.time, in.stamp = c.Time, c.Stamp
-	in.labels = append(in.labels[:0], labels...)
+	if len(labels)+len(in.labels) > 0 {
+		in.labels = append(in.labels[:0], labels...)
+	}
 	in.gap, in.interval = elapsed, min(elapsed, in.gap)
 	in.isHeld, in.counted = true, 0
 	if next.flag == message.Stable && in.interval >= settle {

@@ -13,6 +13,9 @@ const (
 	stepProof = 3
 	// finestExp is the last place that any scale shows.
 	finestExp = -9
+	// pickSpacing is the least time between two readings from which the noise is measured. It is
+	// out of step with mains hum.
+	pickSpacing = 64 * time.Millisecond
 	// noisePeriod is how many readings give one measurement of the noise.
 	noisePeriod = 15
 )
@@ -118,7 +121,7 @@ type noise struct {
 
 // wantsReading spaces the picks, once there are enough for a first guess.
 func (n *noise) wantsReading(settle time.Duration) bool {
-	return n.sincePick >= min(settle, defaultSettle)/5 || (!n.isMeasured && len(n.distances) < 3)
+	return n.sincePick >= min(settle/4, pickSpacing) || (!n.isMeasured && len(n.distances) < 3)
 }
 
 func (n *noise) learn(value, height, step float64, isJittery bool) {

@@ -23,6 +23,11 @@ type run struct {
 	settled message.Time
 }
 
+func (r *run) add(value float64) {
+	r.count = min(r.count+1, 1<<20)
+	r.mean += (value - r.mean) / float64(r.count)
+}
+
 // followRun adds r to the run, or starts another.
 func (w *weigher) followRun(r *reading, s *Settings) {
 	in, run, band := &w.input, &w.run, w.band(s)
@@ -32,9 +37,8 @@ func (w *weigher) followRun(r *reading, s *Settings) {
 	if in.last.flag == message.Moving {
 		return
 	}
-	run.count = min(run.count+1, 1<<20)
+	run.add(r.value)
 	run.isFlagged = in.last.flag == message.Stable
-	run.mean += (r.value - run.mean) / float64(run.count)
 	isNearest := math.Abs(r.value-run.mean) <= math.Abs(run.value-run.mean)*margin
 	isLatest := s.Rule == Last && in.steady >= long // topped up by a step or two
 	if run.count == 1 || isNearest || isLatest {
@@ -144,13 +148,19 @@ func (w *weigher) restSilo(c *Call) {
 	if !s.isKnown {
 		*s = silo{reported: run.weight, latest: run.weight, isKnown: true}
 	}
-	least := w.leastChange(c.Settings)
+	least, latest := w.leastChange(c.Settings), s.latest
 	change := message.WeightChanged{Before: s.latest, After: run.weight, Unit: w.unit}
 	if math.Abs(run.value-s.latest.Float()) <= least {
-		change.Before, change.Doubts = s.reported, []string{DoubtGradual}
+		change.Before = s.reported
+		if c.Settings.MinLoad.IsZero() {
+			least = max(least, slightShare*math.Abs(run.value)) // less may be drift
+		}
 	}
 	change.Difference, s.latest = change.After.Sub(change.Before), run.weight
 	if change.Difference.Abs().Float() > least {
+		if change.Before != latest {
+			change.Doubts = []string{DoubtGradual}
+		}
 		s.reported = run.weight
 		w.health.countWeighing()
 		c.report(Outcome{Data: change, Time: w.input.time, Began: run.settled, Settled: run.settled})

@@ -69,6 +69,10 @@ func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c 
 		w = s.past
 	}
 	w.elapsed = min(w.elapsed+elapsed, 24*time.Hour)
+	if hasWeight && w.isNoNews(sample, channel, c.Settings) {
+		w.run.add(w.input.last.value)
+		return
+	}
 	if w.division == 0 {
 		w.measure(c.Settings) // it is not saved
 	}
@@ -119,7 +123,7 @@ func (w *weigher) add(sample *message.Sample, channel *message.Channel, ignoresT
 	case sample.Condition != "":
 		w.addCondition(sample.Condition, c)
 	default:
-		w.addReading(next, sample.Labels, w.elapsed, c)
+		w.addReading(&next, sample.Labels, w.elapsed, c)
 	}
 }
 

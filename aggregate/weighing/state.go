@@ -99,7 +99,7 @@ func (l *load) code(c *compact.Codec, in *input) {
 	codeFlags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty, &l.isCalm)
 	codeTime(c, &l.began, in.stamp)
 	codeTime(c, &l.seen, in.time)
-	codeSomeSpans(c, &l.length, &t.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded)
+	codeSomeSpans(c, &l.length, &t.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded, &l.nearPeak)
 	codeFloats(c, in.last.value, &l.current, &t.start)
 	codeFloats(c, 0, &l.restless, &t.sum)
 	if l.hasRested {

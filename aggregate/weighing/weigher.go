@@ -52,7 +52,12 @@ type zero struct {
 }
 
 // base is where loads are measured from. Below 0 a tared container is off, and its return is no load.
-func (z *zero) base() float64 { return max(z.level, 0) }
+func (z *zero) base() float64 {
+	if z.level < 0 {
+		return 0
+	}
+	return z.level
+}
 
 // threshold is the reading above which a load begins.
 func (w *weigher) threshold(s *Settings) float64 {
@@ -90,6 +95,11 @@ func (w *weigher) stay(length time.Duration, c *Call) {
 		l.stay(z.base(), length)
 	} else if z.ringing > 0 && value <= w.threshold(c.Settings) {
 		z.quiet += length
+	}
+	if !w.run.isRest && (!w.isLoaded || !l.hasJumped) {
+		// Drift may keep a fine balance from resting, and is still no jump.
+		slew := w.division * loadDivisions / 2 * min(length, long).Seconds()
+		w.lastRest += max(-slew, min(slew, value-w.lastRest))
 	}
 	if !w.isLoaded && w.run.isRest {
 		creep := w.division * length.Seconds() / 10
@@ -178,7 +188,7 @@ func (w *weigher) followEnd(r *reading, c *Call) {
 func (w *weigher) followLoad(r *reading, s *Settings) {
 	l, in := &w.load, &w.input
 	if r.value > l.peak.value {
-		l.peak = *r
+		l.peak, l.nearPeak = *r, 0
 	}
 	l.current = r.value
 	if !l.hasRested || (w.run.isRest && r.value >= (l.top+w.zero.base())/2) {
@@ -213,6 +223,10 @@ func (w *weigher) restLoaded(isNew bool, c *Call) {
 			l.hasJumped, l.isOnTop = true, true
 			l.began = run.settled.Add(-run.length)
 		}
+	}
+	if isNew && s.Rule == Average && len(l.trace.cells) >= 4 {
+		level, _ := l.trace.usual() // an animal may never rest before it leaves some litter
+		l.top = max(l.top, level)
 	}
 	if !l.hasRested {
 		l.first = run.weight
@@ -284,6 +298,8 @@ type load struct {
 	// above is the time spent far above the top since the last rest.
 	// higher is all the time spent noticeably above the top, and below the length of the present dip.
 	above, higher, below time.Duration
+	// nearPeak is the time spent near the peak before any rest.
+	nearPeak time.Duration
 	// restless is the best level stretch without a rest. isCalm is set if it all but rested.
 	restless    float64
 	isCalm      bool
@@ -305,6 +321,9 @@ func (l *load) stay(base float64, length time.Duration) {
 	l.length += length
 	l.trace.length += length
 	if !l.hasRested {
+		if height >= (1-apartShare)*(l.peak.value-base) {
+			l.nearPeak += length
+		}
 		return
 	}
 	// A dip must last to count: a platform rebounds when a hand lets go.

@@ -70,10 +70,11 @@ func TestLoadsGiveTheRulesAnswer(t *testing.T) {
 		"none":                   {Settings{Rule: None}, "0.00, 2.00, 0.00", ""},
 		"long settle":            {Settings{Settle: time.Second}, "0.00 for 2s, 2.00, 0.00", "missed: never stable"},
 		"average":                {Settings{Rule: Average}, "0.0" + strings.Repeat(", 48.0 for 50ms, 50.0 for 50ms, 52.0 for 50ms", 20) + ", 0.0", "50.0 ?restless"},
+		"litter stays":           {Settings{Rule: Average}, "0.0 for 2s" + strings.Repeat(", 48.0 for 50ms, 50.0 for 50ms, 52.0 for 50ms", 100) + ", 5.0 for 4s", "49.9"},
 		"two items on a belt":    {Settings{Rule: Conveyor}, "0, 500, 0, 500 for 1s, 0, 500, 400, 0", "500|500 ?long|missed: never stable"},
 		"a dusty belt":           {Settings{Rule: Conveyor}, "0.0, 5.0, 505.0, 5.0", "500.0 ?zero"},
 		"silo":                   {Settings{Rule: Silo}, "9000, 9001, 7001, 7011, 9500", "9001 to 7001 by -2000|7011 to 9500 by 2489"},
-		"a leaking silo":         {Settings{Rule: Silo}, "9000, 8992, 8984, 8976", "9000 to 8976 by -24 ?gradual"},
+		"a leaking silo":         {Settings{Rule: Silo}, "900, 892, 884, 876", "900 to 876 by -24 ?gradual"},
 		"overload":               {script: "0, 7020, 99999 overload, 9040, 0, null overload, 0", want: "missed: overload|missed: overload"},
 		"overload on impact":     {script: "0, null overload for 50ms, 5060, 0", want: "5060"},
 		"underload":              {script: "0, 5060, null underload", want: "5060"},
@@ -86,14 +87,17 @@ func TestLoadsGiveTheRulesAnswer(t *testing.T) {
 
 func TestTheScalesFlagIsBelieved(t *testing.T) {
 	runScripts(t, map[string]scriptTest{
-		"never stable":    {script: "0.00, 7.00 moving for 3s, 0.00", want: "missed: never stable"},
-		"unless ignored":  {Settings{IgnoreFlag: true}, "0.00, 7.00 moving for 3s, 0.00", "7.00"},
-		"briefly stable":  {script: "0.00, 7.10 moving, 7.00 for 100ms, 6.00 moving, 0.00", want: "7.00 ?brief"},
-		"an axle at rest": {script: "0, 7200, 38400 moving for 2s, 0", want: "missed: never stable"},
-		"was higher":      {script: "0.0, 78.0 moving for 5s, 20.0, 0.0", want: "20.0"},
-		"a slow scale":    {script: "every 2s, 0.0, 0.0, 31.0 moving, 25.5, null moving, 0.0", want: "25.5"},
-		"slow, at once":   {Settings{Rule: First}, "every 500ms, 0.0, 0.0, 31.0 moving, 25.5", "25.5"},
-		"a few steps up":  {script: "0.00, 12.34 for 2s, 12.39, 0.00", want: "12.39"},
+		"never stable":         {script: "0.00, 7.00 moving for 3s, 0.00", want: "missed: never stable"},
+		"unless ignored":       {Settings{IgnoreFlag: true}, "0.00, 7.00 moving for 3s, 0.00", "7.00"},
+		"briefly stable":       {script: "0.00, 7.10 moving, 7.00 for 100ms, 6.00 moving, 0.00", want: "7.00 ?brief"},
+		"brief, after a blow":  {script: "0.00, 12.00 moving for 200ms, 7.10 moving for 2s, 7.00 for 100ms, 0.00", want: "7.00 ?brief"},
+		"a brief axle":         {script: "0, 38400 moving for 2s, 7200 for 100ms, 0", want: "missed: never stable"},
+		"drift without a rest": {script: "0, 2 moving, 4 moving, 6 moving, 8 moving, 10 moving, 12 moving, 14 for 2s, 12, 9, 6, 3, 0"},
+		"an axle at rest":      {script: "0, 7200, 38400 moving for 2s, 0", want: "missed: never stable"},
+		"was higher":           {script: "0.0, 78.0 moving for 5s, 20.0, 0.0", want: "20.0"},
+		"a slow scale":         {script: "every 2s, 0.0, 0.0, 31.0 moving, 25.5, null moving, 0.0", want: "25.5"},
+		"slow, at once":        {Settings{Rule: First}, "every 500ms, 0.0, 0.0, 31.0 moving, 25.5", "25.5"},
+		"a few steps up":       {script: "0.00, 12.34 for 2s, 12.39, 0.00", want: "12.39"},
 	}, message.Stable)
 }
 

@@ -118,21 +118,28 @@ type Shovel struct {
 
 // ShovelSettings is the value of a Shovel. With no exchange or key named, a message keeps its own.
 type ShovelSettings struct {
-	From           string `json:"src-uri"`
-	Queue          string `json:"src-queue"`
-	Prefetch       int    `json:"src-prefetch-count"`
-	To             string `json:"dest-uri"`
-	AckMode        string `json:"ack-mode"`
-	ReconnectDelay int    `json:"reconnect-delay"`
+	From  string `json:"src-uri"`
+	Queue string `json:"src-queue"`
+	// A shovel declares its queue if that is missing, as it may be while definitions are imported.
+	QueueArguments amqp.Table `json:"src-queue-args"`
+	Prefetch       int        `json:"src-prefetch-count"`
+	To             string     `json:"dest-uri"`
+	AckMode        string     `json:"ack-mode"`
+	ReconnectDelay int        `json:"reconnect-delay"`
 }
 
 // Shovels gives the site's shovels, all of which run on its own broker: a plant's firewall lets
 // connections out, not in. vhost is the site's, and centre the URI at which it reaches the centre.
 func (s Site) Shovels(vhost, centre string) []Shovel {
 	local := "amqp:///" + url.PathEscape(vhost)
+	arguments := map[string]amqp.Table{}
+	for _, queue := range Join(s.linkPlan(), s.centrePlan()).Queues {
+		arguments[queue.Name] = queue.Arguments
+	}
 	shovel := func(name, from, queue, to string, prefetch int) Shovel {
 		return Shovel{Vhost: vhost, Component: "shovel", Name: ShovelPrefix + name, Value: ShovelSettings{
-			From: from, Queue: queue, To: to, Prefetch: prefetch, AckMode: "on-confirm", ReconnectDelay: 2,
+			From: from, Queue: queue, QueueArguments: arguments[queue], To: to,
+			Prefetch: prefetch, AckMode: "on-confirm", ReconnectDelay: 2,
 		}}
 	}
 	return []Shovel{

@@ -50,6 +50,15 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 	wantText(t, fails(t, managed(centre, append([]string{"topology", "apply"}, atPlant...)...)...), "rabbitmq-plugins enable")
 	wantText(t, fails(t, managed(plant, "topology", "check", file, "--site", "plant1")...), "the shovel weighbridge-data is missing")
 	definitions := run(t, append([]string{"topology", "export"}, atPlant...)...)
+	// An import may start the shovels before it makes their queues. Here they surely come first.
+	var shovels struct {
+		Parameters json.RawMessage `json:"parameters"`
+	}
+	servertest.Must(t, json.Unmarshal([]byte(definitions), &shovels))
+	servertest.Must(t, plant.API(t.Context(), http.MethodPost, servers.APIPath("definitions"), shovels, nil))
+	servertest.EventuallyNil(t, func() error {
+		return plant.API(t.Context(), http.MethodGet, servers.APIPath("queues", "/", topology.QueueRecentToCentre), nil, nil)
+	})
 	servertest.Must(t, plant.API(t.Context(), http.MethodPost, servers.APIPath("definitions"), json.RawMessage(definitions), nil))
 	servertest.Must(t, plant.API(t.Context(), http.MethodDelete, servers.APIPath("parameters", "shovel", "/", "weighbridge-data"), nil, nil))
 	passwords := applyWithUsers(t, plant, atPlant...)

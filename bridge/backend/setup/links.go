@@ -1,7 +1,9 @@
 package setup
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -59,7 +61,7 @@ func (r *run) applyShovels(ctx context.Context, planned []topology.Shovel) error
 		return err
 	}
 	for _, shovel := range planned {
-		if slices.Contains(present, shovel) {
+		if slices.ContainsFunc(present, func(other topology.Shovel) bool { return sameJSON(shovel, other) }) {
 			continue
 		}
 		if err := put(ctx, r.api, shovel, "parameters", "shovel", r.api.vhost, shovel.Name); err != nil {
@@ -131,7 +133,14 @@ func (r *run) checkShovels(ctx context.Context, site topology.Site) error {
 func sameShovel(wanted, present topology.ShovelSettings) bool {
 	sameEnds := sameBroker(wanted.From, present.From) && sameBroker(wanted.To, present.To)
 	present.From, present.To = wanted.From, wanted.To
-	return sameEnds && present == wanted
+	return sameEnds && sameJSON(wanted, present)
+}
+
+// sameJSON compares what we planned with what was read back, whose numbers have other types.
+func sameJSON[T any](one, other T) bool {
+	first, err := json.Marshal(one)
+	second, otherErr := json.Marshal(other)
+	return err == nil && otherErr == nil && bytes.Equal(first, second)
 }
 
 func sameBroker(wanted, present string) bool {

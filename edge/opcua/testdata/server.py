@@ -5,7 +5,7 @@ Usage: server.py HOST:PORT [OPTION...]
                  certificates in FOLDER/trusted; let in anna with her password, and user.der
   shifted        give the namespace another index
   load=N         also have the nodes v0 to v(N-1), which change ten times a second
-  control=PATH   needed: a socket that takes changes as JSON lines, [node, value, status, Unix time]
+  control=PATH   a socket that takes changes as JSON lines, [node, value, status, Unix time]
 """
 import asyncio
 import datetime
@@ -73,7 +73,9 @@ async def main():
             change = ua.DataValue(ua.Variant(float(value), types.Double), ua.StatusCode(status), SourceTimestamp=time)
             await server.write_attribute_value(ua.NodeId(name, space), change)
 
-    async with server, await asyncio.start_unix_server(obey, options["control"]):
+    if "control" in options:
+        await asyncio.start_unix_server(obey, options["control"])
+    async with server:
         print("ready", flush=True)
         loop = asyncio.get_running_loop()
         began = loop.time()

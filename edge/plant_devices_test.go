@@ -72,3 +72,21 @@ opcua:
 	}
 	g.stop()
 }
+
+func TestAnOverloadInUnknownWordsIsAMissAndNoWeighing(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t)
+	g.build = instrumented
+	scale := g.plug("sbi", "", "")
+	g.start()
+	scale.shows(t, "0.000")
+	scale.load(t, "812.340", "812.340")
+	scale.SetText("+ ~~~~~~~~GN\r\n")
+	g.awaitLog("in place of a weight")
+	scale.load(t, "0.000", "0.000")
+	g.await(message.TypeWeighingMissed, scale.id, 1)
+	if weighed := scale.weighings(t); len(weighed) > 0 {
+		t.Errorf("weighed %v", weighed)
+	}
+	g.stop()
+}

@@ -83,3 +83,10 @@ func TestAReaderGivesEachCodeAsALabelAndMayBeSilent(t *testing.T) {
 		r.expect(t, message.CommandReadWeight, "", message.StatusRejected)
 	})
 }
+
+func TestAReaderThatIsMissingAtTheStartIsReportedGone(t *testing.T) {
+	t.Parallel()
+	var r recorder
+	runFleet(t, &r, configFor("reader", t.TempDir()+"/none"))
+	r.awaitFrom(t, 0, "s disconnected")
+}

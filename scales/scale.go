@@ -134,6 +134,10 @@ func (s *scale) lost(err error) {
 	if s.ignoredSettings != nil {
 		problem.NextStep += " Note that " + s.ignoredSettings.String() + "."
 	}
+	// The agent's last run may have left a quiet device connected, and no silence would ever end that.
+	if s.config.isQuiet() && !s.status.Connected && len(s.status.Problems) == 0 {
+		s.handler.Disconnected(s.config.ID, problem.Text)
+	}
 	s.report(problem)
 	s.disconnect(problem.Text)
 }

@@ -72,6 +72,8 @@ func (p *serialPlay) makeScales() ([]*serialsim.Scale, error) {
 	var scales []*serialsim.Scale
 	for unit := range p.units {
 		config := p.config
+		// Nobody is there to scan, so a reader repeats its code at the rate.
+		config.Streaming = config.Protocol == "reader"
 		config.UnitID, config.Physics = unit+1, new(model(p.seed+uint64(unit)))
 		scale, err := serialsim.New(config)
 		if err != nil {

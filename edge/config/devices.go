@@ -82,8 +82,6 @@ func (c *Config) ownDevices() (own []ownDevice) {
 		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("modbus[%d]", i), SourceScales, len(each.Link.Channels)})
 	}
 	for i, each := range c.OPCUA {
-		// A server sends only changes, so its keep-alives say whether it is there, and silence does not.
-		each.Settings.DisconnectAfter = cmp.Or(each.Settings.DisconnectAfter, aggregate.Never)
 		own = append(own, ownDevice{Device{each.Link.ID, each.Profile, each.Settings}, fmt.Sprintf("opcua[%d]", i), SourceOPCUA, len(each.Link.Channels)})
 	}
 	return own

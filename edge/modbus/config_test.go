@@ -1,9 +1,11 @@
 package modbus_test
 
 import (
+	"encoding/binary"
 	"strings"
 	"testing"
 
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
@@ -53,4 +55,22 @@ func TestListedChannelsRaiseTheLimit(t *testing.T) {
 	if limit := cfg.Roster().Settings("d", "").MaxChannels; limit != 2000 {
 		t.Errorf("the limit is %d", limit)
 	}
+}
+
+// FuzzCommandData checks that whatever a command's data holds, a write is of its type's size and within its bounds.
+func FuzzCommandData(f *testing.F) {
+	for _, seed := range []string{`{"value":12.5}`, `{"value":"0x1F"}`, `{"value":true}`, `{"value":-1e400}`, `{"value":null}`} {
+		f.Add(seed)
+	}
+	cfg, err := parse("modbus: [{id: d, port: /dev/one, channels: {a: {register: 30001}}, commands: {SET: {register: 40001, scale: 0.1, min: 5, max: 50}}}]")
+	servertest.Must(f, err)
+	f.Fuzz(func(t *testing.T, data string) {
+		write, err := cfg.Modbus[0].Link.Command(message.Command{Type: "SET", Data: []byte(data)})
+		if err != nil {
+			return
+		}
+		if tenths := binary.BigEndian.Uint16(write.Data); len(write.Data) != 2 || tenths < 50 || tenths > 500 {
+			t.Errorf("%q writes %x", data, write.Data)
+		}
+	})
 }

@@ -44,8 +44,8 @@ func readAndWrite(t *testing.T, port string) {
 	r := run(t, "modbus:\n"+text.String())
 
 	for _, order := range orders {
-		r.await(t, order+": uint16 65000, int16 -1234, uint32 4000000001, int32 -123456789, float32 230.1, "+
-			"uint64 123456789012345678, int64 -98765432109876, float64 -0.000123456789,")
+		r.await(t, order+": float32 230.1, float64 -0.000123456789, int16 -1234, int32 -123456789, int64 -98765432109876, "+
+			"uint16 65000, uint32 4000000001, uint64 123456789012345678,")
 	}
 	r.await(t, "rest:", "energy 123456789012345.678 kWh,", "kelvin 149.75,", "last 777,", "absent missing,", "nibble 14,", "top 1,",
 		"unset missing,", "serial SN-0042,", "gate 0,", "lamp 1,", "door 1,", "shut 0,")

@@ -3,6 +3,7 @@ package modbus
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -38,10 +39,17 @@ type reader struct {
 // Open implements scales.Device.
 func (c *Config) Open(client *modbus.Client) scales.DeviceReader {
 	r := &reader{config: c, client: client, points: c.points()}
+	// Live values list channels by name, and sorting what is in order costs little.
+	slots := map[string]int{}
+	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
+		if channel := c.Channels[name]; channel.Place.Type != modbus.Text && name != stableChannel {
+			slots[name] = len(r.sample.Channels)
+			r.sample.Channels = append(r.sample.Channels, message.Channel{Name: name, Unit: channel.Unit})
+		}
+	}
 	for i := range r.points {
-		if p := &r.points[i]; p.Place.Type != modbus.Text && p.name != stableChannel {
-			p.slot = len(r.sample.Channels)
-			r.sample.Channels = append(r.sample.Channels, message.Channel{Name: p.name, Unit: p.Unit})
+		if slot, isChannel := slots[r.points[i].name]; isChannel {
+			r.points[i].slot = slot
 		}
 	}
 	r.blocks = c.plan(r.points)

@@ -151,3 +151,9 @@ func TestAServerThatNeverAnswersHoldsUpNoShutdown(t *testing.T) {
 		t.Errorf("the connection stayed open: %v; told %q", err, told.with(""))
 	}
 }
+
+func TestAServerThatIsDownAtTheStartIsReportedGone(t *testing.T) {
+	t.Parallel()
+	_, told := run(t, mustParse(t, "{id: d, endpoint: 'opc.tcp://%s', security: none, channels: {a: {node: i=1}}}", servers.FreeAddr()))
+	told.await(t, 1, "connection refused")
+}

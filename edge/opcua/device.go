@@ -72,6 +72,10 @@ func (d *device) run(ctx context.Context) {
 			return
 		}
 		problem := explain(&d.config.Server, d.own, err)
+		// The agent's last run may have left the device connected, and no silence would ever end that.
+		if !d.status.Connected && len(d.status.Problems) == 0 {
+			d.handler.Disconnected(d.config.ID, problem.Text)
+		}
 		d.report(problem)
 		d.disconnect(problem.Text)
 		switch {

@@ -1,6 +1,7 @@
 package opcua
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -33,9 +34,11 @@ type sampler struct {
 }
 
 type timedChange struct {
-	at   time.Time
-	item *item
-	data *ua.DataValue
+	at time.Time
+	// place is that in the message, which orders changes of one time.
+	place int
+	item  *item
+	data  *ua.DataValue
 }
 
 func newSampler(config *Config, emit func(*message.Sample)) *sampler {
@@ -57,13 +60,13 @@ func newSampler(config *Config, emit func(*message.Sample)) *sampler {
 // take handles one message, which the server sent at that time by its own clock.
 func (s *sampler) take(changes []*ua.MonitoredItemNotification, sent time.Time, now message.Time) {
 	s.timed = s.timed[:0]
-	for _, change := range changes {
+	for place, change := range changes {
 		if change.ClientHandle < uint32(len(s.items)) {
 			changed := &s.items[change.ClientHandle]
-			s.timed = append(s.timed, timedChange{timeOf(changed, change.Value, sent), changed, change.Value})
+			s.timed = append(s.timed, timedChange{timeOf(changed, change.Value, sent), place, changed, change.Value})
 		}
 	}
-	slices.SortStableFunc(s.timed, func(a, b timedChange) int { return a.at.Compare(b.at) })
+	slices.SortFunc(s.timed, func(a, b timedChange) int { return cmp.Or(a.at.Compare(b.at), a.place-b.place) })
 	for _, change := range s.timed {
 		if !change.at.Equal(s.at) || change.item.inSample == s.number {
 			s.flush(now)
@@ -128,6 +131,7 @@ func (s *sampler) flush(now message.Time) {
 	s.addStability()
 	if len(s.sample.Channels)+len(s.sample.Labels) > 0 {
 		s.stamp(now)
+		s.sample.OnChange = true
 		s.emit(&s.sample)
 	}
 	s.sample = message.Sample{Channels: s.sample.Channels[:0], Labels: s.sample.Labels[:0]}

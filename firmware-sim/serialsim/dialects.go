@@ -55,7 +55,7 @@ func dialects() map[string]dialect {
 		"xk3190/a12e":                         {frame: xkA12EFrame, answer: ignore, streams: true},
 		"xk3190/a12":                          {frame: xkA12Frame, answer: ignore, streams: true},
 		"xk3190/a9":                           {frame: xkA9Frame, answer: ignore, streams: true},
-		"reader":                              {answer: ignore},
+		"reader":                              {frame: func(display) string { return "0004512345\r\n" }, answer: ignore},
 		"xk3190/command":                      {answer: answerXK, cut: func(input string) int { return strings.IndexByte(input, 3) + 1 }},
 		"custom":                              {frame: customFrame, answer: answerCustom},
 		"modbus/laumas":                       modbusRTU(laumas.serve),

@@ -15,8 +15,10 @@ const (
 	defaultTimeout  = 500 * time.Millisecond
 	shortestTimeout = 10 * time.Millisecond
 	longestTimeout  = 5 * time.Second
+)
 
-	// WriteOne and WriteMany are the functions that write holding registers.
+// The functions that write holding registers.
+const (
 	WriteOne  = modbus.FuncCodeWriteSingleRegister
 	WriteMany = modbus.FuncCodeWriteMultipleRegisters
 )

@@ -27,7 +27,10 @@ const (
 	tableDigits = "0134"
 	// tableStride keeps the tables so far apart that no request can span two.
 	tableStride = 100_000
-	// MaxRegisters and MaxBits are the most that one request can read.
+)
+
+// The most that one request can read.
+const (
 	MaxRegisters = 125
 	MaxBits      = 2000
 )

@@ -122,7 +122,7 @@ func TestSteadyScaleAllocatesNothingAndSavesLittle(t *testing.T) {
 		device.Tick(now, emit)
 		device.AppendState(state)
 	})
-	if allocations > 0 || largest > 450 {
+	if allocations > 0 || largest > 320 {
 		t.Errorf("%g allocations, and a state of %d bytes", allocations, largest)
 	}
 }

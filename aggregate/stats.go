@@ -24,6 +24,9 @@ func (d *distribution) add(value message.Decimal) {
 	}
 	d.count++
 	d.sum = d.sum.Add(value)
+	if value == d.origin {
+		return // An idle scale shows one value all the time.
+	}
 	if value.Cmp(d.min) < 0 {
 		d.min = value
 	} else if value.Cmp(d.max) > 0 {

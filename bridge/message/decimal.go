@@ -231,6 +231,13 @@ func (d Decimal) Round(exp int32) Decimal {
 
 // Float is d as a float64, to within rounding.
 func (d Decimal) Float() float64 {
+	if places := uint32(-d.Exp); places < uint32(len(powersOfTen)) {
+		return float64(d.Coef) / float64(powersOfTen[places])
+	}
+	return d.wideFloat()
+}
+
+func (d Decimal) wideFloat() float64 {
 	switch {
 	case d.Exp >= 0:
 		return float64(d.Coef) * math.Pow10(int(d.Exp))

@@ -39,34 +39,50 @@ func (c *Codec) Err() error { return c.err }
 
 func (c *Codec) fail() { c.data, c.err = nil, ErrTruncated }
 
-// Uint moves an unsigned varint.
-func Uint[T ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field *T) {
-	if !c.reading {
-		c.data = binary.AppendUvarint(c.data, uint64(*field))
-		return
+// put appends a varint. It appends in place, which spares the write barrier of binary.AppendUvarint.
+func (c *Codec) put(value uint64) {
+	for ; value >= 0x80; value >>= 7 {
+		c.data = append(c.data, byte(value)|0x80)
 	}
+	c.data = append(c.data, byte(value))
+}
+
+func (c *Codec) take() uint64 {
 	value, size := binary.Uvarint(c.data)
 	if size <= 0 {
 		c.fail()
-		*field = 0
-		return
+		return 0
 	}
-	*field, c.data = T(value), c.data[size:]
+	c.data = c.data[size:]
+	return value
+}
+
+func zigzag(value int64) uint64   { return uint64(value<<1 ^ value>>63) }
+func unzigzag(value uint64) int64 { return int64(value>>1) ^ -int64(value&1) }
+
+// Uint moves an unsigned varint.
+func Uint[T ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field *T) {
+	if c.reading {
+		*field = T(c.take())
+	} else {
+		c.put(uint64(*field))
+	}
 }
 
 // Int moves a signed varint: a number, a Time or a time.Duration.
 func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *Codec, field *T) {
-	zigzag := uint64(int64(*field)<<1 ^ int64(*field)>>63)
-	Uint(c, &zigzag)
 	if c.reading {
-		*field = T(int64(zigzag>>1) ^ -int64(zigzag&1))
+		*field = T(unzigzag(c.take()))
+	} else {
+		c.put(zigzag(int64(*field)))
 	}
 }
 
 // Text moves a string.
 func Text[T ~string](c *Codec, field *T) {
 	if !c.reading {
-		c.data = append(binary.AppendUvarint(c.data, uint64(len(*field))), *field...)
+		c.put(uint64(len(*field)))
+		c.data = append(c.data, *field...)
 		return
 	}
 	var raw []byte
@@ -76,7 +92,8 @@ func Text[T ~string](c *Codec, field *T) {
 
 // List moves a slice, calling item for each element. Each element must take at least one byte.
 func List[T any](c *Codec, field *[]T, item func(*Codec, *T)) {
-	if count := c.length(len(*field)); c.reading {
+	count := c.length(len(*field))
+	if c.reading {
 		*field = nil
 		if count > 0 {
 			*field = make([]T, count)
@@ -89,7 +106,8 @@ func List[T any](c *Codec, field *[]T, item func(*Codec, *T)) {
 
 // Bytes moves a byte string. What is read shares the Codec's data.
 func (c *Codec) Bytes(field *[]byte) {
-	if size := c.length(len(*field)); c.reading {
+	size := c.length(len(*field))
+	if c.reading {
 		*field, c.data = c.data[:size:size], c.data[size:]
 	} else {
 		c.data = append(c.data, *field...)
@@ -98,8 +116,12 @@ func (c *Codec) Bytes(field *[]byte) {
 
 // length moves a count of bytes or elements, and refuses one that the data cannot hold.
 func (c *Codec) length(count int) int {
-	wide := uint64(count)
-	if Uint(c, &wide); c.reading && wide > uint64(len(c.data)) {
+	if !c.reading {
+		c.put(uint64(count))
+		return count
+	}
+	wide := c.take()
+	if wide > uint64(len(c.data)) {
 		c.fail()
 		return 0
 	}
@@ -112,7 +134,8 @@ func (c *Codec) Bool(field *bool) {
 	if *field {
 		flag = 1
 	}
-	if Uint(c, &flag); c.reading {
+	Uint(c, &flag)
+	if c.reading {
 		*field = flag != 0
 	}
 }
@@ -135,8 +158,15 @@ const maxStoredExp = 4096
 
 // Decimal moves a Decimal.
 func (c *Codec) Decimal(field *message.Decimal) {
+	if !c.reading {
+		c.put(zigzag(field.Coef))
+		c.put(zigzag(int64(field.Exp)))
+		return
+	}
 	Int(c, &field.Coef)
-	if Int(c, &field.Exp); c.reading && (field.Exp > maxStoredExp || field.Exp < -maxStoredExp) {
-		*field, c.data, c.err = message.Decimal{}, nil, message.ErrOutOfRange
+	Int(c, &field.Exp)
+	if field.Exp > maxStoredExp || field.Exp < -maxStoredExp {
+		*field = message.Decimal{}
+		c.data, c.err = nil, message.ErrOutOfRange
 	}
 }

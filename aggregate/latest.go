@@ -14,6 +14,7 @@ const maxLabels = 64
 // latestFields holds the newest value of each channel and label.
 type latestFields struct {
 	channels []latestChannel
+	names    nameIndex
 	labels   []latestLabel
 }
 
@@ -43,18 +44,18 @@ func (l *latest) renew(t message.Time, isCurrent bool) bool {
 	return true
 }
 
-// channelIndex finds a channel, or gives -1. The search starts at hint.
+// channelIndex finds a channel, or gives -1. A steady device has it at hint.
 func (f *latestFields) channelIndex(name string, hint int) int {
-	for range f.channels {
-		if hint >= len(f.channels) {
-			hint = 0
-		}
-		if f.channels[hint].Name == name {
-			return hint
-		}
-		hint++
+	if hint < len(f.channels) && f.channels[hint].Name == name {
+		return hint
 	}
-	return -1
+	return f.names.find(name, len(f.channels), func(at int) string { return f.channels[at].Name })
+}
+
+// forgetChannels forgets all channels but those to keep.
+func (f *latestFields) forgetChannels(keep map[string]bool) {
+	f.channels = slices.DeleteFunc(f.channels, func(channel latestChannel) bool { return !keep[channel.Name] })
+	f.names = nameIndex{}
 }
 
 // makeRoom checks that a message's channels fit the limit. If need be, it forgets those that the
@@ -100,7 +101,7 @@ func (f *latestFields) makeRoom(samples []message.Sample, settings *Settings) er
 		}
 	}
 	if len(inUse)+idle > settings.MaxChannels {
-		f.channels = slices.DeleteFunc(f.channels, func(channel latestChannel) bool { return !inUse[channel.Name] })
+		f.forgetChannels(inUse)
 	}
 	return nil
 }

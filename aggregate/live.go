@@ -173,7 +173,7 @@ func (l *live) leave(c *call) {
 	l.changes = nil
 	// A device that comes back with other channels must not find its limit used up by the old.
 	if len(l.fields.channels) > c.settings.MaxChannels/2 {
-		l.fields.channels = nil
+		l.fields.forgetChannels(nil)
 	}
 }
 

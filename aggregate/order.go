@@ -55,11 +55,6 @@ func (d *Device) Order() string {
 	return ""
 }
 
-// StartOrder is BeginOrder for an order with no terms.
-func (d *Device) StartOrder(name, commandID string, now message.Instant, emit Emit) error {
-	return d.BeginOrder(message.Order{Order: name}, commandID, now, emit)
-}
-
 // CheckOrder gives the error that BeginOrder would, and changes nothing.
 func (d *Device) CheckOrder(next message.Order) error {
 	if err := next.Validate(); err != nil {

@@ -56,7 +56,7 @@ func playPlant(r *rig, seed uint64, between func()) (sent uint64) {
 			r.device.AdjustmentFailed(r.now, r.emit)
 		case rarely(300):
 			r.order(fmt.Sprintf(`{"order":%d,"target":5,"unit":"kg","limits":{"over":9}}`, i))
-		case rarely(100):
+		case rarely(110):
 			r.scan(r.now.Wall, fmt.Sprint("code:", i))
 		}
 		r.send(s)

@@ -127,45 +127,54 @@ func (s *stats) move(c *compact.Codec, start, present message.Time, likely *mess
 }
 
 // statsList holds the stats of several channels.
-type statsList []stats
+type statsList struct {
+	all   []stats
+	names nameIndex
+}
 
-// of finds or adds a channel's stats. The search starts at hint, where a steady device has them.
+// start fills an empty list without a search, since a sample has no name twice.
+func (l *statsList) start(channels []message.Channel) {
+	l.all = make([]stats, len(channels))
+	for i := range channels {
+		l.all[i].name, l.all[i].unit = channels[i].Name, channels[i].Unit
+	}
+}
+
+// of finds or adds a channel's stats. A steady device has them at hint.
 func (l *statsList) of(channel *message.Channel, hint int) (found *stats, next int) {
-	list := *l
-	for range list {
-		if hint >= len(list) {
-			hint = 0
-		}
-		found = &list[hint]
-		hint++
+	if hint < len(l.all) && l.all[hint].name == channel.Name && l.all[hint].unit == channel.Unit {
+		return &l.all[hint], hint + 1
+	}
+	first := l.names.find(channel.Name, len(l.all), func(at int) string { return l.all[at].name })
+	for at := first; at >= 0 && at < len(l.all); at++ {
+		found = &l.all[at]
 		if found.name != channel.Name {
 			continue
 		}
-		// A missing value often comes without its unit, and must not claim the channel's name.
-		if found.unit == channel.Unit || (channel.Missing && channel.Unit == "") {
-			return found, hint
-		}
 		if found.count == 0 && found.unit == "" {
 			found.unit = channel.Unit
-			return found, hint
+		}
+		// A missing value often comes without its unit, and must not claim the channel's name.
+		if found.unit == channel.Unit || (channel.Missing && channel.Unit == "") {
+			return found, at + 1
 		}
 	}
-	*l = append(list, stats{name: channel.Name, unit: channel.Unit})
-	return &(*l)[len(list)], len(*l)
+	l.all = append(l.all, stats{name: channel.Name, unit: channel.Unit})
+	return &l.all[len(l.all)-1], len(l.all)
 }
 
-func (l statsList) summary() map[string]message.ChannelStats {
-	byName := make(map[string]message.ChannelStats, len(l))
+func (l *statsList) summary() map[string]message.ChannelStats {
+	byName := make(map[string]message.ChannelStats, len(l.all))
 	isTaken := func(name string) bool {
 		_, taken := byName[name]
 		return taken
 	}
-	for i := range l {
-		name := l[i].name
+	for i := range l.all {
+		name := l.all[i].name
 		for isTaken(name) {
-			name += "@" + l[i].unit
+			name += "@" + l.all[i].unit
 		}
-		byName[name] = l[i].summary()
+		byName[name] = l.all[i].summary()
 	}
 	return byName
 }

@@ -3,6 +3,7 @@ package aggregate
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -153,4 +154,43 @@ func TestChannelsOfEarlierWindowsMakeRoomForNewOnes(t *testing.T) {
 		t.Error("a fourth channel was admitted to one window")
 	}
 	expectJSON(t, r.device.State(r.now).Values, `{"a":2,"b":2,"d":1}`)
+}
+
+func TestAWideDeviceMaySendItsChannelsInAnyOrder(t *testing.T) {
+	r, random := newRig(t, Settings{MaxChannels: 100}), rand.New(rand.NewPCG(1, 1))
+	for minute := range 3 {
+		for range 3 {
+			for _, number := range random.Perm(100) {
+				r.say(fmt.Sprintf("c%d=%d", 50*minute+number, 50*minute+number))
+			}
+			r.restart(0)
+		}
+		r.wait(time.Minute + time.Second)
+		r.device.Excuse(r.now)
+	}
+	r.device.Flush(r.now, r.emit)
+	for _, part := range all[message.Aggregate](r) {
+		for name, channel := range part.Channels {
+			if len(part.Channels) != 100 || channel.Count != 3 || name != "c"+channel.Min.String() || name != "c"+channel.Max.String() {
+				t.Fatalf("of %d channels, %s has %+v", len(part.Channels), name, channel)
+			}
+		}
+	}
+	r.expectCounts("c120", "0s 0", "1m0s 3", "2m0s 3")
+}
+
+// BenchmarkWideDevice sends one of 1,000 channels in each sample, as a subscription to a PLC does.
+func BenchmarkWideDevice(b *testing.B) {
+	device, now := NewDevice(Settings{MaxChannels: 1000}), message.Instant{Wall: noon}
+	var samples []message.Sample
+	for _, number := range rand.New(rand.NewPCG(1, 1)).Perm(100_000) {
+		samples = append(samples, sample(0, fmt.Sprintf("channel%04d=1", number%1000)))
+	}
+	for i := 0; b.Loop(); i++ {
+		now.Wall, now.Mono = now.Wall.Add(ms/5), now.Mono+ms/5
+		next := samples[i%len(samples):][:1]
+		next[0].Time = now.Wall
+		_ = device.Admits(next)
+		device.Add(&next[0], now, func(message.Fact) {})
+	}
 }

@@ -34,7 +34,7 @@ func (w *window) holds(t message.Time) bool { return t >= w.start && t < w.end }
 
 // isCrowded is true only for a device that keeps inventing units.
 func (w *window) isCrowded(c *call) bool {
-	return max(len(w.channels), len(w.weighings)) >= 2*c.settings.MaxChannels
+	return max(len(w.channels.all), len(w.weighings.all)) >= 2*c.settings.MaxChannels
 }
 
 // wait puts the window off until a grace after its end by the device's clock or the gateway's,
@@ -47,7 +47,7 @@ func (w *window) wait(c *call) {
 
 func (w *window) fact() message.Fact {
 	data := message.Aggregate{Start: w.start, End: w.end, Channels: w.channels.summary()}
-	if len(w.weighings) > 0 {
+	if len(w.weighings.all) > 0 {
 		data.Weighings = w.weighings.summary()
 	}
 	return message.Fact{Time: w.start, TimeQuality: w.quality, Data: data}
@@ -70,12 +70,8 @@ func (ws *windows) add(s *message.Sample, c *call) {
 	}
 	w := ws.at(s.Time, c)
 	w.quality = cmp.Or(w.quality, s.TimeQuality)
-	if len(w.channels) == 0 {
-		// A sample has no name twice, so the first needs no search. That would take quadratic time.
-		w.channels = make(statsList, len(s.Channels))
-		for i := range s.Channels {
-			w.channels[i].name, w.channels[i].unit = s.Channels[i].Name, s.Channels[i].Unit
-		}
+	if len(w.channels.all) == 0 {
+		w.channels.start(s.Channels)
 	}
 	next := 0
 	for i := range s.Channels {
@@ -214,7 +210,7 @@ func (ws *windows) move(c *compact.Codec, present message.Time, resumed time.Dur
 		if len(known) > 0 {
 			likely.Unit = known[0].Unit
 		}
-		compact.List(c, (*[]stats)(&w.weighings), func(c *compact.Codec, s *stats) { s.move(c, w.start, present, &likely) })
+		compact.List(c, &w.weighings.all, func(c *compact.Codec, s *stats) { s.move(c, w.start, present, &likely) })
 	})
 }
 
@@ -223,7 +219,7 @@ func (w *window) move(c *compact.Codec, present message.Time, resumed time.Durat
 	moveTime(c, &w.start, present)
 	moveTime(c, &w.end, w.start)
 	compact.Text(c, &w.quality)
-	compact.List(c, (*[]stats)(&w.channels), func(c *compact.Codec, s *stats) {
+	compact.List(c, &w.channels.all, func(c *compact.Codec, s *stats) {
 		var likely *message.Channel
 		if len(known) > 0 {
 			likely, known = &known[0].Channel, known[1:]

@@ -148,7 +148,7 @@ func (p *Parsed) joinsLast(like Group) bool {
 		return false
 	}
 	last := &p.Groups[len(p.Groups)-1]
-	return last.Source == like.Source && last.Relative == like.Relative && last.Seconds.Cmp(like.Seconds) == 0
+	return last.Source == like.Source && last.Relative == like.Relative && (last.Seconds == like.Seconds || last.Seconds.Cmp(like.Seconds) == 0)
 }
 
 // AppendFloat appends the shortest number that reads back as value, or null if there is none. For a

@@ -184,7 +184,8 @@ func (r *metricReader) add(m *metric, unit []byte, good bool) (err error) {
 		r.scale.forget(r.name)
 		return nil
 	}
-	next := reading{name: r.name, unit: unit}
+	var next reading
+	next.name, next.unit = r.name, unit
 	next.text, next.kind, err = m.value.appendText(r.text[:0], m.datatype)
 	r.text = next.text
 	if err != nil {

@@ -22,10 +22,17 @@ type lastReading struct {
 	inSample bool
 }
 
+func isSameName[Name string | []byte](name []byte, other Name) bool {
+	return len(name) == len(other) && (string(name) == string(other) || bytes.EqualFold(name, []byte(other)))
+}
+
 func isListed(name []byte, names []string) bool {
-	return slices.ContainsFunc(names, func(listed string) bool {
-		return len(listed) == len(name) && bytes.EqualFold(name, []byte(listed))
-	})
+	for _, listed := range names {
+		if isSameName(name, listed) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *scaleState) begin() {
@@ -37,7 +44,7 @@ func (s *scaleState) begin() {
 
 func (s *scaleState) index(name []byte) int {
 	for i := range s.last {
-		if bytes.EqualFold(s.last[i].name, name) {
+		if isSameName(name, s.last[i].name) {
 			return i
 		}
 	}
@@ -84,7 +91,6 @@ func (s *scaleState) forget(name []byte) {
 
 // complete ends the sample being built. If that has a weight or a flag, it gets the metrics that it lacks.
 func (s *scaleState) complete(out *format.Parsed, options *format.Options) error {
-	defer s.begin()
 	for i := 0; s.weighs && i < len(s.last); i++ {
 		last := &s.last[i]
 		if last.inSample || (!isListed(last.name, options.Weighing) && !isListed(last.name, options.Context)) {
@@ -94,5 +100,6 @@ func (s *scaleState) complete(out *format.Parsed, options *format.Options) error
 			return err
 		}
 	}
+	s.begin()
 	return nil
 }

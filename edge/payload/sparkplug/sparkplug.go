@@ -70,7 +70,8 @@ func (h *host) Parse(in *format.Message, out *format.Parsed) error {
 	if in.Held {
 		return h.parseHeld(to, head)
 	}
-	h.last = plan{address: to, header: head, received: in.Received, noRequests: in.NoRequests}
+	h.last.address, h.last.header = to, head
+	h.last.received, h.last.noRequests = in.Received, in.NoRequests
 	switch to.verb {
 	case verbBirth:
 		return h.parseBirth(in, out)
@@ -224,7 +225,8 @@ func (h *host) Taken(store format.Store) {
 }
 
 func (h *host) needsAttention(n *node) bool {
-	return n.requests.wanted || n.sequence.missing > 0 || len(h.backlog.waiting[n.id]) > 0 || len(h.backlog.ready[n.id]) > 0
+	isHolding := h.backlog.count > 0 && len(h.backlog.waiting[n.id])+len(h.backlog.ready[n.id]) > 0
+	return n.requests.wanted || n.sequence.missing > 0 || isHolding
 }
 
 func (h *host) Next(now message.Time) (format.Task, bool) {

@@ -47,31 +47,40 @@ func (c *cursor) next() bool {
 	if len(c.rest) == 0 {
 		return false
 	}
-	id, wire, size := protowire.ConsumeTag(c.rest)
-	if size >= 0 {
-		c.field = field{id: id, wire: wire}
-		c.rest = c.rest[size:]
-		switch wire {
-		case protowire.VarintType:
-			c.number, size = protowire.ConsumeVarint(c.rest)
-		case protowire.Fixed32Type:
-			var bits uint32
-			bits, size = protowire.ConsumeFixed32(c.rest)
-			c.number = uint64(bits)
-		case protowire.Fixed64Type:
-			c.number, size = protowire.ConsumeFixed64(c.rest)
-		case protowire.BytesType:
-			c.bytes, size = protowire.ConsumeBytes(c.rest)
-		default:
-			c.err = errNotProtobuf
-			return false
-		}
+	// Nearly all tags, lengths and small numbers take one byte, which is read here without a call.
+	size := 1
+	if first := c.rest[0]; first >= 1<<3 && first < 0x80 {
+		c.id, c.wire = protowire.Number(first>>3), protowire.Type(first&7)
+	} else {
+		c.id, c.wire, size = protowire.ConsumeTag(c.rest)
+	}
+	if size < 0 || size == len(c.rest) {
+		c.err = errNotProtobuf
+		return false
+	}
+	rest := c.rest[size:]
+	c.number, c.bytes = 0, nil
+	switch {
+	case c.wire == protowire.VarintType && rest[0] < 0x80:
+		c.number, size = uint64(rest[0]), 1
+	case c.wire == protowire.VarintType:
+		c.number, size = protowire.ConsumeVarint(rest)
+	case c.wire == protowire.BytesType:
+		c.bytes, size = protowire.ConsumeBytes(rest)
+	case c.wire == protowire.Fixed64Type:
+		c.number, size = protowire.ConsumeFixed64(rest)
+	case c.wire == protowire.Fixed32Type:
+		var bits uint32
+		bits, size = protowire.ConsumeFixed32(rest)
+		c.number = uint64(bits)
+	default:
+		size = -1
 	}
 	if size < 0 {
 		c.err = errNotProtobuf
 		return false
 	}
-	c.rest = c.rest[size:]
+	c.rest = rest[size:]
 	return true
 }
 
@@ -129,7 +138,8 @@ type value struct {
 // value fills v if the field is one of a value, whose fields start at first and end with the form last.
 func (c *cursor) value(v *value, first protowire.Number, last form) {
 	if c.id >= first && c.id < first+protowire.Number(last) {
-		*v = value{form: intValue + form(c.id-first), number: c.number, bytes: c.bytes}
+		v.form = intValue + form(c.id-first)
+		v.number, v.bytes = c.number, c.bytes
 		c.expect(wireTypes[v.form])
 	}
 }

@@ -40,7 +40,7 @@ func (b *batch) begin() {
 func (b *batch) setChannel(s *slot, number reading, unit string) {
 	if s.channel.serial != b.serial {
 		s.channel = position{b.serial, len(b.channels)}
-		extend(&b.channels)
+		b.channels = append(doubled(b.channels), message.Channel{})
 	}
 	if number.missing {
 		number.value = message.Decimal{}
@@ -54,22 +54,18 @@ func (b *batch) setChannel(s *slot, number reading, unit string) {
 func (b *batch) setLabel(s *slot, text string) {
 	if s.label.serial != b.serial {
 		s.label = position{b.serial, len(b.labels)}
-		extend(&b.labels)
+		b.labels = append(doubled(b.labels), message.Label{})
 	}
 	b.labels[s.label.index] = message.Label{Name: s.name, Value: text}
 }
 
-// extend adds a zero item to a list, to be filled in place, which is quicker than copying one in. It
-// doubles a full list: left to append, a long one grows by quarters, and leaves four times its size as garbage.
-func extend[Item any](list *[]Item) *Item {
-	count := len(*list)
-	if count == cap(*list) {
-		*list = slices.Grow(*list, count+1)
+// doubled makes room in a full list. Left to append, a long one grows by quarters, and leaves four
+// times its size as garbage.
+func doubled[Item any](list []Item) []Item {
+	if len(list) < cap(list) {
+		return list
 	}
-	*list = (*list)[:count+1]
-	var zero Item
-	(*list)[count] = zero
-	return &(*list)[count]
+	return slices.Grow(list, len(list))
 }
 
 func (b *batch) isEmpty() bool {
@@ -87,7 +83,8 @@ func (b *batch) finish() (*message.Sample, error) {
 	case len(b.samples) == MaxSamples || len(b.channels)+len(b.labels) > tape.MaxValues:
 		return nil, errTooManySamples
 	}
-	sample := extend(&b.samples)
+	b.samples = append(doubled(b.samples), message.Sample{})
+	sample := &b.samples[len(b.samples)-1]
 	sample.Channels, sample.Labels = channels, labels
 	return sample, nil
 }

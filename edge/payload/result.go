@@ -36,7 +36,8 @@ type Result struct {
 
 // add appends an input, for the caller to complete.
 func (r *Result) add(kind input.Kind, device, profile string) *input.Input {
-	added := extend(&r.Inputs)
+	r.Inputs = append(r.Inputs, input.Input{})
+	added := &r.Inputs[len(r.Inputs)-1]
 	added.Kind = kind
 	added.Device, added.Profile = device, profile
 	return added

@@ -152,7 +152,8 @@ func (s *sampler) readSample(v tape.Value, about *context, group *format.Group) 
 	if group != nil {
 		v = group.Source
 	}
-	from := extend(&s.out.origins)
+	s.out.origins = append(doubled(s.out.origins), origin{})
+	from := &s.out.origins[len(s.out.origins)-1]
 	from.seq = about.fields[roleSeq]
 	if from.device, err = s.deviceOf(v); err != nil {
 		return err

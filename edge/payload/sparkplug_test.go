@@ -484,3 +484,20 @@ func BenchmarkSparkplug(b *testing.B) {
 		step()
 	}
 }
+
+// What a gateway has stored must open in every later version, so these bytes never change.
+func TestStoredStateOpens(t *testing.T) {
+	h := newHost(t, "")
+	h.stored = store{
+		"sparkplug/birth/g/n/d":           []byte(fromHex("12 0b 0a0174 2002 7a026b67 1005 0800")),
+		"sparkplug/session/g/n":           []byte(fromHex("0000000000000007")),
+		"sparkplug/held/0000000000000001": []byte(fromHex("18f67c251b9d0000") + "spBv1.0/g/DDATA/n/d\x00" + fromHex("12 06 1005 50ffff03")),
+		"commands/pump":                   []byte("tele/pump/LWT"),
+	}
+	h.restart()
+	expect(t, h.wait(0), "g/n/d: t=-1[kg] @2027-01-01T00:00:00.000Z")
+	h.expect("NDEATH/n", spPayload(0, none, session(6)), "none")
+	relay := shippedDecoder(t, "tasmota.yaml")
+	relay.Restore(h.stored)
+	expect(t, send(relay, "pump", "SWITCH_ON", ""), "cmnd/pump/POWER ON")
+}

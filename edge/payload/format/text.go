@@ -58,12 +58,17 @@ func IsBare(payload []byte) bool {
 
 // trim takes off what firmware leaves around text: a byte order mark, spaces and closing NULs.
 func trim(payload []byte) []byte {
+	if len(payload) > 0 && isPrintable(payload[0]) && isPrintable(payload[len(payload)-1]) {
+		return payload
+	}
 	text := bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\uFEFF")))
 	for len(text) > 0 && text[len(text)-1] == 0 {
 		text = bytes.TrimSpace(text[:len(text)-1])
 	}
 	return text
 }
+
+func isPrintable(char byte) bool { return char > ' ' && char < utf8.RuneSelf }
 
 func parseRows(text []byte, options *Options, doc *tape.Doc) error {
 	lines := csv.NewReader(bytes.NewReader(bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))))

@@ -67,8 +67,11 @@ func (c *cuts) open(size int) *cut {
 	return next
 }
 
-// reset keeps the memory of the first few.
+// reset keeps the memory of the first few, as far as they were used this time.
 func (c *cuts) reset() {
+	if len(*c) > 0 {
+		clear((*c)[len(*c):cap(*c)])
+	}
 	kept := 0
 	for i, used := range *c {
 		(*c)[i] = cut{}

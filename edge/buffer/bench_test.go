@@ -39,6 +39,8 @@ func BenchmarkCommit(b *testing.B) {
 			for i := range keys {
 				keys[i] = fmt.Sprint("device/scale", i)
 			}
+			r.settle() // The ring is claimed only once.
+			r.settle()
 			var batch Batch
 			before, err := disk.Written()
 			check(b, err)

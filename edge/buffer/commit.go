@@ -250,6 +250,9 @@ func (c *committer) maintain(damaged bool) (err error) {
 	if c.prepared && !c.failed && !c.closed {
 		err = c.ring.Resize(least, c.lapSizeLocked(), c.canTurnLocked(), c.next)
 	}
+	if err == nil && c.ring.Footprint() > footprint {
+		signal(c.wakeMoving) // The next step follows the commits that have waited.
+	}
 	c.reviewLocked()
 	return err
 }

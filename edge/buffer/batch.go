@@ -46,8 +46,8 @@ type batchFlow struct {
 type cut struct {
 	raw, packed    []byte
 	count, rawSize int
-	// appended is how much of it came from Append.
-	appended int
+	// packing is packQuick if the packed bytes are S2. Others are a whole part.
+	packing packing
 }
 
 // cuts each have memory of their own, so a large batch is never copied to grow.
@@ -109,16 +109,12 @@ func (b *Batch) change(op stateOp, key string, value []byte) {
 	c := compact.Writer(last.raw)
 	codeChange(&c, &op, &key, &value)
 	b.extend(last, c.Data())
-	if op == opAppend {
-		last.appended += len(value)
-	}
 }
 
 // Put sets a key of the state.
 func (b *Batch) Put(key string, value []byte) { b.change(opPut, key, value) }
 
-// Append adds to the end of a key's value, which is empty if the key was not set. Chunks are taken
-// to be incompressible.
+// Append adds to the end of a key's value, which is empty if the key was not set.
 func (b *Batch) Append(key string, chunk []byte) { b.change(opAppend, key, chunk) }
 
 // Delete removes a key of the state.

@@ -49,8 +49,7 @@ type Buffer struct {
 	committer *committer
 	backlog   *backlog
 	space     *space
-	// catalog gives Buffer the methods that need no disk: Changed, Waiting, Confirm, Release and Losses.
-	*catalog
+	catalog   *catalog
 }
 
 var _ uplink.Store = (*Buffer)(nil)

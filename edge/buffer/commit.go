@@ -20,7 +20,7 @@ const (
 	// claimStep is how much of each ring file is claimed at a time, while commits wait.
 	claimStep = 1 << 20
 	// smallCommit is what fits in one block of the ring beside a usual directory.
-	smallCommit = ring.BlockPayload - 256
+	smallCommit = ring.BlockPayload - 160
 )
 
 // Commit stores a batch, whole or not at all, and returns once it is synced. Only then can its
@@ -130,16 +130,31 @@ func (c *committer) commitLocked(batch *Batch) error {
 	return nil
 }
 
-// packLocked lays out the batch, and compresses only while the commit would take more than one block.
-// Parcels go first, as they shrink most. Their positions count from 0 for now.
+// packLocked lays out the batch in the cheapest way that fits in one block. If none does, it spends
+// zstd's time only on parcels, which shrink tenfold, and on a state small enough to gain a good part of its blocks.
 func (c *committer) packLocked(d *draft) {
-	c.payload.reset()
 	size := d.batch.Size()
-	add := func(next *cut) extent {
-		part := c.payload.addCut(next, size > smallCommit)
-		size -= next.rawSize - int(part.size)
-		return part
+	if size <= smallCommit {
+		c.layOutLocked(d, packNone, packNone)
+		return
 	}
+	if size <= 2*smallCommit {
+		c.layOutLocked(d, packQuick, packQuick)
+		if c.payload.size <= smallCommit {
+			return
+		}
+	}
+	statePacking := packQuick
+	if state := d.batch.state; len(state) == 1 && state[0].rawSize <= 4*smallCommit {
+		statePacking = packSmall
+	}
+	c.layOutLocked(d, packSmall, statePacking)
+}
+
+// layOutLocked numbers the parcels of each flow from 0 for now.
+func (c *committer) layOutLocked(d *draft, parcelPacking, statePacking packing) {
+	c.payload.reset()
+	d.flows, d.sources = d.flows[:0], d.sources[:0]
 	for _, f := range d.batch.flows {
 		if len(f.cuts) == 0 {
 			continue
@@ -147,18 +162,19 @@ func (c *committer) packLocked(d *draft) {
 		entry := flowEntry{key: f.key}
 		for i, next := range f.cuts {
 			part := span{entry.next, entry.next + uint64(next.count)}
-			entry.blocks = append(entry.blocks, blockEntry{part, uint64(next.rawSize), add(&f.cuts[i])})
+			entry.blocks = append(entry.blocks, blockEntry{part, uint64(next.rawSize), c.payload.addCut(&f.cuts[i], parcelPacking)})
 			entry.next = part.end
 		}
 		d.flows, d.sources = append(d.flows, entry), append(d.sources, f.cuts)
 	}
-	d.state.offset = c.payload.size
+	d.state, d.stateSize = extent{offset: c.payload.size}, 0
 	for i := range d.batch.state {
+		next := &d.batch.state[i]
 		if i < len(d.batch.state)-1 {
-			c.payload.packInPlace(&d.batch.state[i])
+			c.payload.packInPlace(next)
 		}
-		d.state.size += add(&d.batch.state[i]).size
-		d.stateSize += uint64(d.batch.state[i].rawSize)
+		d.state.size += c.payload.addCut(next, statePacking).size
+		d.stateSize += uint64(next.rawSize)
 	}
 }
 
@@ -168,7 +184,7 @@ func (c *committer) writeLocked(d *draft) (commit ring.Commit, err error) {
 		if err != nil {
 			return commit, err
 		}
-		d.losses = c.payload.addCut(&cut{raw: list}, len(d.lossList) > 0)
+		d.losses = c.payload.addCut(&cut{raw: list}, packQuick)
 	}
 	pieces := c.payload.finish(&d.record)
 	if c.payload.size > maxCommit || d.stateSize > maxUnpacked {

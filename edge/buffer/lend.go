@@ -10,6 +10,18 @@ import (
 // maxTakeBytes keeps a run of large parcels from being loaded all at once.
 const maxTakeBytes = 1 << 20
 
+// Changed implements uplink.Store.
+func (b *Buffer) Changed() <-chan struct{} { return b.catalog.changed }
+
+// Waiting implements uplink.Store.
+func (b *Buffer) Waiting() []uplink.Flow { return b.catalog.waiting() }
+
+// Confirm implements uplink.Store. It ignores positions that are not lent.
+func (b *Buffer) Confirm(of uplink.Flow, positions ...uint64) { b.catalog.confirm(of, positions) }
+
+// Release implements uplink.Store.
+func (b *Buffer) Release(of uplink.Flow) { b.catalog.release(of) }
+
 // Take implements uplink.Store. It stops early at about maxTakeBytes. If the disk cannot be read
 // just now it gives none, and Changed fires again later. The parcels' bodies must not be changed.
 func (b *Buffer) Take(from uplink.Flow, limit int) (parcels []uplink.Stored) {
@@ -126,11 +138,7 @@ func (c *catalog) locate(f *flow, position uint64) (*segment, *ringBlock) {
 	return s, source
 }
 
-// Changed implements uplink.Store.
-func (c *catalog) Changed() <-chan struct{} { return c.changed }
-
-// Waiting implements uplink.Store.
-func (c *catalog) Waiting() (waiting []uplink.Flow) {
+func (c *catalog) waiting() (waiting []uplink.Flow) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
@@ -185,8 +193,7 @@ func (c *catalog) lentFlow(from uplink.Flow, position uint64) *flow {
 	return f
 }
 
-// Confirm implements uplink.Store. It ignores positions that are not lent.
-func (c *catalog) Confirm(of uplink.Flow, positions ...uint64) {
+func (c *catalog) confirm(of uplink.Flow, positions []uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.findLocked(c.names.keyOf(of))
@@ -202,8 +209,7 @@ func (c *catalog) Confirm(of uplink.Flow, positions ...uint64) {
 	}
 }
 
-// Release implements uplink.Store.
-func (c *catalog) Release(of uplink.Flow) {
+func (c *catalog) release(of uplink.Flow) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f := c.findLocked(c.names.keyOf(of)); f != nil && len(f.lane(of.Backfill).lent) > 0 {

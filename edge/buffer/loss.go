@@ -24,7 +24,9 @@ type Loss struct {
 
 // Losses lists what is to be reported. A loss stays listed, across crashes, until a batch that
 // Reported it is committed. It allocates nothing if there are none.
-func (c *catalog) Losses() []Loss {
+func (b *Buffer) Losses() []Loss { return b.catalog.losses() }
+
+func (c *catalog) losses() []Loss {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.ledger.list)

@@ -1,10 +1,12 @@
 package buffer
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
@@ -12,6 +14,17 @@ import (
 
 // maxUnpacked bounds one part of a payload once it is unpacked.
 const maxUnpacked = 256 << 20
+
+// packing is a way to store bytes. The first two are also the tags of their runs in a part.
+type packing byte
+
+const (
+	packNone packing = iota
+	// packQuick is S2, which takes a small part of zstd's time.
+	packQuick
+	// packSmall is zstd. It needs no tag, and takes up the rest of its part.
+	packSmall
+)
 
 // packer compresses and expands. It is safe for concurrent use.
 type packer struct {
@@ -31,13 +44,37 @@ func newPacker() (packer, error) {
 	return packer{encoder, decoder}, err
 }
 
-// unpack expands a run of frames. Their size in all, if known, spares it a copy for each.
-func (p packer) unpack(packed []byte, size uint64) ([]byte, error) {
-	raw, err := p.decoder.DecodeAll(packed, make([]byte, 0, min(size, maxUnpacked)))
+// unpack expands a part. Its size, if known, spares it a copy for each run.
+func (p packer) unpack(part []byte, size uint64) (raw []byte, err error) {
+	raw = make([]byte, 0, min(size, maxUnpacked))
+	for err == nil && len(part) > 0 && packing(part[0]) < packSmall {
+		var run []byte
+		c := compact.Reader(part[1:])
+		c.Bytes(&run)
+		if packing(part[0]) == packNone {
+			raw = append(raw, run...)
+		} else {
+			raw, err = appendS2(raw, run)
+		}
+		part, err = c.Data(), cmp.Or(c.Err(), err)
+	}
+	if err == nil && len(part) > 0 {
+		raw, err = p.decoder.DecodeAll(part, raw)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	return raw, nil
+}
+
+func appendS2(raw, run []byte) ([]byte, error) {
+	size, err := s2.DecodedLen(run)
+	if err != nil || size > maxUnpacked-len(raw) {
+		return nil, s2.ErrCorrupt
+	}
+	grown := slices.Grow(raw, size)[:len(raw)+size]
+	_, err = s2.Decode(grown[len(raw):], run)
+	return grown, err
 }
 
 // payload lays out a record and its parts as a list of pieces. Parts that are stored as they are
@@ -71,57 +108,56 @@ func (p *payload) add(piece []byte) extent {
 	return part
 }
 
-// room gives an empty slice at the end of scratch, for a frame with that much content.
-func (p *payload) room(content int) []byte {
-	size := p.packer.encoder.MaxEncodedSize(content) + 16
+// room gives an empty slice of at least that capacity, at the end of scratch.
+func (p *payload) room(size int) []byte {
 	if cap(p.scratch)-len(p.scratch) < size {
 		p.scratch = make([]byte, 0, max(size, min(2*cap(p.scratch), keptCapacity)))
 	}
 	return p.scratch[len(p.scratch):]
 }
 
-// keep adds a piece that was appended to the result of room.
-func (p *payload) keep(piece []byte) extent {
+// keep claims a piece that was appended to the result of room.
+func (p *payload) keep(piece []byte) []byte {
 	p.scratch = p.scratch[:min(len(p.scratch)+len(piece), cap(p.scratch))]
-	return p.add(piece)
+	return piece
 }
 
-// store adds raw uncompressed, as zstd frames of one raw block each (RFC 8878, section 3.1.1).
-func (p *payload) store(raw []byte) extent {
-	const (
-		frameStart   = "\x28\xb5\x2f\xfd\xa0" // the magic number, and flags for one segment with a size of 4 bytes
-		largestBlock = 128 << 10
-	)
-	start := p.size
-	for content := range slices.Chunk(raw, largestBlock) {
-		header := binary.LittleEndian.AppendUint32(append(p.room(0), frameStart...), uint32(len(content)))
-		lastRawBlock := len(content)<<3 | 1
-		p.keep(append(header, byte(lastRawBlock), byte(lastRawBlock>>8), byte(lastRawBlock>>16)))
-		p.add(content)
+func (p *payload) addRun(tag packing, content []byte) extent {
+	head := append(p.room(1+binary.MaxVarintLen32), byte(tag))
+	part := p.add(p.keep(binary.AppendUvarint(head, uint64(len(content)))))
+	part.size += p.add(content).size
+	return part
+}
+
+// quick gives a result that lasts until the next use of scratch.
+func (p *payload) quick(raw []byte) []byte {
+	to := p.room(s2.MaxEncodedLen(len(raw)))
+	return s2.Encode(to[:cap(to)], raw)
+}
+
+// addCut adds a cut in that way, unless it is packed already.
+func (p *payload) addCut(c *cut, how packing) extent {
+	switch {
+	case c.packed != nil && c.packing == packQuick:
+		return p.addRun(packQuick, c.packed)
+	case c.packed != nil:
+		return p.add(c.packed)
+	case how == packNone:
+		return p.addRun(how, c.raw)
+	case how == packQuick:
+		return p.addRun(how, p.keep(p.quick(c.raw)))
+	default:
+		encoder := p.packer.encoder
+		return p.add(p.keep(encoder.EncodeAll(c.raw, p.room(encoder.MaxEncodedSize(len(c.raw))))))
 	}
-	return extent{start, p.size - start}
 }
-
-// incompressible cuts are large, and mostly appended chunks.
-func (c *cut) incompressible() bool { return c.appended > 8<<10 && c.appended > c.rawSize/2 }
 
 // packInPlace compresses a finished cut into its own memory, which spares a large snapshot a second copy.
 func (p *payload) packInPlace(c *cut) {
-	if c.packed == nil && !c.incompressible() {
-		packed := p.packer.encoder.EncodeAll(c.raw, p.room(len(c.raw)))
-		c.packed = append(c.raw[:0], packed...)
-	}
-}
-
-// addCut adds a cut as it is, unless compress is set and that is worth it.
-func (p *payload) addCut(c *cut, compress bool) extent {
-	switch {
-	case c.packed != nil:
-		return p.add(c.packed)
-	case compress && !c.incompressible():
-		return p.keep(p.packer.encoder.EncodeAll(c.raw, p.room(len(c.raw))))
-	default:
-		return p.store(c.raw)
+	if c.packed == nil {
+		quick := p.quick(c.raw)
+		c.raw = append(c.raw[:0], quick...)
+		c.packed, c.packing = c.raw, packQuick
 	}
 }
 

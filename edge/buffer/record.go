@@ -11,7 +11,7 @@ import (
 var errMalformed = errors.New("stored record is malformed")
 
 // record is the directory of a commit in the ring, or of a block in a segment. The whole payload is
-// the directory's offset, the parts as zstd frames, and the directory.
+// the directory's offset, the parts, and the directory.
 type record struct {
 	snapshot bool
 	// unix is the wall clock's second.

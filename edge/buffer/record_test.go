@@ -8,6 +8,16 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
 )
 
+func TestEachPackingOfAPartIsRead(t *testing.T) {
+	const plain, s2Block, zstdFrame = "\x00\x02ab", "\x01\x06\x04\x00c\x0a\x01\x00", "\x28\xb5\x2f\xfd\x20\x01\x09\x00\x00d"
+	p, err := newPacker()
+	check(t, err)
+	raw, err := p.unpack([]byte(plain+s2Block+zstdFrame), 0)
+	if string(raw) != "abccccd" {
+		t.Fatalf("got %q: %v", raw, err)
+	}
+}
+
 // FuzzRecord skips the checksums, which would keep a fuzzer from getting this far.
 func FuzzRecord(f *testing.F) {
 	r := newRig(f, small())

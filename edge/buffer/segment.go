@@ -113,7 +113,7 @@ func (b *segmentBuilder) flush() {
 
 func (b *segmentBuilder) addValue(from block) {
 	b.payload.reset()
-	entry := blockEntry{span: from.span, rawSize: from.rawSize, data: b.payload.addCut(&cut{raw: from.raw, packed: from.packed}, true)}
+	entry := blockEntry{span: from.span, rawSize: from.rawSize, data: b.payload.addCut(&cut{raw: from.raw, packed: from.packed}, packSmall)}
 	pieces := b.payload.finish(&record{unix: from.unix, flows: []flowEntry{{key: b.key, next: from.end, blocks: []blockEntry{entry}}}})
 	b.values = append(b.values, badgerlog.Value{Number: from.first, Payload: slices.Concat(pieces...)})
 	b.size += int64(b.payload.size)

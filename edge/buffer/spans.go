@@ -14,8 +14,6 @@ func (s span) empty() bool { return s.first >= s.end }
 
 func (s span) has(position uint64) bool { return s.first <= position && position < s.end }
 
-func (s span) within(other span) span { return span{max(s.first, other.first), min(s.end, other.end)} }
-
 // spans is a set of positions: sorted spans that neither touch nor overlap.
 type spans []span
 

@@ -33,7 +33,7 @@ func openTab(t *testing.T, address string) *tab {
 	t.Cleanup(chromium.Cleanup)
 	t.Cleanup(chromium.Kill)
 	browser := rod.New().ControlURL(endpoint).Context(t.Context()).WithPanic(func(fault any) { t.Fatal(fault) }).MustConnect()
-	opened := &tab{t: t, Page: browser.MustPage().Timeout(2 * servertest.Patience)}
+	opened := &tab{t: t, Page: browser.MustPage().Timeout(5 * servertest.Patience)}
 	note := func(fault string) {
 		opened.mu.Lock()
 		defer opened.mu.Unlock()

@@ -39,9 +39,10 @@ func (h *holding) admit(batch []*item) error {
 		return nil
 	}
 	received := batch[0].received
-	limit := h.maxHold
+	// Going back counts toward the delivery limit, so a handler that works is given its time.
+	limit := max(h.maxHold, retryHold)
 	if h.retriedAt.After(received) {
-		limit = min(limit, retryHold)
+		limit = min(h.maxHold, retryHold)
 	}
 	if time.Since(received) <= limit {
 		return nil

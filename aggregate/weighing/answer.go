@@ -147,7 +147,8 @@ func (l *load) weighRestless(base float64, standsAlone bool) {
 func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 	base, best := w.zero.base(), &l.best
 	l.weighRestless(base, true)
-	isRestless := l.restlessFor > 0 && s.Band.IsZero() && s.Settle == 0
+	// A ramp has short stretches that look level.
+	isRestless := (l.isCalm || l.restlessFor > l.length/3) && s.Band.IsZero() && s.Settle == 0
 	if best.isRest {
 		// A full flask may slosh for as long as it is on, and an animal rest with only one foot on.
 		excess := (l.restless - l.top) / (l.top - base)
@@ -157,6 +158,9 @@ func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 	isPart := l.above >= long
 	if !best.isRest {
 		isPart = best.mean-base < (1-apartShare)*(l.peak.value-base) && l.nearPeak >= long/2
+	}
+	if !best.isRest && !best.isFlagged && l.length > 6*best.length {
+		best = &noRun // among many readings, two agree by chance
 	}
 	switch {
 	case isRestless:

@@ -111,7 +111,7 @@ func (s *Scale) Problems(settings *Settings) (problems []Problem) {
 			problems = append(problems, Problem{code, text})
 		}
 	}
-	findsLoads := rule != Silo && rule != Each && rule != Print
+	findsLoads := settings.findsLoads()
 	threshold := strings.TrimSpace(fmt.Sprintf("%.4g %s", s.Findings(settings).Threshold, w.unit))
 	add(h.lacksWeight && !w.input.hasLast, "no_weight",
 		"it sends gross and tare, but no weight or net: map one of its fields to weight in the route")

@@ -131,6 +131,9 @@ func (n *noise) learn(value, height, step float64, isJittery bool) {
 		n.picked++
 		return
 	}
+	if !n.isMeasured && len(n.distances) >= 5 && n.level > step && height > 4*loadDivisions*n.level {
+		n.isMeasured = true // the first load has come, and is no part of the noise
+	}
 	n.height = max(n.height, height)
 	into, outOf := math.Abs(middle-before), math.Abs(value-middle)
 	if !isJittery && max(into, outOf) > 10*(min(into, outOf)+step) {
@@ -141,7 +144,13 @@ func (n *noise) learn(value, height, step float64, isJittery bool) {
 		return
 	}
 	slices.Sort(n.distances)
-	n.recent = 3 * float64(math.Float32frombits(uint32(n.distances[(len(n.distances)-1)/2])<<16))
+	scaled := func(index int) float64 { return 3 * float64(math.Float32frombits(uint32(n.distances[index])<<16)) }
+	n.recent = scaled((len(n.distances) - 1) / 2)
+	// A coarse converter repeats itself so often that the median may miss its flicker.
+	flicker := scaled(len(n.distances) - 1)
+	if isJittery && flicker > 30*n.recent && n.height < flicker && (!n.isMeasured || flicker < 4*n.level) {
+		n.recent = flicker / 2
+	}
 	// The level falls quickly and rises slowly, and never because of a load.
 	switch {
 	case !n.isMeasured:

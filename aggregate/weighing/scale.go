@@ -116,6 +116,10 @@ func (w *weigher) add(sample *message.Sample, channel *message.Channel, ignoresT
 	if s.IgnoreFlag || s.isDynamic() {
 		next.flag = message.StabilityUnknown
 	}
+	if w.isLoaded && !s.findsLoads() {
+		w.interrupt(w.elapsed, c) // the rule was changed in mid-load
+		w.endLoad(false, c)
+	}
 	switch {
 	case s.Rule == None:
 	case s.Rule == Each || s.Rule == Print:
@@ -140,37 +144,6 @@ func (w *weigher) changeUnit(unit string, c *Call) {
 		*w = weigher{zero: zero{isKnown: hasZero, isResidue: true}, hasPrinted: w.hasPrinted, adjustment: w.adjustment}
 	}
 	w.unit = unit
-}
-
-// addResult takes a sample for a weighing that the scale has done itself.
-func (w *weigher) addResult(sample *message.Sample, r *reading, c *Call) {
-	s, in := c.Settings, &w.input
-	w.hasPrinted = w.hasPrinted || sample.Printed
-	if !sample.Printed && (w.hasPrinted || s.Rule == Print) {
-		return
-	}
-	isSame := in.hasLast && r.shown == in.last.shown && sample.Condition == "" && in.last.flag != message.Moving
-	sinceLast := c.Time.Sub(in.time).Abs()
-	in.last, in.hasLast = *r, true
-	in.time = c.Time
-	missed := message.WeighingMissed{Reason: string(sample.Condition), Unit: w.unit, Advice: adviceFault}
-	switch {
-	case sample.Condition == message.Overload:
-		missed.Advice = adviceOverload
-		c.reportNow(missed)
-	case sample.Condition != "":
-		c.reportNow(missed)
-	case r.value == 0, !s.MinLoad.IsZero() && r.shown.Cmp(s.MinLoad) <= 0, isSame && sinceLast < s.Settle:
-	case r.flag == message.Moving:
-		missed.Reason, missed.Advice = ReasonNeverStable, adviceUnflagged
-		missed.Peak = new(r.shown)
-		w.health.countMiss(missed.Advice)
-		c.reportNow(missed)
-	default:
-		result := load{labels: sample.Labels, tare: w.tare.value, hasTare: w.tare.isKnown, first: r.shown, last: r.shown, hasRested: true}
-		c.reportNow(w.measured(&result, answer{net: new(r.shown)}))
-		w.health.countResult(isSame && sinceLast <= long)
-	}
 }
 
 func (w *weigher) addCondition(condition message.Condition, c *Call) {
@@ -237,73 +210,4 @@ func (s *Scale) Flush(c Call) {
 		w.conclude(&w.load, &c)
 	}
 	*s = Scale{}
-}
-
-// sibling is a weigher for another timeline of the same scale.
-func (w *weigher) sibling() weigher {
-	return weigher{
-		unit: w.unit, display: w.display, silo: w.silo, isAtSeam: true, lastRest: w.zero.level, health: w.health,
-		noise: noise{level: w.noise.level, isMeasured: w.noise.isMeasured},
-		zero:  zero{level: w.zero.level, isKnown: w.zero.isKnown, isResidue: true},
-	}
-}
-
-// PresentArrived says that the samples so far were a replay, which goes on as the past.
-func (s *Scale) PresentArrived() {
-	s.past = new(s.present)
-	s.present = s.past.sibling()
-}
-
-// PastBecamePresent says that the late samples came from a clock that was set back.
-func (s *Scale) PastBecamePresent(c Call) {
-	if s.past != nil {
-		s.past.continueFrom(&s.present, &c)
-		s.past.adjustment = s.present.adjustment
-		s.present, s.past = *s.past, nil
-	}
-}
-
-// PastCaughtUp says that the late samples have run into the present, which has seen the same loads.
-func (s *Scale) PastCaughtUp() {
-	s.past, s.present.joined = nil, nil
-	s.present.load.isJoined = false
-}
-
-// EndPast ends a run of late samples. A load that it left open goes on into the present.
-func (s *Scale) EndPast(c Call) {
-	if s.past != nil {
-		c.isLate = true
-		s.present.continueFrom(s.past, &c)
-		s.past = nil
-	}
-}
-
-// continueFrom joins this timeline to the end of an earlier one. Of a load across the seam, the
-// part that has the rule's answer is reported.
-func (w *weigher) continueFrom(earlier *weigher, c *Call) {
-	w.measure(c.Settings)
-	earlier.measure(c.Settings)
-	earlier.interrupt(0, c)
-	before, after := &earlier.load, w.joined
-	if w.isLoaded && w.load.isJoined {
-		after = &w.load
-	}
-	isOpen := earlier.isLoaded && !before.isJoined
-	w.joined = nil
-	if after == nil {
-		if isOpen {
-			earlier.conclude(before, c)
-		}
-		return
-	}
-	isBetter := !after.hasRested || c.Settings.Rule == First || (c.Settings.Rule != Last && before.top > after.top)
-	if isOpen && before.hasRested && isBetter {
-		before.note(after.labels)
-		before.seen = after.seen
-		*after = *before
-	}
-	after.isJoined = false
-	if after != &w.load {
-		w.conclude(after, c)
-	}
 }

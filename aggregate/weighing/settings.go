@@ -57,6 +57,11 @@ func (s *Settings) SettleTime() time.Duration {
 	return defaultSettle
 }
 
+// findsLoads reports whether the rule follows loads as they come and go.
+func (s *Settings) findsLoads() bool {
+	return s.Rule != Silo && s.Rule != Each && s.Rule != Print && s.Rule != None
+}
+
 // isDynamic reports whether the answer comes from all of a load's readings, and not from a rest.
 func (s *Settings) isDynamic() bool { return s.Rule == Average || s.Rule == Conveyor }
 

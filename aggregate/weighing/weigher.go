@@ -2,7 +2,6 @@ package weighing
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -39,41 +38,13 @@ type weigher struct {
 	joined   *load
 }
 
-// zero is what the scale shows when it is empty.
-type zero struct {
-	level              float64
-	isKnown, hasRested bool
-	// isResidue is set if the level is what a load left behind, so that its going is no news.
-	isResidue bool
-	// ringing is the height that a reading must pass after a load, until the scale has rested or
-	// been quiet for long.
-	ringing float64
-	quiet   time.Duration
-}
-
-// base is where loads are measured from. Below 0 a tared container is off, and its return is no load.
-func (z *zero) base() float64 {
-	if z.level < 0 {
-		return 0
-	}
-	return z.level
-}
-
-// threshold is the reading above which a load begins.
-func (w *weigher) threshold(s *Settings) float64 {
-	if !s.MinLoad.IsZero() && w.zero.level < w.least {
-		return w.least
-	}
-	return w.zero.base() + w.least
-}
-
 func (w *weigher) show(r *reading, c *Call) {
 	if w.adjustment.staleFor > 0 && math.Abs(r.value-w.adjustment.before) <= restDivisions*w.division {
 		return
 	}
 	w.adjustment.staleFor = 0
 	w.health.wasEmpty = w.health.wasEmpty || r.value <= max(2*loadDivisions*w.display.step, nearShare*w.display.largest)
-	if w.isLoaded && c.Settings.Rule != Silo {
+	if w.isLoaded {
 		w.followEnd(r, c)
 	}
 	w.followRun(r, c.Settings)
@@ -108,44 +79,6 @@ func (w *weigher) stay(length time.Duration, c *Call) {
 	if w.isTrusted() {
 		w.judgeRun(c)
 	}
-}
-
-func (w *weigher) followEmpty(r *reading, c *Call) {
-	z := &w.zero
-	if !z.isKnown {
-		z.level, z.isKnown = r.value, true
-		w.lastRest = r.value
-	}
-	switch {
-	case r.value > w.threshold(c.Settings) && (r.value > z.base()+z.ringing || z.quiet >= long):
-		w.beginLoad()
-	case c.Settings.isDynamic() && !z.isResidue && z.level > 2*w.least && r.value < nearShare*z.level:
-		w.lowerZero(0, c) // a busy belt may never rest
-	}
-	w.isAtSeam = false
-}
-
-// restEmpty moves the zero down to any lower rest, and up to the rest straight after a load.
-func (w *weigher) restEmpty(c *Call) {
-	z, level := &w.zero, w.run.mean
-	switch {
-	case z.level-level > min(w.least, loadDivisions*w.division):
-		w.lowerZero(level, c)
-	case z.ringing > 0 && level-z.level > restDivisions*w.division:
-		z.level, z.isResidue = level, true
-	}
-	z.ringing, z.quiet = 0, 0
-	z.hasRested = true
-}
-
-func (w *weigher) lowerZero(level float64, c *Call) {
-	z := &w.zero
-	if z.level-max(level, 0) > 2*w.least && z.hasRested && !z.isResidue && !w.adjustment.isUnderWay {
-		missed := message.WeighingMissed{Reason: ReasonTakenForZero, Unit: w.unit, Advice: adviceTakenForZero}
-		missed.Peak = w.rounded(z.level)
-		c.report(Outcome{Data: missed, Time: w.input.time, Began: w.input.stamp, Settled: w.input.stamp})
-	}
-	z.level, z.isResidue = level, true
 }
 
 func (w *weigher) beginLoad() {
@@ -275,94 +208,4 @@ func (w *weigher) endLoad(isSudden bool, c *Call) {
 	}
 	w.isLoaded = false
 	w.zero.ringing, w.zero.quiet = 2*nearShare*(l.peak.value-w.zero.base()), 0
-}
-
-// maxLabels bounds the labels of a load, unless one sample has more.
-const maxLabels = 64
-
-// load is what is known of one load so far.
-type load struct {
-	// began is by the gateway's clock. seen is when it was last seen to be on, by the scale's.
-	began, seen message.Time
-	length      time.Duration
-	peak        reading
-	trace       trace
-
-	// best is the rule's choice among the runs that have ended. top is the highest rest's level.
-	best        run
-	top         float64
-	first, last message.Decimal
-	hasRested   bool
-	// current is the latest reading, and low the bottom of any dip since the top rest.
-	current, low float64
-	// above is the time spent far above the top since the last rest.
-	// higher is all the time spent noticeably above the top, and below the length of the present dip.
-	above, higher, below time.Duration
-	// nearPeak is the time spent near the peak before any rest.
-	nearPeak time.Duration
-	// restless is the best level stretch without a rest. isCalm is set if it all but rested.
-	restless    float64
-	isCalm      bool
-	restlessFor time.Duration
-	overloaded  time.Duration
-	labels      []message.Label
-	tare        message.Decimal
-	hasTare     bool
-	hasMoved    bool // the scale's flag showed motion
-	hasJumped   bool // it did more than creep from one rest to the next
-	isOnTop     bool // it came before the last load had gone
-	isJoined    bool // it was on when its timeline began
-	isFaulty    bool // the scale failed, and has not shown the load at rest since
-	isReported  bool
-}
-
-func (l *load) stay(base float64, length time.Duration) {
-	height, top := l.current-base, l.top-base
-	l.length += length
-	l.trace.length += length
-	if !l.hasRested {
-		if height >= (1-apartShare)*(l.peak.value-base) {
-			l.nearPeak += length
-		}
-		return
-	}
-	// A dip must last to count: a platform rebounds when a hand lets go.
-	l.below += length
-	if height >= (1-apartShare)*top {
-		l.below = 0
-	} else if l.below >= long {
-		l.low = min(l.low, l.current)
-	}
-	if height > (1+nearShare)*top {
-		l.higher += length
-	}
-	if height > (1+apartShare)*top {
-		l.above += length
-	}
-}
-
-// beforeDip is the rest from which a dip is measured. Under Last, taking some out is part of a load.
-func (l *load) beforeDip(rule Rule) float64 {
-	if rule == Last {
-		return l.last.Float()
-	}
-	return l.top
-}
-
-func (l *load) clone() *load {
-	twin := *l
-	twin.labels, twin.trace.cells = slices.Clone(l.labels), slices.Clone(l.trace.cells)
-	return &twin
-}
-
-// note keeps the newest value of each label.
-func (l *load) note(labels []message.Label) {
-	for _, label := range labels {
-		at := slices.IndexFunc(l.labels, func(known message.Label) bool { return known.Name == label.Name })
-		if at < 0 && len(l.labels) < max(maxLabels, len(labels)) {
-			l.labels = append(l.labels, label)
-		} else if at >= 0 && label.Value != "" {
-			l.labels[at] = label
-		}
-	}
 }

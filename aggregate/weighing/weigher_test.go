@@ -169,6 +169,17 @@ func TestBareLoadCells(t *testing.T) {
 	}
 }
 
+func TestACoarseConvertersFlickerIsNoLoad(t *testing.T) {
+	r, random := newRig(t, Settings{}), rand.New(rand.NewPCG(1, 1))
+	r.flag = message.StabilityUnknown
+	for i := range 9000 {
+		counts := math.Round(float64(i/3000%2*238) + 0.4*random.NormFloat64())
+		r.say(fmt.Sprintf("%.3f", counts*2.801+0.012*float64(random.IntN(50)/49)))
+		r.wait(ms)
+	}
+	r.expectWeights(0.1, 238*2.801)
+}
+
 func TestWeighingCarriesItsDetails(t *testing.T) {
 	r := newRig(t, Settings{})
 	r.play(strings.ReplaceAll("0.000kg, 2.000kg truck:t for 10ms, 2.000kg lot:a, 12.340kg lot:b, 7.000kg, 0.000kg lot:c", "kg", "kg tare=1.200kg"))
@@ -230,6 +241,14 @@ func TestALoadAcrossTwoTimelinesIsReportedOnce(t *testing.T) {
 			r.expect(test.want)
 		})
 	}
+}
+
+func TestAChangeOfRuleLosesNoLoad(t *testing.T) {
+	r := newRig(t, Settings{})
+	r.play("0.00, 5.00")
+	r.settings.Rule = Silo
+	r.play("5.00, 7.00")
+	r.expect("5.00|5.00 to 7.00 by 2.00")
 }
 
 func TestFlushReportsTheLoadThatIsOn(t *testing.T) {

@@ -438,8 +438,27 @@ var (
 	usualData  = spPayload(0, none, byAlias(1, 12.34, pb(3, millis(0))), byAlias(2, true, pb(3, millis(0))))
 )
 
+var nested = spMetric("t", 3, 19, 0, pb(18, spMetric("a", 4, 32, []byte{3, 0, 0, 0, 1})+
+	spMetric("s", 5, 16, 0, pb(17, pb(2, "c")+pb(3, 1)+pb(4, pb(1, pb(1, 5)))))))
+
+func TestSparkplugSurvivesDamagedPayloads(t *testing.T) {
+	random, h := rand.New(rand.NewPCG(6, 7)), newHost(t, ", labels: [t/a.0]")
+	sound := []string{usualBirth, usualData, spPayload(0, 0, session(1), nested), spPayload(0, 1, byAlias(4, []byte{1, 0, 0, 0, 255}), byAlias(3, 0, pb(18, byAlias(5, nil))))}
+	topics := []string{"NBIRTH/n", "NDATA/n", "NDATA/n", "DBIRTH/n/d", "DDATA/n/d", "DDATA/n/d", "DDEATH/n/d", "NDEATH/n"}
+	for range 5000 {
+		body := []byte(sound[random.IntN(len(sound))])
+		for range random.IntN(3) {
+			body[random.IntN(len(body))] = byte(random.IntN(256) >> random.IntN(5))
+		}
+		h.send(topics[random.IntN(len(topics))], string(body))
+	}
+	h.send("NDEATH/n", "")
+	if len(h.stored) > 0 {
+		t.Errorf("left over: %q", h.stored)
+	}
+}
+
 func FuzzSparkplug(f *testing.F) {
-	nested := spMetric("t", 3, 19, 0, pb(18, spMetric("a", 4, 32, []byte{3, 0, 0, 0, 1})+spMetric("s", 5, 16, 0, pb(17, pb(2, "c")+pb(3, 1)+pb(4, pb(1, pb(1, 5)))))))
 	f.Add([]byte(usualBirth), []byte(usualData))
 	f.Add([]byte(spPayload(0, 0, nested)), []byte(compressed(spPayload(0, 1, nested, byAlias(4, []byte{1, 0, 0, 0, 255})))))
 	f.Fuzz(func(t *testing.T, birth, data []byte) {

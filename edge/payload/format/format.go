@@ -20,8 +20,10 @@ const (
 	MaxLabels    = 256
 	MaxNameBytes = 200
 	MaxTextBytes = 4096
-	// MaxNames bounds the different names that one message can have. Up to CachedNames more are kept from earlier ones.
-	MaxNames, CachedNames = 12_288, 4096
+	// MaxNames bounds the different names in one message.
+	MaxNames = 12_288
+	// CachedNames is how many more may be kept from earlier ones.
+	CachedNames = 4096
 )
 
 // ErrTooManyNames is for a message past MaxNames.

@@ -123,7 +123,7 @@ func TestUsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
 	r.mustHaveRoomFor(ClassReserve)
 	r.cutPower(disk)
 	r.mustBeWhole()
-	if got := append(arrived, r.drain(events)...); !slices.Equal(got, sequence(0, r.made[events])) {
+	if got := slices.Concat(arrived, r.drain(events)); !slices.Equal(got, sequence(0, r.made[events])) {
 		t.Fatalf("got %v of %d", got, r.made[events])
 	}
 }

@@ -132,7 +132,7 @@ func (p *payload) addRun(tag packing, content []byte) extent {
 // quick gives a result that lasts until the next use of scratch.
 func (p *payload) quick(raw []byte) []byte {
 	to := p.room(s2.MaxEncodedLen(len(raw)))
-	return s2.Encode(to[:cap(to)], raw)
+	return s2.Encode(to[:cap(to)], raw) //nolint:staticcheck // Badger links S2 already, and its successor would be one more module.
 }
 
 // addCut adds a cut in that way, unless it is packed already.

@@ -69,7 +69,7 @@ func TestStateOfEveryReleasedFormatGoesOn(t *testing.T) {
 		device.listen("recipe")
 
 		weighed := g.await(message.TypeWeightMeasured, "a", 1)[0]
-		if weighing := dataOf[message.WeightMeasured](t, weighed); weighing.Net.String() != "12.340" || weighing.Order != "A-17" || weighed.SeriesSeq < 4 {
+		if weighing := dataOf[message.WeightMeasured](t, weighed); weighing.Net.String() != "12.340" || weighed.SeriesSeq < 4 {
 			t.Errorf("%s: weighed %s", sample, weighed.Body)
 		}
 		servertest.Eventually(t, "the open minute's 120 samples", func() bool {
@@ -84,8 +84,13 @@ func TestStateOfEveryReleasedFormatGoesOn(t *testing.T) {
 		if retained, forwarded := device.next().Payload, g.await("", "", 1)[0].Body; string(retained) != "rye" || string(forwarded) != "rye" {
 			t.Errorf("%s: retained %q, forwarded %q", sample, retained, forwarded)
 		}
-		if result := g.backend().send(t, "a", message.CommandStartOrder, "start-1", `{"order":"B"}`); result.Status != message.StatusDone || len(g.Of(message.TypeOrderStarted, "a")) > 0 {
+		if result := g.backend().send(t, "a", message.CommandStartOrder, "start-1", `{"order":"A-17"}`); result.Status != message.StatusDone || len(g.Of(message.TypeOrderStarted, "a")) > 0 {
 			t.Errorf("%s: the stored command ran again, and gave %+v", sample, result)
+		}
+		// The samples are older than the order, so only its completion shows that it still runs.
+		g.backend().send(t, "a", message.CommandCompleteOrder, "complete-1", `{}`)
+		if completed := g.await(message.TypeProductionCompleted, "a", 1)[0]; dataOf[message.ProductionCompleted](t, completed).Order != "A-17" {
+			t.Errorf("%s: completed %s", sample, completed.Body)
 		}
 		if lost := g.Of(message.TypeDataDropped, ""); len(lost) > 0 {
 			t.Errorf("%s: %s", sample, lost[0].Body)

@@ -71,6 +71,7 @@ func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c 
 	w.elapsed = min(w.elapsed+elapsed, 24*time.Hour)
 	if hasWeight && w.isNoNews(sample, channel, c.Settings) {
 		w.run.add(w.input.last.value)
+		w.input.time, w.input.stamp = c.Time, c.Stamp
 		return
 	}
 	if w.division == 0 {

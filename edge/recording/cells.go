@@ -214,7 +214,8 @@ func (c *clock) readClock(date, text string) (message.Time, error) {
 			return message.TimeOf(zoned), nil
 		}
 	}
-	start := len(strings.TrimRight(text[:strings.Index(text, ":")], "0123456789"))
+	upToHour, _, _ := strings.Cut(text, ":")
+	start := len(strings.TrimRight(upToHour, "0123456789"))
 	sinceMidnight, period, err := parseTimeOfDay(text[start:])
 	if err != nil {
 		return 0, err

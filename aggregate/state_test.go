@@ -64,6 +64,10 @@ func playPlant(r *rig, seed uint64, between func()) (sent uint64) {
 		between()
 		r.wait(40 * ms)
 	}
+	r.wait(15 * time.Minute)
+	if due, ok := r.device.Due(); ok && due < r.now.Mono+time.Minute {
+		r.Errorf("seed %d: a device that is long gone still has work", seed)
+	}
 	r.device.Flush(r.now, r.emit)
 	return sent
 }

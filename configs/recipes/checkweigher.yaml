@@ -1,4 +1,4 @@
-# Checkweighers that publish to devices/<id>/data. Each order brings its own target and limits.
+# Checkweighers that publish to devices/<id>/raw. Each order brings its own target and limits.
 site: plant1
 gateway: gw1
 amqp:

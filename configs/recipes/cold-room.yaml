@@ -1,4 +1,4 @@
-# Cold rooms whose sensors publish temperature and door to devices/<id>/data.
+# Cold rooms whose sensors publish temperature and door to devices/<id>/raw.
 site: plant1
 gateway: gw1
 amqp:

@@ -17,6 +17,9 @@ const (
 	maxCurvePoints = 8192
 	// maxWaitingEvents bounds the events that wait behind a curve. Past it, curves are cut short.
 	maxWaitingEvents = 64
+	// leavingTime is how long a load may take to leave and still get its whole curve. Its event has
+	// the time of its last rest, but is found only once it has gone.
+	leavingTime = 30 * time.Second
 )
 
 // Curve asks for the samples around an event to be sent with it.
@@ -106,13 +109,14 @@ func (q *eventQueue) add(s *message.Sample, c *call) {
 	for len(q.waiting) > 0 && (q.waiting[0].channel == "" || s.Time.Sub(q.waiting[0].fact.Time) > after) {
 		q.releaseFirst(c)
 	}
-	// The weigher reports a load a few samples after its last reading.
-	keep := c.settings.Curve.Before + after + 3*c.clock.spacing
 	for i := range q.traces {
 		t := &q.traces[i]
-		channel := s.Find(t.channel)
+		channel, keep := s.Find(t.channel), c.settings.Curve.Before+after
 		if t.channel == message.ChannelWeight {
 			channel = weighing.Channel(s)
+			if ruleOf[*scaleRule](c.Device).isLoaded() {
+				keep += leavingTime
+			}
 		}
 		if channel != nil && hasNumber(s, channel) {
 			t.add(message.TimedValue{Value: channel.Value, Time: s.Time}, keep)

@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -120,10 +119,19 @@ func TestAnEventCarriesItsCurveAndKeepsItsPlace(t *testing.T) {
 		t.Errorf("%d points are kept", kept)
 	}
 
-	r.weigh("0.00 5.00")
-	r.hold("weight=0.00", time.Second)
-	if got := fmt.Sprint(all[message.WeightMeasured](r)[0].Curve.Values); got != "[5.00 5.00 5.00 0.00 0.00]" {
-		t.Errorf("curve %s", got)
+}
+
+func TestALoadThatLeavesSlowlyKeepsItsCurve(t *testing.T) {
+	r := newRig(t, parse(t, "curve: {weighings: true, before: 1s, after: 1s}"))
+	r.weigh("0.00")
+	r.hold("weight=20.00", time.Minute)
+	for hundredths := int64(1999); hundredths >= 0; hundredths-- {
+		r.hold("moving weight="+message.Decimal{Coef: hundredths, Exp: -2}.String(), 10*ms)
+	}
+	r.hold("weight=0.00", 2*time.Second)
+	values := all[message.WeightMeasured](r)[0].Curve.Values
+	if len(values) != 201 || values[0] != dec("20.00") || values[200].Cmp(dec("19.20")) > 0 {
+		t.Errorf("curve %v", values)
 	}
 }
 

@@ -21,3 +21,9 @@ dist: ## Build .deb packages, tarballs and checksums into .build/dist/
 	$(foreach arch,$(BACKEND_ARCHS),$(call pack,weighbridge-backend,$(arch)))
 	cd $(DIST) && sha256sum -- *.deb *.tar.gz >SHA256SUMS
 	@ls -1 $(DIST)/*
+
+.PHONY: lint-packages
+lint-packages: ## Build a package of each program, and run lintian on them
+	@.ci/tools lintian
+	$(MAKE) --no-print-directory dist GATEWAY_ARCHS=armhf BACKEND_ARCHS=amd64
+	lintian --allow-root --fail-on error,warning $(DIST)/*.deb

@@ -37,7 +37,7 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 		servertest.Must(t, db.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM "+query).Scan(&number))
 		return number
 	}
-	_, err = db.ExecContext(t.Context(), "ALTER TABLE weighings ADD arrival BIGSERIAL; ALTER TABLE aggregates ADD arrival BIGSERIAL")
+	_, err = db.ExecContext(t.Context(), "ALTER TABLE weighings ADD arrival BIGSERIAL; ALTER TABLE history_minutes ADD arrival BIGSERIAL")
 	servertest.Must(t, err)
 
 	var finishes []func() truth.Plant
@@ -81,8 +81,8 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 		t.Errorf("%d weighings were stored after a later one of their device", overtaken)
 	}
 	for name, agent := range agents {
-		overtaken := count(`(SELECT window_start < LAG(window_start) OVER (PARTITION BY device, channel ORDER BY arrival) AS late
-			FROM aggregates WHERE gateway = '` + name + `') AS steps WHERE late`)
+		overtaken := count(`(SELECT window_start < LAG(window_start) OVER (PARTITION BY channel_id ORDER BY arrival) AS late
+			FROM history_minutes JOIN history_channels ON id = channel_id WHERE kind = 'samples' AND gateway = '` + name + `') AS steps WHERE late`)
 		wasRefused := strings.Contains(agent.Log(), "uplink_nacked")
 		if t.Logf("%s: %d aggregates out of order; refused by the broker: %t", name, overtaken, wasRefused); overtaken > 0 && !wasRefused {
 			t.Fail()

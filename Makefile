@@ -12,10 +12,16 @@ GO_BUILD = $(GO_ENV) go build -buildvcs=false -ldflags '-s -w -X main.version=$(
 # $(call go_target,armv7) is the environment that builds for that target.
 go_target = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
 
-# $(GO_TEST) runs go test beside one RabbitMQ node that all packages share, on the built programs.
-GO_TEST = WEIGHBRIDGE_TEST_BINARIES=$(CURDIR)/.build .build/firmware-sim rabbit -- .ci/go-test
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: build cross tools lint test test-arm demo fuzz clean
+# $(GO_TEST) runs go test beside one RabbitMQ node that all packages share, on the built programs.
+BESIDE_RABBIT   = WEIGHBRIDGE_TEST_BINARIES=$(CURDIR)/.build .build/firmware-sim rabbit --
+GO_TEST         = $(BESIDE_RABBIT) go test
+GO_TEST_AS_ROOT = $(BESIDE_RABBIT) .ci/go-test-as-root
+# Most tests wait for servers, so more packages run at once than there are cores.
+RACE = -race -p 4 -timeout 25m
+
+.PHONY: build cross tools lint test test-system test-arm demo fuzz clean
 
 build: ## Build the programs into .build/
 	$(GO_BUILD) -o .build/ $(PROGRAMS:%=./cmd/%) ./cmd/demo
@@ -33,9 +39,12 @@ lint: ## Run the linters
 	@.ci/tools golangci-lint
 	$(GO_ENV) GOLANGCI_LINT_CACHE=$(CURDIR)/.build/lint-cache .tools/golangci-lint/bin/golangci-lint run $(PACKAGES)
 
-# Most tests wait for servers, so more packages run at once than there are cores.
-test: tools lint build ## Lint, then run all tests with the race detector
-	$(GO_TEST) -race -p 4 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+test: tools lint build ## Lint, then run the tests that need no root, with the race detector
+	$(GO_TEST) $(RACE) -skip '^TestSystem_' $(TESTFLAGS) $(PACKAGES)
+
+test-system: tools build ## Run the tests that mount disks or change users; needs root or sudo
+	$(GO_TEST_AS_ROOT) $(RACE) -run '^TestSystem_' $(TESTFLAGS) \
+		$$(go list -f '{{.Dir}}' $(PACKAGES) | while read -r dir; do grep -qs '^func TestSystem_' "$$dir"/*_test.go && echo "$$dir"; done)
 
 test-arm: build ## Run the core tests and the packaged agent on emulated ARM
 	@.ci/tools gcc rabbitmq qemu disks
@@ -52,7 +61,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 clean: ## Remove what was built
 	rm -rf .build
 
--include configs/packaging/*.mk cmd/*/*.mk
+-include configs/packaging/*.mk cmd/*/*.mk firmware-sim/*/*.mk
 
 .PHONY: help
 help: ## List these targets

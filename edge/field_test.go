@@ -43,7 +43,7 @@ func TestAnUplinkThatDropsPacketsCostsNoMessageAndNoMQTTConnection(t *testing.T)
 }
 
 // The requests make garbage, so the agent has to collect it while its write hangs.
-func TestAHangingDiskStopsAcknowledgementsAndNothingElse(t *testing.T) {
+func TestSystem_AHangingDiskStopsAcknowledgementsAndNothingElse(t *testing.T) {
 	t.Parallel()
 	disk, g := servertest.Disk(t, 128<<20), newGateway(t)
 	g.dataDir = filepath.Join(disk.Dir(), "data")

@@ -272,7 +272,7 @@ func TestTroubleIsShownAlikeToTheBackendTheTerminalAndPrometheus(t *testing.T) {
 	}
 }
 
-func TestOnAFullDiskTheAgentIsHealthyButNotReady(t *testing.T) {
+func TestSystem_OnAFullDiskTheAgentIsHealthyButNotReady(t *testing.T) {
 	t.Parallel()
 	g, disk := newGateway(t), servertest.Disk(t, 32<<20)
 	g.dataDir = disk.Dir()

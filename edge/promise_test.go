@@ -102,13 +102,13 @@ func cutPower(t *testing.T, kind build) (*gateway, truth.Plant) {
 	return g.start(), plant
 }
 
-func TestPowerCutLosesNothingAcknowledged(t *testing.T) {
+func TestSystem_PowerCutLosesNothingAcknowledged(t *testing.T) {
 	t.Parallel()
 	g, plant := cutPower(t, shipped)
 	servertest.AwaitTruth(t, g.Collector, plant)
 }
 
-func TestPowerCutTestFailsWithSyncingOff(t *testing.T) {
+func TestSystem_PowerCutTestFailsWithSyncingOff(t *testing.T) {
 	t.Parallel()
 	g, plant := cutPower(t, unsynced)
 	// Whatever survived has been sent once a newer sample's minute has.
@@ -132,7 +132,7 @@ func awaitStall(t *testing.T, playing *servertest.Playing) {
 	})
 }
 
-func TestFullDiskStopsAcknowledgementsNotTheAgent(t *testing.T) {
+func TestSystem_FullDiskStopsAcknowledgementsNotTheAgent(t *testing.T) {
 	t.Parallel()
 	disk, g := servertest.Disk(t, 128<<20), newGateway(t)
 	link := g.viaProxy()

@@ -130,7 +130,7 @@ func (g *gateway) setAside(bodies ...string) {
 	servertest.Must(g, store.Close())
 }
 
-func TestSetAsideMessagesAreSortedOutWithOrWithoutAnAgent(t *testing.T) {
+func TestSystem_SetAsideMessagesAreSortedOutWithOrWithoutAnAgent(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	g.writeConfig()

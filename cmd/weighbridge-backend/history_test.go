@@ -87,7 +87,7 @@ func TestTotalsSurviveAKilledConsumerAndAStoppedDatabase(t *testing.T) {
 	wantSameRows(t, postgres.URL(), rebuilt)
 }
 
-func TestAPowerCutLosesNothingThatTheHistoryAcknowledged(t *testing.T) {
+func TestSystem_APowerCutLosesNothingThatTheHistoryAcknowledged(t *testing.T) {
 	t.Parallel()
 	url, disk := servertest.Rabbit(t).URL(), servertest.Disk(t, 64<<20)
 	broker := consumertest.Connect(t, url, topology.Config{Groups: []topology.Group{historyGroup}})

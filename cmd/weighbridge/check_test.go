@@ -76,7 +76,7 @@ func TestCheckTriesAllAndLeavesARunningAgentAlone(t *testing.T) {
 	}
 }
 
-func TestCheckByRootSeesWhatTheAgentsUserWould(t *testing.T) {
+func TestSystem_CheckByRootSeesWhatTheAgentsUserWould(t *testing.T) {
 	t.Parallel()
 	const someone = 54321
 	path := saveConfig(t, "amqp://gw1:${file:password}@"+servers.FreeAddr()+"/", anyListener())

@@ -30,7 +30,7 @@ func (r *rig) cutPower(disk *faults.Disk) {
 	r.open()
 }
 
-func TestPowerCutLosesNothingCommitted(t *testing.T) {
+func TestSystem_PowerCutLosesNothingCommitted(t *testing.T) {
 	r, disk := onDisk(t, 32<<20, Options{Config: Config{MaxSize: 4 << 20}})
 	for round, commits := range []int{1, 25, 12} {
 		r.feed(commits, 50, events, forwarded)
@@ -45,7 +45,7 @@ func TestPowerCutLosesNothingCommitted(t *testing.T) {
 	r.mustHaveProblems()
 }
 
-func TestPowerCutLosesCommitsThatWereNotSynced(t *testing.T) {
+func TestSystem_PowerCutLosesCommitsThatWereNotSynced(t *testing.T) {
 	r, disk := onDisk(t, 32<<20, Options{UnsafeNoSync: true})
 	r.feed(5, 20, events)
 	r.cutPower(disk)
@@ -54,7 +54,7 @@ func TestPowerCutLosesCommitsThatWereNotSynced(t *testing.T) {
 	}
 }
 
-func TestDiskFilledByOthers(t *testing.T) {
+func TestSystem_DiskFilledByOthers(t *testing.T) {
 	r, disk := onDisk(t, 32<<20, Options{})
 	r.feed(5, 20, events)
 	check(t, disk.Fill(0))
@@ -88,7 +88,7 @@ func TestDiskFilledByOthers(t *testing.T) {
 	r.mustDrainWhole(events)
 }
 
-func TestFullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
+func TestSystem_FullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, small())
 	r.feed(1, 1, events)
 	for range 4 * r.sizes.lap / 4096 {
@@ -103,7 +103,7 @@ func TestFullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
 	}
 }
 
-func TestUsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
+func TestSystem_UsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, small())
 	r.feed(1, 1, events)
 	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
@@ -130,7 +130,7 @@ func TestUsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
 
 // A goroutine that waits for the disk in a page fault would keep a garbage collection from starting,
 // and with it all goroutines, until the disk thaws by itself.
-func TestDiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
+func TestSystem_DiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
 	r, disk := onDisk(t, 64<<20, Options{})
 	r.noise = 2000
 	r.feed(20, 100, events)
@@ -153,7 +153,7 @@ func TestDiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
 	}
 }
 
-func TestGarbageTakesOnlyItsShareOfASmallDisk(t *testing.T) {
+func TestSystem_GarbageTakesOnlyItsShareOfASmallDisk(t *testing.T) {
 	r, _ := onDisk(t, 16<<20, Options{})
 	r.noise = 2000
 	r.fillUntilStalled(ClassInvalid, 50, invalid)
@@ -164,7 +164,7 @@ func TestGarbageTakesOnlyItsShareOfASmallDisk(t *testing.T) {
 	}
 }
 
-func TestSmallCommitWritesOneBlock(t *testing.T) {
+func TestSystem_SmallCommitWritesOneBlock(t *testing.T) {
 	r, disk := onDisk(t, 32<<20, Options{})
 	r.feed(2, 1, events)
 	check(t, disk.Free()) // This syncs the file system's journal.
@@ -181,7 +181,7 @@ func TestSmallCommitWritesOneBlock(t *testing.T) {
 	}
 }
 
-func TestDiskSmallerThanMaxSize(t *testing.T) {
+func TestSystem_DiskSmallerThanMaxSize(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, Options{})
 	check(t, disk.Fill(5<<20))
 	r.noise = 2000
@@ -195,7 +195,7 @@ func TestDiskSmallerThanMaxSize(t *testing.T) {
 	r.mustHaveProblems()
 }
 
-func TestLiveValuesMakeWayForALargeCommit(t *testing.T) {
+func TestSystem_LiveValuesMakeWayForALargeCommit(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, Options{})
 	r.noise = 2000
 	r.feed(20, 100, live)
@@ -211,7 +211,7 @@ func TestLiveValuesMakeWayForALargeCommit(t *testing.T) {
 	r.mustDrainWhole(events)
 }
 
-func TestBacklogDrainsWhenNothingCanBeWritten(t *testing.T) {
+func TestSystem_BacklogDrainsWhenNothingCanBeWritten(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, Options{})
 	r.noise = 2000
 	r.feed(20, 100, events)

@@ -119,7 +119,7 @@ func format1On(t *testing.T, disk *faults.Disk, name string) *rig {
 	return r
 }
 
-func TestMigrationSurvivesAPowerCutAfterEachStep(t *testing.T) {
+func TestSystem_MigrationSurvivesAPowerCutAfterEachStep(t *testing.T) {
 	t.Parallel()
 	disk := servertest.Disk(t, 16<<20)
 	for last := range migrationSteps {
@@ -133,7 +133,7 @@ func TestMigrationSurvivesAPowerCutAfterEachStep(t *testing.T) {
 	}
 }
 
-func TestMigrationSurvivesADiskThatFillsBeforeEachStep(t *testing.T) {
+func TestSystem_MigrationSurvivesADiskThatFillsBeforeEachStep(t *testing.T) {
 	t.Parallel()
 	disk := servertest.Disk(t, 16<<20)
 	for first := range migrationSteps {
@@ -155,7 +155,7 @@ func TestMigrationSurvivesADiskThatFillsBeforeEachStep(t *testing.T) {
 	}
 }
 
-func TestMigrationOnAFullDiskUsesTheOldReserve(t *testing.T) {
+func TestSystem_MigrationOnAFullDiskUsesTheOldReserve(t *testing.T) {
 	disk := servertest.Disk(t, 16<<20)
 	r := format1On(t, disk, "buffer")
 	check(t, r.folder.holdBallast(1<<20))

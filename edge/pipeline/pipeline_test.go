@@ -94,7 +94,9 @@ func TestIdleGatewayNeitherWritesNorWakes(t *testing.T) {
 func TestWeighingStampedWithTheUplinkDownIsFlagged(t *testing.T) {
 	r := newRig(t)
 	r.Update(func(tx *pipeline.Tx) {
-		tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) { must(t, d.BeginOrder(message.Order{Order: "A-17"}, "", tx.Now(), emit)) })
+		tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) {
+			must(t, d.BeginOrder(message.Order{Order: "A-17"}, "", tx.Now(), emit))
+		})
 	})
 	for _, r.uplinkUp = range []bool{true, false} {
 		r.weigh("0.000", time.Second)

@@ -13,7 +13,9 @@ func TestUnderANewNameOpenMinutesAreHeldAndNoOrderIsInherited(t *testing.T) {
 	for _, crashesAtFirst := range []bool{false, true} {
 		r := newRig(t)
 		r.Update(func(tx *pipeline.Tx) {
-			tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) { must(t, d.BeginOrder(message.Order{Order: "A-17"}, "", tx.Now(), emit)) })
+			tx.Steer("floor1", func(d *aggregate.Device, emit aggregate.Emit) {
+				must(t, d.BeginOrder(message.Order{Order: "A-17"}, "", tx.Now(), emit))
+			})
 		})
 		for n := range 50 {
 			r.send("a", fineTime(n))

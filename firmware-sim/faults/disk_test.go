@@ -24,7 +24,7 @@ func writeSynced(path string, data []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-func TestPowerCutKeepsOnlyWhatWasSynced(t *testing.T) {
+func TestSystem_PowerCutKeepsOnlyWhatWasSynced(t *testing.T) {
 	t.Run("plain", func(t *testing.T) { cutPower(t, servertest.Disk(t, 32<<20)) })
 	t.Run("slow", func(t *testing.T) { cutPower(t, servertest.SlowDisk(t, 32<<20, time.Millisecond)) })
 }
@@ -47,7 +47,7 @@ func cutPower(t *testing.T, disk *faults.Disk) {
 	}
 }
 
-func TestFullDiskRefusesWritesUntilFreed(t *testing.T) {
+func TestSystem_FullDiskRefusesWritesUntilFreed(t *testing.T) {
 	disk := servertest.Disk(t, 32<<20)
 	servertest.Must(t, disk.Fill(3<<19))
 	servertest.Must(t, writeSynced(filepath.Join(disk.Dir(), "fits"), megabyte))
@@ -61,7 +61,7 @@ func TestFullDiskRefusesWritesUntilFreed(t *testing.T) {
 	servertest.Must(t, writeSynced(path, megabyte))
 }
 
-func TestCloseLeavesNothingBehind(t *testing.T) {
+func TestSystem_CloseLeavesNothingBehind(t *testing.T) {
 	disk := servertest.Disk(t, 16<<20)
 	servertest.Must(t, disk.Close())
 	mounts, err := os.ReadFile("/proc/mounts")
@@ -71,7 +71,7 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestSlowDiskHoldsBackEachSync(t *testing.T) {
+func TestSystem_SlowDiskHoldsBackEachSync(t *testing.T) {
 	const syncTime = 50 * time.Millisecond
 	disk := servertest.SlowDisk(t, 32<<20, syncTime)
 	start := time.Now()

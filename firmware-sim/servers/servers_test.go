@@ -59,7 +59,7 @@ func TestAServerThatCannotStartSaysWhy(t *testing.T) {
 	}
 }
 
-func TestNothingOutlivesAKilledOwner(t *testing.T) {
+func TestSystem_NothingOutlivesAKilledOwner(t *testing.T) {
 	const asOwner = "SERVERS_TEST_OWNER"
 	if os.Getenv(asOwner) != "" {
 		fmt.Println(servertest.Mosquitto(t).Addr, servertest.Postgres(t).Addr, servertest.Disk(t, 16<<20).Dir())

@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestThePromiseHoldsUnderEveryKindOfFault(t *testing.T) {
+func TestSystem_ThePromiseHoldsUnderEveryKindOfFault(t *testing.T) {
 	programs := Programs{Agent: servertest.Build(t, "./cmd/weighbridge"), Backend: servertest.Build(t, "./cmd/weighbridge-backend")}
 	for name, round := range shortRounds {
 		t.Run(name, func(t *testing.T) {

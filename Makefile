@@ -1,14 +1,19 @@
 # See docs/development.md.
 
 VERSION  ?= $(shell configs/packaging/version)
-PROGRAMS := weighbridge weighbridge-backend firmware-sim
+OTHERS   := weighbridge-backend firmware-sim
 TARGETS  := armv6 armv7 arm64 amd64
 PACKAGES ?= ./...
 FUZZTIME ?= 10s
+# The agent is compiled with a profile of itself, which takes a minute more and saves it CPU.
+PGO      ?= cmd/weighbridge/profile.pgo
+test test-system test-arm test-board demo: PGO = off
 
 # Building and linting use the same environment, so that they share one build cache.
 GO_ENV   = CGO_ENABLED=0 GOFLAGS='$(strip $(shell go env GOFLAGS) -trimpath)'
 GO_BUILD = $(GO_ENV) go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)'
+# $(call go_program,PROGRAM,FOLDER) builds one program.
+go_program = $(GO_BUILD) -pgo=$(if $(filter weighbridge,$1),$(PGO),off) -o $2 ./cmd/$1
 # $(call go_target,armv7) is the environment that builds for that target.
 go_target = GOOS=linux $(if $(filter armv%,$1),GOARCH=arm GOARM=$(1:armv%=%),GOARCH=$1)
 
@@ -24,12 +29,14 @@ RACE = -race -p 4 -timeout 25m
 .PHONY: build cross tools lint test test-system test-arm demo fuzz clean
 
 build: ## Build the programs into .build/
-	$(GO_BUILD) -o .build/ $(PROGRAMS:%=./cmd/%) ./cmd/demo
+	$(call go_program,weighbridge,.build/)
+	$(GO_BUILD) -o .build/ $(OTHERS:%=./cmd/%) ./cmd/demo
 
 cross: $(TARGETS:%=cross-%) ## Build static programs into .build/linux-TARGET/
 
 cross-%:
-	$(call go_target,$*) $(GO_BUILD) -o .build/linux-$*/ $(PROGRAMS:%=./cmd/%)
+	$(call go_target,$*) $(call go_program,weighbridge,.build/linux-$*/)
+	$(call go_target,$*) $(GO_BUILD) -o .build/linux-$*/ $(OTHERS:%=./cmd/%)
 
 tools: ## Install what the tests need, where it is missing
 	@.ci/tools

@@ -8,9 +8,9 @@ DIST          := .build/dist
 # $(call pack,PROGRAM,ARCH) builds a program, and makes its tarball and .deb.
 target_of = $(if $(filter armhf,$1),armv6,$1)
 define pack
-	$(GO_BUILD) -o .build/ ./cmd/$1
-	$(call go_target,$(call target_of,$2)) $(GO_BUILD) -o .build/linux-$(call target_of,$2)/ ./cmd/$1
-	$(call go_target,$(call target_of,$2)) CGO_ENABLED=0 configs/packaging/pack .build/linux-$(call target_of,$2)/$1 .build/$1 '$(VERSION:v%=%)' $2 $(DIST)
+	$(GO_BUILD) -o .build/host/ ./cmd/$1
+	$(call go_target,$(call target_of,$2)) $(call go_program,$1,.build/linux-$(call target_of,$2)/)
+	$(call go_target,$(call target_of,$2)) CGO_ENABLED=0 configs/packaging/pack .build/linux-$(call target_of,$2)/$1 .build/host/$1 '$(VERSION:v%=%)' $2 $(DIST)
 
 endef
 

@@ -25,10 +25,11 @@ func TestACommissionedGatewayKeepsThePromise(t *testing.T) {
 	p := newPlant(t)
 	p.step("commissioning", p.commission)
 	playing := p.play()
-	p.step("power cuts", func() { p.cutPower(playing) })
+	p.awaitFlow(playing)
 	p.step("a frozen agent", func() { p.freeze(playing) })
 	p.step("a full card", func() { p.fillCard(playing) })
 	p.step("a clock at 1970", func() { p.loseClock(playing) })
+	p.step("power cuts", func() { p.cutPower(playing) })
 	p.step("the verdict", func() { p.judge(playing) })
 	t.Log(p.run(`grep VmHWM /proc/$(systemctl show -P MainPID weighbridge)/status; uname -m; grep MemTotal /proc/meminfo`))
 }

@@ -121,7 +121,7 @@ func (p *plant) makeUser(gateway string) (password string) {
 		"--gateway", "plant1/"+gateway, "--users", "--url", p.vhost.URL(), "--management", "http://"+p.vhost.AdminAddr))
 	servertest.Must(p.T, err)
 	p.Cleanup(func() { servertest.Must(p.T, p.vhost.DeleteUser(context.Background(), "plant1."+gateway)) })
-	found := regexp.MustCompile(`plant1\.` + gateway + `.*password (\S+)`).FindStringSubmatch(output)
+	found := regexp.MustCompile(`plant1\.` + gateway + ` +password: (\S+)`).FindStringSubmatch(output)
 	if found == nil {
 		p.Fatalf("no password in:\n%s", output)
 	}

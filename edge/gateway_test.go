@@ -73,6 +73,7 @@ type gateway struct {
 	*testing.T
 	*judge.Collector
 	build   build
+	name    message.Gateway
 	vhost   servers.Vhost
 	uplink  string
 	dataDir string
@@ -88,7 +89,7 @@ func newGateway(t *testing.T) *gateway { return newGatewayOn(t, servertest.Rabbi
 
 func newGatewayOn(t *testing.T, vhost servers.Vhost) *gateway {
 	return &gateway{
-		T: t, Collector: servertest.Collector(t, vhost.URL()), vhost: vhost, uplink: vhost.URL(),
+		T: t, Collector: servertest.Collector(t, vhost.URL()), name: gatewayName, vhost: vhost, uplink: vhost.URL(),
 		dataDir: t.TempDir(), mqttAddr: servers.FreeAddr(), httpAddr: servers.FreeAddr(),
 		configPath: filepath.Join(t.TempDir(), "weighbridge.yaml"),
 	}
@@ -103,7 +104,7 @@ func (g *gateway) viaProxy() *faults.Proxy {
 
 func (g *gateway) writeConfig() {
 	text := fmt.Sprintf("site: %s\ngateway: %s\ndata_dir: %s\namqp:\n  urls: [%q]\nhttp:\n  listen: %s\nmqtt:\n  listen: %s\n%s\n%s\n",
-		gatewayName.Site, gatewayName.Name, g.dataDir, g.uplink, g.httpAddr, g.mqttAddr, g.mqttKeys, g.keys)
+		g.name.Site, g.name.Name, g.dataDir, g.uplink, g.httpAddr, g.mqttAddr, g.mqttKeys, g.keys)
 	servertest.Must(g, os.WriteFile(g.configPath, []byte(text), 0o600))
 }
 

@@ -59,6 +59,8 @@ func newPlant(t *testing.T) *plant {
 	line, err := serialsim.Open("tcp://127.0.0.1:0", p.scale)
 	servertest.Must(t, err)
 	t.Cleanup(func() { servertest.Must(t, line.Unplug()) })
+	// QEMU's line has no parity bit, so the scale sends its own as the eighth.
+	line.SetFaults(serialsim.Faults{Parity: true})
 	files := httptest.NewServer(http.FileServer(http.Dir(*packages)))
 	t.Cleanup(files.Close)
 

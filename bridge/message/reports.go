@@ -75,6 +75,8 @@ type GatewayHealth struct {
 	Alarms   int             `json:"alarms"`
 	Troubled int             `json:"troubled"`
 	Trouble  []DeviceTrouble `json:"trouble,omitempty"`
+	// Config is nil for a gateway that takes no pushes.
+	Config *ConfigState `json:"config,omitempty"`
 }
 
 // DeviceTrouble is what is wrong with one device.

@@ -18,6 +18,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
+	"github.com/weighbridge-io/weighbridge/edge/pushed"
 	"github.com/weighbridge-io/weighbridge/edge/source"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
@@ -44,6 +45,8 @@ type Agent struct {
 	sources  source.List
 	runner   *command.Runner
 	receiver *commands.Receiver
+	// pushes is nil when the gateway takes none.
+	pushes *pushed.Receiver
 
 	feed    *status.Feed
 	board   *status.Board
@@ -104,6 +107,7 @@ func (a *Agent) assemble(cfg *config.Config, recovered buffer.Recovered) error {
 		return err
 	}
 	a.receiver = commands.NewReceiver(commands.Options{Config: cfg.AMQP, Gateway: cfg.Name(), Log: log, Handle: a.runner.Submit})
+	a.pushes = a.newPushReceiver(cfg)
 	a.board = a.newBoard(cfg)
 	return nil
 }
@@ -111,6 +115,9 @@ func (a *Agent) assemble(cfg *config.Config, recovered buffer.Recovered) error {
 // Run works until ctx ends or a part fails. It then commits what has come in, and closes the buffer.
 func (a *Agent) Run(ctx context.Context) error {
 	inputs := append(a.viewers(), a.runner.Run, a.receiver.Run)
+	if a.pushes != nil {
+		inputs = append(inputs, a.pushes.Run)
+	}
 	for _, each := range a.sources {
 		inputs = append(inputs, each.Run)
 	}

@@ -34,19 +34,31 @@ func (a *Agent) reload(ctx context.Context) error {
 	if err := next.CheckLoop(ctx); err != nil {
 		return err
 	}
-	plan, err := next.Plan()
+	apply, err := a.prepare(next)
 	if err != nil {
 		return err
+	}
+	apply()
+	a.config.Store(next)
+	a.logPushed(next)
+	return nil
+}
+
+// prepare checks a config and changes nothing. apply then cannot fail.
+func (a *Agent) prepare(next *config.Config) (apply func(), err error) {
+	plan, err := next.Plan()
+	if err != nil {
+		return nil, err
 	}
 	applyToSources, err := a.sources.Prepare(next)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// The plan comes first, so that a new scale's first frame finds its settings.
-	a.pipeline.Apply(plan)
-	applyToSources()
-	a.config.Store(next)
-	return nil
+	return func() {
+		// The plan comes first, so that a new scale's first frame finds its settings.
+		a.pipeline.Apply(plan)
+		applyToSources()
+	}, nil
 }
 
 // needRestart names the changed settings that a running agent cannot take on.
@@ -61,6 +73,7 @@ func needRestart(old, next *config.Config) (keys []string) {
 		{"http.listen", old.HTTP.Listen == next.HTTP.Listen},
 		{"buffer", reflect.DeepEqual(old.Buffer, next.Buffer)},
 		{"log", old.Log == next.Log},
+		{"push.accept", old.Push.Accept == next.Push.Accept},
 	} {
 		if !setting.same {
 			keys = append(keys, setting.key)

@@ -37,7 +37,7 @@ func (a *Agent) listenForPeople(ctx context.Context, cfg *config.Config) (err er
 func (a *Agent) newBoard(cfg *config.Config) *status.Board {
 	return status.NewBoard(status.Parts{
 		Gateway: cfg.Name(), Version: a.options.Version, Feed: a.feed, Pipeline: a.pipeline, Buffer: a.buffer, Uplink: a.uplink,
-		Receiver: a.receiver, Runner: a.runner, Sources: a.sources,
+		Receiver: a.receiver, Runner: a.runner, Sources: a.sources, Pushes: a.pushStatus,
 	})
 }
 

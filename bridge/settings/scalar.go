@@ -21,6 +21,10 @@ func (w *walker) fillScalar(node *yaml.Node, target reflect.Value, path string) 
 		w.fault(node, path, "expected one value; quote it if it holds a bracket or a colon")
 		return
 	}
+	if w.literal && isLocal(target.Type()) {
+		w.fault(node, path, "a path, an address or a login can be set only in a gateway's own file")
+		return
+	}
 	text, err := w.expand(node.Value, target.Type() == reflect.TypeFor[URL]())
 	if err != nil {
 		w.fault(node, path, err.Error())
@@ -47,6 +51,9 @@ var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 // expand replaces each ${...}. In the login part of a URL it escapes the value, so that any
 // password works. $${...} stands for the text ${...}.
 func (w *walker) expand(text string, isURL bool) (string, error) {
+	if w.literal {
+		return text, nil
+	}
 	var expanded strings.Builder
 	done := 0
 	for _, span := range reference.FindAllStringIndex(text, -1) {

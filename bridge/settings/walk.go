@@ -15,7 +15,9 @@ import (
 // walker fills Go values from YAML nodes and gathers the faults that it meets.
 type walker struct {
 	file, folder string
-	visited      int
+	// literal is set by ParseLiteral.
+	literal bool
+	visited int
 	// failures counts every fault, also those past maxFaults and repeats.
 	failures int
 	faults   []error

@@ -14,7 +14,9 @@ type Config struct {
 	Archive Archive `yaml:"archive"`
 	// Gateways get their command queues ahead of time, so that they need no right to declare.
 	Gateways []GatewayName `yaml:"gateways"`
-	Groups   []Group       `yaml:"groups"`
+	// PushTo says which of them also get a queue for pushed settings.
+	PushTo []GatewayPattern `yaml:"push_to"`
+	Groups []Group          `yaml:"groups"`
 	// Sites have brokers of their own. The other fields then describe the centre's.
 	Sites []Site `yaml:"sites"`
 
@@ -22,7 +24,7 @@ type Config struct {
 	here *Site
 }
 
-// Validate refuses two groups or two sites of one name.
+// Validate refuses two groups or two sites of one name, and a push to a gateway that is not listed.
 func (c Config) Validate() error {
 	for i, group := range c.Groups {
 		if _, repeated := (Config{Groups: c.Groups[:i]}).Group(group.Name); repeated {
@@ -34,7 +36,7 @@ func (c Config) Validate() error {
 			return fmt.Errorf("sites[%d].name: %q is used twice", i, site.Name)
 		}
 	}
-	return nil
+	return c.checkPushTo()
 }
 
 // Group finds a group by its name.
@@ -57,7 +59,7 @@ func (c Config) Shared() Plan {
 
 // Plan is the whole topology.
 func (c Config) Plan() Plan {
-	parts := []Plan{c.Shared()}
+	parts := []Plan{c.Shared(), c.pushPlan()}
 	for _, gateway := range c.DirectGateways() {
 		parts = append(parts, ForCommands(gateway))
 	}

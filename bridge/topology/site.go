@@ -37,6 +37,9 @@ type Site struct {
 	// Archive and Groups are those on the site's own broker.
 	Archive Archive `yaml:"archive"`
 	Groups  []Group `yaml:"groups"`
+
+	// takesPushes says that one of its gateways does. Config.At sets it.
+	takesPushes bool
 }
 
 // Validate checks the name, and the groups' names.
@@ -133,7 +136,7 @@ type ShovelSettings struct {
 func (s Site) Shovels(vhost, centre string) []Shovel {
 	local := "amqp:///" + url.PathEscape(vhost)
 	arguments := map[string]amqp.Table{}
-	for _, queue := range Join(s.linkPlan(), s.centrePlan()).Queues {
+	for _, queue := range Join(s.linkPlan(), s.centrePlan(), pushesInto(holdingQueue(s.PushQueue()))).Queues {
 		arguments[queue.Name] = queue.Arguments
 	}
 	shovel := func(name, from, queue, to string, prefetch int) Shovel {
@@ -142,13 +145,17 @@ func (s Site) Shovels(vhost, centre string) []Shovel {
 			Prefetch: prefetch, AckMode: "on-confirm", ReconnectDelay: 2,
 		}}
 	}
-	return []Shovel{
+	shovels := []Shovel{
 		shovel("data", local, QueueToCentre, centre, 1000),
 		shovel("recent", local, QueueRecentToCentre, centre, 200),
 		// A command stops expiring while a shovel holds it, so few are taken at once.
 		shovel("commands", centre, s.CommandQueue(), local, 16),
 		shovel("expired", centre, s.ExpiredQueue(), local, 16),
 	}
+	if s.takesPushes {
+		shovels = append(shovels, shovel("config", centre, s.PushQueue(), local, 16))
+	}
+	return shovels
 }
 
 // At gives the topology of one site's own broker.
@@ -157,7 +164,8 @@ func (c Config) At(name string) (Config, error) {
 	if !known {
 		return Config{}, fmt.Errorf("site %q is not listed under sites in the topology file", name)
 	}
-	local := Config{Archive: site.Archive, Groups: site.Groups, here: &site}
+	site.takesPushes = len(c.PushedAt(name)) > 0
+	local := Config{Archive: site.Archive, Groups: site.Groups, PushTo: c.PushTo, here: &site}
 	for _, gateway := range c.Gateways {
 		if gateway.Site == name {
 			local.Gateways = append(local.Gateways, gateway)

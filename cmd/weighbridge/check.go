@@ -75,10 +75,13 @@ func checkConfig(ctx context.Context, path string, options commission.Options) c
 		return commission.Refused(err)
 	}
 	if owner != "" {
-		if _, err := config.Load(path); err != nil {
+		dataDir := cfg.DataDir
+		// The owner may also be able to read less of the data folder, and so of the stored push.
+		cfg, err = config.Load(path)
+		if err != nil {
 			report := commission.Refused(err)
 			report.Findings[len(report.Findings)-1].NextStep = fmt.Sprintf(
-				"The agent runs as %s, who owns %s. Give the file that user's group, and mode 640.", owner, cfg.DataDir)
+				"The agent runs as %s, who owns %s. Give the file that user's group, and mode 640.", owner, dataDir)
 			return report
 		}
 	}

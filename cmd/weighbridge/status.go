@@ -15,6 +15,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
+	"github.com/weighbridge-io/weighbridge/edge/commission"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/edge/status/control"
 )
@@ -67,6 +68,9 @@ func passJSON(command *cobra.Command, agent control.Client, query status.Query) 
 func printReport(to io.Writer, report *status.Report) error {
 	out := printable.NewTable(to)
 	out.Row(fmt.Sprintf("%s/%s, version %s, up for %s", report.Site, report.Gateway, report.Version, roughly(report.UptimeSeconds)))
+	if pushed := commission.DescribePush(report.Pushes.Config); pushed != "" {
+		out.Row("Config: " + pushed)
+	}
 	out.Row()
 	printTrouble(out, report)
 	out.Row()

@@ -62,6 +62,7 @@ func newTryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		_ = printPushes(command.ErrOrStderr(), loaded.PushState(), loaded.PushProblems()) // It is only a remark.
 		decoder, err := loaded.Decoder()
 		if err != nil {
 			return err

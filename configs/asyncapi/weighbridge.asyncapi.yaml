@@ -56,6 +56,8 @@ channels:
       ORDER_STARTED: {$ref: "#/components/messages/ORDER_STARTED"}
       PRODUCTION_COMPLETED: {$ref: "#/components/messages/PRODUCTION_COMPLETED"}
       COMMAND_RESULT: {$ref: "#/components/messages/COMMAND_RESULT"}
+      CONFIG_PUSHED: {$ref: "#/components/messages/CONFIG_PUSHED"}
+      CONFIG_RESULT: {$ref: "#/components/messages/CONFIG_RESULT"}
       DATA_DROPPED: {$ref: "#/components/messages/DATA_DROPPED"}
       DEVICE_EVENT: {$ref: "#/components/messages/DEVICE_EVENT"}
   aggregates:
@@ -126,6 +128,17 @@ channels:
       amqp: {is: routingKey, exchange: {name: weighbridge.replies, type: topic, durable: true, autoDelete: false}}
     messages:
       COMMAND_RESULT: {$ref: "#/components/messages/COMMAND_RESULT"}
+      CONFIG_RESULT: {$ref: "#/components/messages/CONFIG_RESULT"}
+  config:
+    address: "{site}.{gateway}._gateway"
+    description: Publish as mandatory and persistent. A push for a gateway that has no queue for pushes is returned.
+    parameters:
+      site: {$ref: "#/components/parameters/site"}
+      gateway: {$ref: "#/components/parameters/gateway"}
+    bindings:
+      amqp: {is: routingKey, exchange: {name: weighbridge.config, type: topic, durable: true, autoDelete: false}}
+    messages:
+      CONFIG_PUSH: {$ref: "#/components/messages/CONFIG_PUSH"}
 
 operations:
   sendLiveValue: {action: send, channel: {$ref: "#/channels/live"}}
@@ -140,6 +153,12 @@ operations:
     description: Always set the AMQP expiration, which holds even when the gateway's clock is wrong. The result is an event too.
     bindings:
       amqp: {expiration: 10000, deliveryMode: 2}
+    reply:
+      channel: {$ref: "#/channels/replies"}
+  takePush:
+    action: receive
+    channel: {$ref: "#/channels/config"}
+    description: Only with push.accept in the gateway's file. The reply_to must be weighbridge.replies.{name}.
     reply:
       channel: {$ref: "#/channels/replies"}
 
@@ -221,6 +240,14 @@ components:
       payload: {$ref: "messages.schema.json#/definitions/DEVICE_EVENT"}
     COMMAND:
       payload: {$ref: "messages.schema.json#/definitions/COMMAND"}
+    CONFIG_PUSHED:
+      traits: [{$ref: "#/components/messageTraits/partitioned"}]
+      payload: {$ref: "messages.schema.json#/definitions/CONFIG_PUSHED"}
+    CONFIG_RESULT:
+      traits: [{$ref: "#/components/messageTraits/partitioned"}]
+      payload: {$ref: "messages.schema.json#/definitions/CONFIG_RESULT"}
+    CONFIG_PUSH:
+      payload: {$ref: "messages.schema.json#/definitions/CONFIG_PUSH"}
     FORWARDED:
       description: An MQTT payload, byte for byte. Its AMQP message_id stays the same when it is resent.
       contentType: application/octet-stream

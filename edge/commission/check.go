@@ -78,6 +78,7 @@ func Check(ctx context.Context, path string, cfg *config.Config, options Options
 	if len(findings) == 0 {
 		findings = append(findings, passed("config", path+" is valid, for the gateway "+cfg.Site+"/"+cfg.Gateway))
 	}
+	findings = append(findings, checkPushed(cfg)...)
 	findings = append(findings, checkRoutes(cfg)...)
 	disk := diskOf(string(cfg.DataDir))
 	findings = append(findings, disk.warnings(path, cfg)...)

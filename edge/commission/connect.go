@@ -20,12 +20,13 @@ import (
 
 // tryAll tries everything at once, so that it takes only as long as the slowest part.
 func tryAll(ctx context.Context, cfg *config.Config) []Finding {
-	var uplink []Finding
+	var uplink, pushes []Finding
 	var remote sync.WaitGroup
 	remote.Go(func() { uplink = summarise(link.Diagnose(ctx, cfg.AMQP, cfg.Name(), cfg.ForwardExchanges()...)) })
+	remote.Go(func() { pushes = tryPushes(ctx, cfg) })
 	inputs := tryInputs(ctx, cfg)
 	remote.Wait()
-	return slices.Concat(inputs, uplink)
+	return slices.Concat(inputs, uplink, pushes)
 }
 
 // summarise gives a finding for each stage that worked on a node, and one for each distinct problem.

@@ -30,7 +30,7 @@ const (
 	DefaultMaxDevices = 10_000
 )
 
-// Config is the whole file.
+// Config is the whole file, with any pushed settings laid over it.
 type Config struct {
 	Site    string        `yaml:"site"`
 	Gateway string        `yaml:"gateway"`
@@ -53,6 +53,9 @@ type Config struct {
 
 	Payload payload.Options `yaml:"payload"`
 	Routes  []payload.Route `yaml:"routes"`
+
+	Push   Push   `yaml:"push"`
+	Pushed Pushed `yaml:"-"`
 }
 
 // MQTT holds the two MQTT ways in. Either may be left out.
@@ -67,7 +70,7 @@ type Log struct {
 	JSON  bool       `yaml:"json"`
 }
 
-// Load reads the file at path. The error lists every mistake, each with its line.
+// Load reads the file at path, and the stored push. The error lists every mistake in the file, each with its line.
 func Load(path string) (*Config, error) {
 	var config Config
 	if err := settings.Load(path, &config); err != nil {
@@ -75,6 +78,9 @@ func Load(path string) (*Config, error) {
 	}
 	config.DataDir = cmp.Or(config.DataDir, DefaultDataDir)
 	config.MaxDevices = cmp.Or(config.MaxDevices, DefaultMaxDevices)
+	if config.Push.Accept {
+		return config.withStoredPush(), nil
+	}
 	return &config, nil
 }
 

@@ -41,6 +41,8 @@ type Parts struct {
 	Receiver *commands.Receiver
 	Runner   *command.Runner
 	Sources  source.List
+	// Pushes may be nil.
+	Pushes func() Pushes
 }
 
 // Board gathers the parts' own snapshots. It is safe for concurrent use.

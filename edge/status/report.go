@@ -43,6 +43,7 @@ type Report struct {
 	Uplink   uplink.Status             `json:"uplink"`
 	Commands commands.Status           `json:"commands"`
 	Results  map[message.Status]uint64 `json:"results"`
+	Pushes   Pushes                    `json:"pushes,omitzero"`
 	source.Status
 
 	// These are of all devices, whatever the query. Trouble has the first few of the Troubled devices,
@@ -59,6 +60,14 @@ type Report struct {
 	Devices []Device `json:"devices"`
 	Events  []Event  `json:"events"`
 	Invalid []Event  `json:"invalid"`
+}
+
+// Pushes is the state of pushed settings. It is zero on a gateway that takes none.
+type Pushes struct {
+	Config *message.ConfigState `json:"config"`
+	// Ignored counts the messages in the queue of pushes that were none.
+	Ignored  uint64            `json:"ignored"`
+	Problems []message.Problem `json:"-"`
 }
 
 // Report takes time in proportion to the number of devices, whatever the backlog.
@@ -132,6 +141,9 @@ func (b *Board) summary() *Report {
 	if report.Trend.NewInvalid > 0 {
 		_, report.Invalid = parts.Feed.recent(1)
 	}
-	report.Problems = problemsOf(report)
+	if parts.Pushes != nil {
+		report.Pushes = parts.Pushes()
+	}
+	report.Problems = append(problemsOf(report), report.Pushes.Problems...)
 	return report
 }

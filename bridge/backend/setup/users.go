@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
@@ -34,10 +35,18 @@ type GrantOptions struct {
 func Grants(planned topology.Config, options GrantOptions) []Grant {
 	var grants []Grant
 	for _, gateway := range planned.DirectGateways() {
-		grants = append(grants, Grant{"gateway", gateway.Key(), topology.GatewayRights(gateway)})
+		rights := topology.GatewayRights(gateway)
+		if planned.TakesPushes(gateway) {
+			rights = rights.AlsoReading(topology.PushQueue(gateway))
+		}
+		grants = append(grants, Grant{"gateway", gateway.Key(), rights})
 	}
 	for _, site := range planned.Sites {
-		grants = append(grants, Grant{"link", site.User(), topology.LinkRights(site)})
+		rights := topology.LinkRights(site)
+		if len(planned.PushedAt(site.Name)) > 0 {
+			rights = rights.AlsoReading(site.PushQueue())
+		}
+		grants = append(grants, Grant{"link", site.User(), rights})
 	}
 	var alsoRead []string
 	if options.Archive {
@@ -50,12 +59,16 @@ func Grants(planned topology.Config, options GrantOptions) []Grant {
 		}
 		grants = append(grants, Grant{"consumer", group.Name, rights})
 	}
-	for _, tool := range []Grant{
+	tools := []Grant{
 		{"sender", "commands", topology.SenderRights()},
 		{"monitor", "monitor", topology.MonitorRights()},
 		{"tail", "tail", topology.TailRights()},
 		{"dead", "dead", topology.DeadRights(planned.Groups)},
-	} {
+	}
+	if slices.ContainsFunc(planned.Gateways, func(name topology.GatewayName) bool { return planned.TakesPushes(message.Gateway(name)) }) {
+		tools = append(tools, Grant{"pusher", "push", topology.PusherRights()})
+	}
+	for _, tool := range tools {
 		// A group keeps its name. No group's name has a tilde.
 		if _, taken := planned.Group(tool.User); taken {
 			tool.User = "tool~" + tool.User

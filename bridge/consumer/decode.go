@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,6 +12,8 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
+
+const pushRecordSuffix = "." + message.GatewaySubject + "." + string(message.TypeConfigPushed)
 
 // Message is one delivery with its data as D. A handler may keep it.
 type Message[D message.Data] struct {
@@ -39,7 +42,12 @@ func (Forwarded) Type() message.Type { return "" }
 // Decode reads a delivery, and holds its source against its routing key. An error means that no
 // consumer could use it, now or later.
 func Decode(delivery *amqp.Delivery) (Any, error) {
+	// A pusher may write under this key of any gateway, but is trusted with no other type.
+	fromPusher := strings.HasSuffix(delivery.RoutingKey, pushRecordSuffix)
 	if topic, forwarded := delivery.Headers[message.HeaderTopic].(string); forwarded {
+		if fromPusher {
+			return Any{}, errors.New("a forwarded message has the routing key of a push's record")
+		}
 		if delivery.MessageId == "" {
 			return Any{}, errors.New("a forwarded message has no message_id")
 		}
@@ -60,6 +68,9 @@ func Decode(delivery *amqp.Delivery) (Any, error) {
 	report := delivery.Exchange == message.ExchangeInvalid && decoded.Type == message.TypeInvalidMessage
 	if !own && !report {
 		return Any{}, fmt.Errorf("source: %.100q is not the gateway of its routing key, %.100q", decoded.Source, sender)
+	}
+	if fromPusher && !report && decoded.Type != message.TypeConfigPushed {
+		return Any{}, fmt.Errorf("type: %.80q is not that of its routing key, %s", decoded.Type, message.TypeConfigPushed)
 	}
 	decoded.Gateway, decoded.RoutingKey = sender, delivery.RoutingKey
 	return decoded, nil

@@ -32,6 +32,8 @@ var decoders = map[Type]func([]byte) (Data, error){
 	TypeOrderStarted:        decodeAs[OrderStarted],
 	TypeProductionCompleted: decodeAs[ProductionCompleted],
 	TypeCommandResult:       decodeAs[CommandResult],
+	TypeConfigPushed:        decodeAs[ConfigPushed],
+	TypeConfigResult:        decodeAs[ConfigResult],
 	TypeDataDropped:         decodeAs[DataDropped],
 	TypeInvalidMessage:      decodeAs[InvalidMessage],
 	TypeGatewayHealth:       decodeAs[GatewayHealth],

@@ -20,6 +20,7 @@ import (
 )
 
 const twoBrokers = `gateways: [plant1/gw1]
+push_to: [plant1/gw1]
 groups: [{name: history}, {name: erp, partitions: 1, bind: {events: '*.gw9.#'}}]
 sites: [{name: plant1, groups: [{name: mes}]}]`
 
@@ -62,7 +63,7 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 	servertest.Must(t, plant.API(t.Context(), http.MethodPost, servers.APIPath("definitions"), json.RawMessage(definitions), nil))
 	servertest.Must(t, plant.API(t.Context(), http.MethodDelete, servers.APIPath("parameters", "shovel", "/", "weighbridge-data"), nil, nil))
 	passwords := applyWithUsers(t, plant, atPlant...)
-	if again := applyWithUsers(t, plant, atPlant...); len(again) > 0 || len(passwords) != 6 {
+	if again := applyWithUsers(t, plant, atPlant...); len(again) > 0 || len(passwords) != 7 {
 		t.Fatalf("it made %d users, and then %d", len(passwords), len(again))
 	}
 	run(t, managed(plant, append([]string{"topology", "check", "--users"}, atPlant...)...)...)
@@ -73,7 +74,8 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 	awaitLink := func(up float64) {
 		servertest.Eventually(t, fmt.Sprint("site_link_up ", up), func() bool { return metric(metrics, `site_link_up{site="plant1"}`) == up })
 	}
-	agent := startGateway(t, "gw1", servers.FreeAddr(), []string{plant.URLAs("plant1.gw1", passwords["plant1.gw1"])}, shortWindows)
+	agent := startGateway(t, "gw1", servers.FreeAddr(), []string{plant.URLAs("plant1.gw1", passwords["plant1.gw1"])},
+		shortWindows+"push: {accept: true}")
 	devices, finish := agent.play(t, mqttsim.Config{Scales: 1, Rate: 20, Window: time.Second})
 	servertest.Eventually(t, "the scale", func() bool { return devices.Progress().Acked > 0 })
 	const scale = "plant1/gw1/scale-1"
@@ -83,6 +85,11 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 	for range 2 { // A repeat makes no event, so its result can only have come as a reply.
 		wantText(t, send(urls["sender"], "clear-tare", "--id", "once"), "done")
 	}
+
+	pushed := func(text, timeout string) string {
+		return runConfig(t, "config", "push", writeFile(t, "%s", text), "plant1/gw1", "--url", urls["pusher"], "--timeout", timeout)
+	}
+	wantText(t, pushed("profiles: {linked: {}}", "1m"), "applied", "adds profile linked")
 
 	local := consumertest.Connect(t, plant.URL(), topology.Config{})
 	sent := 0
@@ -112,6 +119,7 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 			gaveUp <- err
 		}()
 		weigh()
+		wantText(t, pushed("profiles: {"+outage.name+": {}}", "1ms"), "waiting")
 		wantText(t, send(plant.URLAs("commands", passwords["commands"]), "read-state"), "done")
 		awaitLink(0)
 		time.Sleep(time.Until(began.Add(outage.lasts)))
@@ -124,6 +132,7 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 		}
 	}
 	awaitLink(1)
+	servertest.Eventually(t, "the pushes", func() bool { return strings.Count(agent.Log(), "status=applied") >= 3 })
 	line.Delay(time.Second)
 	weigh()
 	wantText(t, fails(t, "send", "--url", urls["sender"], "--timeout", "200ms", scale, "tare"), "expired")

@@ -148,7 +148,7 @@ func (o *overlay) placeRoute(path string, route *payload.Route) error {
 		return mayHide && covers(other.Filter(), filter)
 	})
 	if at < 0 {
-		o.merged.Routes = append(routes, *route)
+		o.merged.Routes = append(o.merged.Routes, *route)
 		return nil
 	}
 	replaces := routes[at].Filter() == filter && routes[at].OnlyBare == route.OnlyBare

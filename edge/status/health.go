@@ -18,6 +18,7 @@ type lastHealth struct {
 	codes    []string
 	// alarmChanges is the Feed's count.
 	alarmChanges uint64
+	config       message.ConfigState
 }
 
 // due reports whether to send a health report, and if so counts it as sent. None is sent without
@@ -27,7 +28,10 @@ func (h *lastHealth) due(report *Report, alarmChanges uint64, now time.Duration)
 	for _, problem := range report.Problems {
 		next.codes = append(next.codes, problem.Code)
 	}
-	unchanged := next.connects == h.connects && next.alarmChanges == h.alarmChanges && slices.Equal(next.codes, h.codes)
+	if state := report.Pushes.Config; state != nil {
+		next.config = *state
+	}
+	unchanged := next.config == h.config && next.connects == h.connects && next.alarmChanges == h.alarmChanges && slices.Equal(next.codes, h.codes)
 	recent := now-h.at < healthInterval-roundInterval/2
 	if report.Uplink.State == uplink.StateDown || (unchanged && recent) {
 		return false
@@ -51,6 +55,7 @@ func (b *Board) sendHealth() {
 		Alarms:          report.Alarms,
 		Troubled:        report.Troubled,
 		Trouble:         report.Trouble,
+		Config:          report.Pushes.Config,
 	}
 	var parcel message.Parcel
 	var err error

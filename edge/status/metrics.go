@@ -64,6 +64,9 @@ func (e scrape) drops(report *Report) {
 	stored := report.Buffer
 	e.CountAll(map[string]uint64{"shed": stored.Shed, "damaged": stored.Damaged, "discarded": stored.Discarded}, "part", "buffer", "reason")
 	e.CountAll(report.Uplink.DroppedNow, "part", "unbuffered", "reason")
+	if report.Pushes.Config != nil {
+		e.Count(report.Pushes.Ignored, "part", "pushes", "reason", "ignored")
+	}
 	for _, name := range slices.Sorted(maps.Keys(report.Dropped)) {
 		e.CountAll(report.Dropped[name], "part", name, "reason")
 	}

@@ -106,12 +106,12 @@ func TestSettingsAreRolledOutToRealGateways(t *testing.T) {
 		return strings.Contains(one.terminal("try", "--topic", "ovens/a"), "ovens/{device}")
 	}
 
-	wantText(t, runConfig(t, config("push", first, "plant1/gw1", "--dry-run")...), "fits", "its own file", "adds route ovens/{device}")
-	wantText(t, failsConfig(t, config("push", first, "plant1/gw2", "--dry-run", "--timeout", "100ms")...), "silent")
+	wantText(t, run(t, config("push", first, "plant1/gw1", "--dry-run")...), "fits", "its own file", "adds route ovens/{device}")
+	wantText(t, fails(t, config("push", first, "plant1/gw2", "--dry-run", "--timeout", "100ms")...), "silent")
 	if routed() {
 		t.Error("a dry run changed the routes")
 	}
-	wantText(t, runConfig(t, config("push", first, "*/*", "--timeout", "1ms")...), "plant1/gw2  waiting", "plant1/lab  skipped")
+	wantText(t, run(t, config("push", first, "*/*", "--timeout", "1ms")...), "plant1/gw2  waiting", "plant1/lab  skipped")
 	one.awaitStatus(firstDigest)
 	one.publish(t, "ovens/a", `{"temp":90}`)
 	servertest.Eventually(t, "the alarm", func() bool { return strings.Contains(seen.String(), "ALARM_RAISED") })
@@ -122,16 +122,16 @@ func TestSettingsAreRolledOutToRealGateways(t *testing.T) {
 	}
 
 	// One that was offline catches up, and can go back to a version that it never ran for long.
-	runConfig(t, config("push", second, "plant1/gw2", "--timeout", "1ms")...)
+	run(t, config("push", second, "plant1/gw2", "--timeout", "1ms")...)
 	two.start()
 	awaitStanding("gw2", message.StandingIntended)
-	wantText(t, runConfig(t, config("rollback", "plant1/gw2")...), "applied", firstDigest, "changes reduce")
+	wantText(t, run(t, config("rollback", "plant1/gw2")...), "applied", firstDigest, "changes reduce")
 
-	wantText(t, failsConfig(t, config("push", writeFile(t, "reduce: {window: 1s}\ndevices: [{id: a, profile: ovn}]"), "plant1/gw1", "plant1/lab")...),
+	wantText(t, fails(t, config("push", writeFile(t, "reduce: {window: 1s}\ndevices: [{id: a, profile: ovn}]"), "plant1/gw1", "plant1/lab")...),
 		"refused", firstDigest, `line 2: devices[0].profile`, "plant1/lab  unsent", "2 of 2")
 	one.awaitStatus("The newest push was refused")
 	var outcomes []push.Outcome
-	servertest.Must(t, json.Unmarshal([]byte(runConfig(t, config("rollback", "plant1/gw1", "--json")...)), &outcomes))
+	servertest.Must(t, json.Unmarshal([]byte(run(t, config("rollback", "plant1/gw1", "--json")...)), &outcomes))
 	if state := outcomes[0].Config; state.Digest != firstDigest || state.Fault != "" || state.Version != outcomes[0].Version {
 		t.Errorf("undoing a refused push left %+v", state)
 	}
@@ -151,7 +151,7 @@ func TestSettingsAreRolledOutToRealGateways(t *testing.T) {
 	awaitStanding("gw1", message.StandingRefused)
 	one.edit(own)
 	wantText(t, one.terminal("reload"), firstDigest)
-	wantText(t, runConfig(t, config("clear", "plant1/gw?")...), "its own file", "removes route")
+	wantText(t, run(t, config("clear", "plant1/gw?")...), "its own file", "removes route")
 
 	contract := loadContract(t)
 	for line := range strings.Lines(seen.String()) {
@@ -173,7 +173,7 @@ func TestAGatewayThatMayDeclareTakesTheLargestPushWithNoTopology(t *testing.T) {
 	t.Parallel()
 	url := servertest.Rabbit(t).URL()
 	agent := newSteered(t, "gw1", url, "")
-	wantText(t, failsConfig(t, "config", "clear", "plant1/gw1", "--url", url), "no gateway takes pushes here yet")
+	wantText(t, fails(t, "config", "clear", "plant1/gw1", "--url", url), "no gateway takes pushes here yet")
 	wantText(t, agent.terminal("check", "--connect"), "can be read")
 	agent.start()
 	var text strings.Builder
@@ -186,7 +186,7 @@ func TestAGatewayThatMayDeclareTakesTheLargestPushWithNoTopology(t *testing.T) {
 		fmt.Fprintf(&text, "- {id: scale%d, weighing: {min_load: 50 g}}\n", i)
 	}
 	file := writeFile(t, "%s", text.String())
-	wantText(t, runConfig(t, "config", "push", file, "plant1/gw1", "--url", url, "--timeout", "1m"), "applied", "adds device scale0", " more")
+	wantText(t, run(t, "config", "push", file, "plant1/gw1", "--url", url, "--timeout", "1m"), "applied", "adds device scale0", " more")
 }
 
 func pushLetter(t *testing.T, exchange, key string, headers amqp.Table) relay.Letter {
@@ -219,7 +219,7 @@ func TestOnlyAPusherCanPush(t *testing.T) {
 	}
 
 	settings := writeFile(t, "reduce: {window: 2s}")
-	wantText(t, failsConfig(t, "config", "push", settings, "plant1/gw1", "--url", urls["sender"]), "unsent", "lacks a right")
+	wantText(t, fails(t, "config", "push", settings, "plant1/gw1", "--url", urls["sender"]), "unsent", "lacks a right")
 	for _, role := range []string{"sender", "plant1.gw2", "consumer", "monitor", "tail", "dead"} {
 		conn := dial(t, urls[role])
 		wantRefused(role, publish(t, conn, pushLetter(t, message.ExchangeConfig, key, nil)))
@@ -260,7 +260,7 @@ func TestOnlyAPusherCanPush(t *testing.T) {
 		return strings.Count(agent.Log(), "among the pushes was ignored") == 3
 	})
 	// Any of them would have superseded this one.
-	wantText(t, runConfig(t, "config", "push", settings, "plant1/gw1", "--url", urls["pusher"], "--timeout", "1m"), "applied")
+	wantText(t, run(t, "config", "push", settings, "plant1/gw1", "--url", urls["pusher"], "--timeout", "1m"), "applied")
 
 	wantRefused("a pusher's command", publish(t, pusher, pushLetter(t, message.ExchangeCommands, key, nil)))
 	weighing := weighingFrom(name, 1)
@@ -293,6 +293,6 @@ func TestAMistakenPushIsNotSent(t *testing.T) {
 		strings.Repeat("#", 300<<10):  "larger than 256 KiB",
 		"reduce: {live_interval: 2s}": "plant1/* matches no gateway",
 	} {
-		wantText(t, failsConfig(t, "config", "push", writeFile(t, "%s", text), "plant1/*", "--url", "amqp://"+servers.FreeAddr()), want)
+		wantText(t, fails(t, "config", "push", writeFile(t, "%s", text), "plant1/*", "--url", "amqp://"+servers.FreeAddr()), want)
 	}
 }

@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		newDeadCommand(shared),
 		newTailCommand(shared),
 		newSendCommand(shared),
+		newConfigCommand(shared),
 		newMonitorCommand(shared),
 	)
 	return root

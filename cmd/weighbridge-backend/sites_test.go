@@ -87,7 +87,7 @@ func TestAPlantWorksOnThroughACutSilentAndSlowLink(t *testing.T) {
 	}
 
 	pushed := func(text, timeout string) string {
-		return runConfig(t, "config", "push", writeFile(t, "%s", text), "plant1/gw1", "--url", urls["pusher"], "--timeout", timeout)
+		return run(t, "config", "push", writeFile(t, "%s", text), "plant1/gw1", "--url", urls["pusher"], "--timeout", timeout)
 	}
 	wantText(t, pushed("profiles: {linked: {}}", "1m"), "applied", "adds profile linked")
 

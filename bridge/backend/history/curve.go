@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -117,10 +116,10 @@ func (s *Store) findCurves(ctx context.Context, query CurveQuery) ([]channel, er
 	case err != nil || len(found) > 0:
 		return found, err
 	case len(others) == 0:
-		return nil, errors.New("the history has no aggregates of such a device; `history summary` lists the devices")
+		return nil, refuse("the history has no aggregates of such a device; `history summary` lists the devices")
 	}
 	slices.Sort(others)
-	return nil, fmt.Errorf("there is no channel %.80q; there are: %.500s", query.Channel, strings.Join(slices.Compact(others), ", "))
+	return nil, refuse("there is no channel %.80q; there are: %.500s", query.Channel, strings.Join(slices.Compact(others), ", "))
 }
 
 // bound narrows an open span to the days that have windows. Those from an unset clock are left out.
@@ -199,7 +198,7 @@ func planSteps(query CurveQuery, set marks) (curvePlan, error) {
 	}
 	for _, one := range plan.stretches {
 		if before := set[one.level.name]; one.from < before {
-			return plan, fmt.Errorf("%s before %s %w; choose a later start or a longer step, and periods that begin on the hour, or on the day in UTC",
+			return plan, refuse("%s before %s %w; choose a later start or a longer step, and periods that begin on the hour, or on the day in UTC",
 				one.level.name, before, ErrPruned)
 		}
 	}

@@ -46,7 +46,10 @@ func (s *Store) Export(ctx context.Context, query Query, out sheet.Writer) error
 	where := query.where(s.db, table.sortedBy[0])
 	where.Equal("order_id", query.Order)
 	where.Equal("type", query.Type)
+	return s.export(ctx, table, where, out)
+}
 
+func (s *Store) export(ctx context.Context, table table, where *sqldb.Where, out sheet.Writer) error {
 	columns := make([]sheet.Column, len(table.columns))
 	selected := make([]string, len(table.columns))
 	for i, stored := range s.stored(table).Columns {

@@ -1,8 +1,6 @@
 package history
 
 import (
-	"fmt"
-
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
@@ -18,7 +16,7 @@ type Filter struct {
 // Validate refuses a span that holds nothing.
 func (f Filter) Validate() error {
 	if f.To != 0 && f.To <= f.From {
-		return fmt.Errorf("to (%s) must be later than from (%s); it is not included", f.To, f.From)
+		return refuse("to (%s) must be later than from (%s); it is not included", f.To, f.From)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ func convertFormat1(ctx context.Context, c sqldb.Conversion) error {
 	if err := c.Exec(ctx, minutesTable[c.DB.Dialect]); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context, sqldb.Conversion) error{markPrunedInbox, moveAggregates, mendStoredJSON, addNumericColumns} {
+	steps := []func(context.Context, sqldb.Conversion) error{markPrunedInbox, moveAggregates, mendStoredJSON, numberWeighings, addNumericColumns}
+	for _, step := range steps {
 		if err := step(ctx, c); err != nil {
 			return err
 		}
@@ -26,7 +27,7 @@ func convertFormat1(ctx context.Context, c sqldb.Conversion) error {
 	if err := c.Exec(ctx, "ALTER TABLE aggregates RENAME TO aggregates_format1;"+views); err != nil {
 		return err
 	}
-	names = append(names, "history_channels", "history_marks", minutes.table, hours.table, days.table)
+	names = append(names, "history_channels", "history_marks", "history_arrivals", "history_gateways", minutes.table, hours.table, days.table)
 	if err := c.CopyGrants(ctx, "aggregates_format1", names...); err != nil {
 		return err
 	}
@@ -103,6 +104,16 @@ func mendStoredJSON(ctx context.Context, c sqldb.Conversion) error {
 		}
 	}
 	return nil
+}
+
+// numberWeighings gives those of format 1 their arrivals, in the order in which the table holds them.
+func numberWeighings(ctx context.Context, c sqldb.Conversion) error {
+	return c.Exec(ctx, fmt.Sprintf(`
+		UPDATE weighings SET arrival = numbered.arrival
+			FROM (SELECT %s AS place, ROW_NUMBER() OVER (ORDER BY %[1]s) AS arrival FROM weighings) AS numbered
+			WHERE weighings.%[1]s = numbered.place;
+		CREATE UNIQUE INDEX weighings_by_arrival ON weighings (arrival);
+		INSERT INTO history_arrivals (id, newest) SELECT 1, COUNT(*) FROM weighings`, rowID(c.DB)))
 }
 
 // addNumericColumns lets SQLite compare decimals as numbers. It rewrites no row.

@@ -29,6 +29,8 @@ import (
 // DefaultFile is the SQLite database that is used if no other is named.
 const DefaultFile = "weighbridge-history.db"
 
+const maxConnections = 8
+
 // Location names the database, by at most one of its fields.
 type Location struct {
 	SQLite   settings.Path `yaml:"sqlite"`
@@ -68,10 +70,16 @@ type Store struct {
 	db sqldb.DB
 }
 
+// SQLite's cache for each connection, in KiB.
+const (
+	largeCache = "cache_size(-16000)"
+	smallCache = "cache_size(-1000)"
+)
+
 // Open makes an SQLite file if there is none. It does not wait for PostgreSQL, and makes no tables.
 func Open(ctx context.Context, location Location) (*Store, error) {
 	// FULL syncs each commit, which must happen before its messages are acknowledged.
-	return open(ctx, location, "journal_mode(WAL)", "synchronous(FULL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
+	return open(ctx, location, largeCache, "journal_mode(WAL)", "synchronous(FULL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
 }
 
 func open(ctx context.Context, location Location, sqlitePragmas ...string) (*Store, error) {
@@ -84,7 +92,7 @@ func open(ctx context.Context, location Location, sqlitePragmas ...string) (*Sto
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"_txlock": {"immediate"},
-		"_pragma": append([]string{"busy_timeout(10000)", "cache_size(-16000)"}, sqlitePragmas...),
+		"_pragma": append([]string{"busy_timeout(10000)"}, sqlitePragmas...),
 	}.Encode()}
 	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
@@ -100,7 +108,6 @@ func open(ctx context.Context, location Location, sqlitePragmas ...string) (*Sto
 }
 
 func openPostgres(address settings.URL) (*Store, error) {
-	const connections = 8
 	if _, err := address.Parse(); err != nil {
 		return nil, fmt.Errorf("the PostgreSQL address: %w", err)
 	}
@@ -113,8 +120,8 @@ func openPostgres(address settings.URL) (*Store, error) {
 	// Nothing is kept in a session, so that a pooler such as PgBouncer may hand them around.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
+	db.SetMaxOpenConns(maxConnections)
+	db.SetMaxIdleConns(maxConnections)
 	return &Store{sqldb.DB{DB: db, Dialect: sqldb.Postgres}}, nil
 }
 
@@ -130,7 +137,7 @@ func openToRead(ctx context.Context, location Location) (*Store, error) {
 	if err := location.requireFile(); err != nil {
 		return nil, err
 	}
-	store, err := open(ctx, location, "query_only(true)")
+	store, err := open(ctx, location, largeCache, "query_only(true)")
 	if err == nil && location.Postgres == "" {
 		store.db.SetMaxOpenConns(maxReaders)
 	}
@@ -139,7 +146,26 @@ func openToRead(ctx context.Context, location Location) (*Store, error) {
 
 // OpenExisting opens a history to read. It creates and migrates nothing.
 func OpenExisting(ctx context.Context, location Location) (*Store, error) {
-	store, err := openToRead(ctx, location)
+	return openCurrent(ctx, location, openToRead)
+}
+
+// OpenToServe is OpenExisting for a process that answers many queries in little memory, and saves health reports.
+func OpenToServe(ctx context.Context, location Location) (*Store, error) {
+	return openCurrent(ctx, location, func(ctx context.Context, location Location) (*Store, error) {
+		if err := location.requireFile(); err != nil {
+			return nil, err
+		}
+		store, err := open(ctx, location, smallCache, "synchronous(NORMAL)")
+		if err == nil {
+			store.db.SetMaxOpenConns(maxConnections)
+		}
+		return store, err
+	})
+}
+
+// openCurrent refuses a database that has not this version's format.
+func openCurrent(ctx context.Context, location Location, connect func(context.Context, Location) (*Store, error)) (*Store, error) {
+	store, err := connect(ctx, location)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("no history to read; name it with --database: %w", err)
 	}

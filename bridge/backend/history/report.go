@@ -18,7 +18,7 @@ import (
 // maxReportRows bounds a report's memory.
 const maxReportRows = 1_000_000
 
-var errTooManyRows = fmt.Errorf("the report would have more than %d rows; narrow its span or its devices, or make it coarser", maxReportRows)
+var errTooManyRows = refuse("the report would have more than %d rows; narrow its span or its devices, or make it coarser", maxReportRows)
 
 // Grouping says what gets a row of its own. Each unit always does.
 type Grouping struct {
@@ -148,7 +148,7 @@ func (s *Store) groupWeighings(ctx context.Context, query TotalsQuery, slice Fil
 func (s *Store) refusePruned(ctx context.Context, from message.Time) error {
 	set, err := readMarks(ctx, s.db)
 	if before := set["weighings"]; from != 0 && from < before {
-		return fmt.Errorf("weighings before %s have been pruned; start there or later", before)
+		return refuse("weighings before %s have been pruned; start there or later", before)
 	}
 	return err
 }

@@ -99,8 +99,21 @@ CREATE TABLE history_marks (
 	name TEXT PRIMARY KEY,
 	time {time} NOT NULL
 );
+CREATE TABLE history_arrivals (
+	id     INTEGER PRIMARY KEY,
+	newest BIGINT NOT NULL
+);
+CREATE TABLE history_gateways (
+	site    {key} NOT NULL,
+	gateway {key} NOT NULL,
+	heard   {time} NOT NULL,
+	health  {json},
+	PRIMARY KEY (site, gateway)
+) {updated};
+ALTER TABLE weighings ADD COLUMN arrival BIGINT;
 CREATE INDEX weighings_by_time ON weighings (time);
 CREATE INDEX events_by_time ON events (time);
+CREATE INDEX events_by_type ON events (type, time);
 CREATE INDEX live_values_by_time ON live_values (time)`},
 	Conversions: map[int]func(context.Context, sqldb.Conversion) error{2: convertFormat1},
 }

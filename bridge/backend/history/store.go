@@ -34,9 +34,9 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 		return err
 	}
 	events := s.db.Rows(s.stored(eventsTable))
-	weighings := s.db.Rows(s.stored(weighingsTable))
 	live := s.db.Rows(s.stored(liveTable))
 	channels := channelSet{}
+	var weighings []*consumer.Any
 	for i := range fresh {
 		one := &fresh[i]
 		repeat, err := s.storedWithoutReceipt(ctx, tx, set, one)
@@ -50,9 +50,7 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 		case message.Aggregate:
 			channels.addAggregate(one, data)
 		case message.WeightMeasured:
-			s.addEnvelope(weighings, one)
-			weighings.Add(data.Net.String(), sqldb.Decimal(data.Gross), sqldb.Decimal(data.Tare), sqldb.OptionalText(data.Unit),
-				sqldb.OptionalText(data.Check), sqldb.OptionalText(data.Order), data.OrderUnconfirmed, sqldb.JSON(one.RawData))
+			weighings = append(weighings, one)
 		case message.LiveValue:
 			channels.addValues(one, data)
 			if keepLive {
@@ -68,12 +66,15 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 			}
 		}
 	}
-	for _, rows := range []*sqldb.Rows{events, weighings, live} {
+	for _, rows := range []*sqldb.Rows{events, live} {
 		if err := rows.Insert(ctx, tx); err != nil {
 			return err
 		}
 	}
-	return s.addChannels(ctx, tx, channels)
+	if err := s.addChannels(ctx, tx, channels); err != nil {
+		return err
+	}
+	return s.addWeighings(ctx, tx, weighings)
 }
 
 func (s *Store) addEnvelope(rows *sqldb.Rows, one *consumer.Any) {

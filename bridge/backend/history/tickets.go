@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
@@ -25,6 +26,8 @@ type TicketsQuery struct {
 	Label string
 	// Within is DefaultStay if it is 0.
 	Within time.Duration
+	// MaxWeighings, if set, refuses a span with more weighings that have the label.
+	MaxWeighings int
 }
 
 // Weighing is one of a ticket's two.
@@ -72,9 +75,9 @@ func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error
 	query.Within = cmp.Or(query.Within, DefaultStay)
 	switch {
 	case query.Label == "":
-		return Tickets{}, errors.New("name the label that tells the trucks apart, such as plate")
+		return Tickets{}, refuse("name the label that tells the trucks apart, such as plate")
 	case query.Within < 0 || query.Within > longestStay:
-		return Tickets{}, errors.New("within: must be from 1s to 366d")
+		return Tickets{}, refuse("within: must be from 1s to 366d")
 	}
 	if err := errors.Join(query.Validate(), s.refusePruned(ctx, query.From)); err != nil {
 		return Tickets{}, err
@@ -127,7 +130,7 @@ func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][
 	if span.To != 0 {
 		span.To = span.To.Add(query.Within)
 	}
-	visits, err := s.readLabelled(ctx, query.Label, span)
+	visits, err := s.readLabelled(ctx, query, span)
 	if err != nil || query.From == 0 {
 		return visits, err
 	}
@@ -142,7 +145,7 @@ func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][
 			break
 		}
 		span.From, span.To = max(span.From.Add(-reach), 1), span.From
-		earlier, err := s.readLabelled(ctx, query.Label, span)
+		earlier, err := s.readLabelled(ctx, query, span)
 		if err != nil {
 			return nil, err
 		}
@@ -159,9 +162,16 @@ func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][
 }
 
 // readLabelled gives each truck's weighings of the span, in order.
-func (s *Store) readLabelled(ctx context.Context, label string, span Filter) (map[truck][]Weighing, error) {
+func (s *Store) readLabelled(ctx context.Context, query TicketsQuery, span Filter) (map[truck][]Weighing, error) {
+	var count atomic.Int64
+	admit := func() error {
+		if most := cmp.Or(query.MaxWeighings, maxReportRows); count.Add(1) > int64(most) {
+			return refuse("more than %d weighings have that label; narrow the span or the devices", most)
+		}
+		return nil
+	}
 	parts, err := inSlices(ctx, s, span, func(ctx context.Context, slice Filter) (map[truck][]Weighing, error) {
-		return s.readSlice(ctx, label, slice)
+		return s.readSlice(ctx, query.Label, slice, admit)
 	})
 	if err != nil {
 		return nil, err
@@ -175,10 +185,13 @@ func (s *Store) readLabelled(ctx context.Context, label string, span Filter) (ma
 	return found, nil
 }
 
-func (s *Store) readSlice(ctx context.Context, label string, slice Filter) (map[truck][]Weighing, error) {
+// readSlice calls admit for each weighing before it keeps it.
+func (s *Store) readSlice(ctx context.Context, label string, slice Filter, admit func() error) (map[truck][]Weighing, error) {
 	where := slice.where(s.db, "time")
-	query := "SELECT site, " + s.label(where, label) + ", unit, id, gateway, device, time, " + s.exact("net") + " FROM weighings" + where.String()
-	found, count := map[truck][]Weighing{}, 0
+	labelled := s.label(where, label)
+	where.Add(labelled + " IS NOT NULL")
+	query := "SELECT site, " + labelled + ", unit, id, gateway, device, time, " + s.exact("net") + " FROM weighings" + where.String()
+	found := map[truck][]Weighing{}
 	var site string
 	var value, unit sql.NullString
 	var one Weighing
@@ -189,10 +202,9 @@ func (s *Store) readSlice(ctx context.Context, label string, slice Filter) (map[
 		if err := row.Scan(fields...); err != nil || value.String == "" {
 			return err
 		}
-		if count == maxReportRows {
-			return errTooManyRows
+		if err := admit(); err != nil {
+			return err
 		}
-		count++
 		one.Time = at.Time
 		one.Weight, err = message.ParseDecimal([]byte(net))
 		key := truck{site, value.String, unit.String}

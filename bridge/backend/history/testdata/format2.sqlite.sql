@@ -49,8 +49,8 @@ CREATE TABLE weighings (
 	order_id          TEXT,
 	order_unconfirmed BOOLEAN NOT NULL,
 	data              TEXT NOT NULL
-, net NUMERIC AS (CAST(net_exact AS NUMERIC)), gross NUMERIC AS (CAST(gross_exact AS NUMERIC)), tare NUMERIC AS (CAST(tare_exact AS NUMERIC)));
-INSERT INTO weighings VALUES('floor1-weighbridge.events-2','plant1','gw1','floor1','2025-01-02T04:00:02.000000Z',NULL,'12.340',NULL,'1.200','kg',NULL,'A-17',0,'{"net":12.340,"tare":1.200,"unit":"kg","order":"A-17"}');
+, arrival BIGINT, net NUMERIC AS (CAST(net_exact AS NUMERIC)), gross NUMERIC AS (CAST(gross_exact AS NUMERIC)), tare NUMERIC AS (CAST(tare_exact AS NUMERIC)));
+INSERT INTO weighings VALUES('floor1-weighbridge.events-2','plant1','gw1','floor1','2025-01-02T04:00:02.000000Z',NULL,'12.340',NULL,'1.200','kg',NULL,'A-17',0,'{"net":12.340,"tare":1.200,"unit":"kg","order":"A-17"}',1);
 CREATE TABLE live_values (
 	id           TEXT NOT NULL,
 	site         TEXT NOT NULL,
@@ -125,6 +125,18 @@ CREATE TABLE history_marks (
 	name TEXT PRIMARY KEY,
 	time TEXT NOT NULL
 );
+CREATE TABLE history_arrivals (
+	id     INTEGER PRIMARY KEY,
+	newest BIGINT NOT NULL
+);
+INSERT INTO history_arrivals VALUES(1,1);
+CREATE TABLE history_gateways (
+	site    TEXT NOT NULL,
+	gateway TEXT NOT NULL,
+	heard   TEXT NOT NULL,
+	health  TEXT,
+	PRIMARY KEY (site, gateway)
+) WITHOUT ROWID;
 CREATE TABLE history_minutes (
 	channel_id   BIGINT NOT NULL,
 	window_start TEXT NOT NULL,
@@ -153,7 +165,9 @@ CREATE INDEX weighings_by_order ON weighings (order_id) WHERE order_id IS NOT NU
 CREATE INDEX live_values_by_device ON live_values (device, time);
 CREATE INDEX weighings_by_time ON weighings (time);
 CREATE INDEX events_by_time ON events (time);
+CREATE INDEX events_by_type ON events (type, time);
 CREATE INDEX live_values_by_time ON live_values (time);
+CREATE UNIQUE INDEX weighings_by_arrival ON weighings (arrival);
 CREATE VIEW aggregates AS SELECT c.site, c.gateway, c.device, w.window_start, strftime('%Y-%m-%dT%H:%M:%S', w.end_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.end_micros % 1000000) AS window_end, c.channel, c.unit, w.parts, w.count, w.missing, CAST(w.sum AS NUMERIC) AS sum, w.sum AS sum_exact, CAST(w.min AS NUMERIC) AS min, w.min AS min_exact, CAST(w.max AS NUMERIC) AS max, w.max AS max_exact, w.mean, w.stddev, CAST(w.first AS NUMERIC) AS first, w.first AS first_exact, strftime('%Y-%m-%dT%H:%M:%S', w.first_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.first_micros % 1000000) AS first_time, CAST(w.last AS NUMERIC) AS last, w.last AS last_exact, strftime('%Y-%m-%dT%H:%M:%S', w.last_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.last_micros % 1000000) AS last_time, CAST(w.consumption AS NUMERIC) AS consumption, w.consumption AS consumption_exact, w.sum_squares, CAST(w.inflow AS NUMERIC) AS inflow, w.inflow AS inflow_exact, CAST(w.outflow AS NUMERIC) AS outflow, w.outflow AS outflow_exact FROM history_channels AS c CROSS JOIN history_minutes AS w WHERE w.channel_id = c.id AND c.kind = 'samples';
 CREATE VIEW weighing_aggregates AS SELECT c.site, c.gateway, c.device, w.window_start, strftime('%Y-%m-%dT%H:%M:%S', w.end_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.end_micros % 1000000) AS window_end, c.channel, c.unit, w.parts, w.count, w.missing, CAST(w.sum AS NUMERIC) AS sum, w.sum AS sum_exact, CAST(w.min AS NUMERIC) AS min, w.min AS min_exact, CAST(w.max AS NUMERIC) AS max, w.max AS max_exact, w.mean, w.stddev, CAST(w.first AS NUMERIC) AS first, w.first AS first_exact, strftime('%Y-%m-%dT%H:%M:%S', w.first_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.first_micros % 1000000) AS first_time, CAST(w.last AS NUMERIC) AS last, w.last AS last_exact, strftime('%Y-%m-%dT%H:%M:%S', w.last_micros / 1000000, 'unixepoch') || printf('.%06dZ', w.last_micros % 1000000) AS last_time, CAST(w.consumption AS NUMERIC) AS consumption, w.consumption AS consumption_exact, w.sum_squares, CAST(w.inflow AS NUMERIC) AS inflow, w.inflow AS inflow_exact, CAST(w.outflow AS NUMERIC) AS outflow, w.outflow AS outflow_exact FROM history_channels AS c CROSS JOIN history_minutes AS w WHERE w.channel_id = c.id AND c.kind = 'weighings';
 CREATE VIEW grafana_minutes AS SELECT CAST(strftime('%s', window_start) AS INTEGER) AS time, site || '/' || gateway || '/' || device || ' ' || channel || ' ' || unit AS metric, site, gateway, device, channel, unit, window_start, count, mean, min, max, last, consumption FROM aggregates;

@@ -13,6 +13,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/bridge/util/website"
 )
 
 // Config is the file. A topology file is one, too.
@@ -21,6 +22,13 @@ type Config struct {
 	Management setup.Management `yaml:"management"`
 	History    History          `yaml:"history"`
 	HTTP       HTTP             `yaml:"http"`
+	Serve      Serve            `yaml:"serve"`
+}
+
+// Serve says where the fleet's page is served, and to whom. Only that command reads its files.
+type Serve struct {
+	Listen string         `yaml:"listen"`
+	Site   website.Config `yaml:",inline"`
 }
 
 // History says where the history is stored, and for how long.

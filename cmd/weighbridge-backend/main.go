@@ -1,5 +1,5 @@
 // Weighbridge-backend holds the tools for the side that consumes: topology, history, replay, dead
-// letters, tail, commands and monitoring.
+// letters, tail, commands, monitoring and the fleet's page.
 package main
 
 import (
@@ -48,6 +48,8 @@ func newRootCommand() *cobra.Command {
 		newSendCommand(shared),
 		newConfigCommand(shared),
 		newMonitorCommand(shared),
+		newServeCommand(shared),
+		newFleetCommand(shared),
 	)
 	return root
 }

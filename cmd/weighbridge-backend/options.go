@@ -93,6 +93,15 @@ func (o *options) loadWithBroker() (backend.Config, error) {
 	return config, config.Consumer.AMQP.Validate()
 }
 
+// loadWithAnyBroker is for commands that do less without a broker.
+func (o *options) loadWithAnyBroker() (backend.Config, error) {
+	config, err := o.load()
+	if err != nil || len(config.Consumer.AMQP.URLs) == 0 {
+		return config, err
+	}
+	return config, config.Consumer.AMQP.Validate()
+}
+
 func logger(command *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
 }

@@ -18,6 +18,9 @@ history:
 http:
   listen: 127.0.0.1:9464        # /metrics, for alerts.yaml
 
+serve:
+  listen: 127.0.0.1:8090        # the fleet page; see docs/fleet.md
+
 gateways: [plant1/gw1, plant1/gw2]
 
 groups:

@@ -31,32 +31,32 @@ func (m *Monitor) writeMetrics(out *exposition.Writer) {
 	}
 }
 
-func writeLinks(out *exposition.Writer, queues []queue) {
+func writeLinks(out *exposition.Writer, queues []Queue) {
 	out.Family("site_link_up", "1 while the site's shovel reaches both its own broker and the centre's.")
 	for _, q := range queues {
-		if q.kind == kindLink {
-			out.Flag(q.consumers > 0, "site", q.site)
+		if q.Kind == KindLink {
+			out.Flag(q.Consumers > 0, "site", q.Site)
 		}
 	}
 }
 
-func writeQueues(out *exposition.Writer, queues []queue) {
+func writeQueues(out *exposition.Writer, queues []Queue) {
 	out.Family("queue_present", "1 if the queue exists and answers.")
 	for _, q := range queues {
 		out.Flag(q.present, q.labels()...)
 	}
-	queues = slices.DeleteFunc(queues, func(q queue) bool { return !q.present })
+	queues = slices.DeleteFunc(queues, func(q Queue) bool { return !q.present })
 	out.Family("queue_messages", "Messages that wait in the queue.")
 	for _, q := range queues {
-		out.Add(float64(q.messages), q.labels()...)
+		out.Add(float64(q.Messages), q.labels()...)
 	}
 	out.Family("queue_consumers", "The queue's consumers.")
 	for _, q := range queues {
-		out.Add(float64(q.consumers), q.labels()...)
+		out.Add(float64(q.Consumers), q.labels()...)
 	}
 }
 
-func (q queue) labels() []string { return []string{"queue", q.name, "kind", q.kind, "group", q.group} }
+func (q Queue) labels() []string { return []string{"queue", q.Name, "kind", q.Kind, "group", q.Group} }
 
 func writeGateways(out *exposition.Writer, gateways map[message.Gateway]gateway) {
 	each := func(name, help string, value func(gateway) float64) {
@@ -73,11 +73,8 @@ func writeGateways(out *exposition.Writer, gateways map[message.Gateway]gateway)
 	out.Family("gateway_problem", "1 for each problem that the gateway reports, by code.")
 	for id, one := range gateways {
 		codes := map[string]uint64{}
-		for _, problem := range one.health.Problems {
+		for _, problem := range one.problems() {
 			codes[problem.Code] = 1
-		}
-		if time.Since(one.twinHeard) < 2*one.interval() {
-			codes[message.ProblemNameInUse] = 1
 		}
 		out.CountAll(codes, "site", id.Site, "gateway", id.Name, "code")
 	}

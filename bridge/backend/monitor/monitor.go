@@ -35,10 +35,11 @@ type Monitor struct {
 	keeper   *link.Keeper
 	log      *slog.Logger
 
-	mu       sync.Mutex
-	watching sight
-	queues   []queue
-	gateways map[message.Gateway]gateway
+	mu            sync.Mutex
+	watching      sight
+	watchingSince time.Time
+	queues        []Queue
+	gateways      map[message.Gateway]gateway
 	// ignored counts reports that are unreadable, or from gateways past maxGateways.
 	ignored uint64
 }
@@ -52,23 +53,44 @@ const (
 	watchingAll
 )
 
-// kindLink is a queue that a shovel reads, which it does only while it reaches both brokers.
-const kindLink = "link"
+// The kinds of queue.
+const (
+	KindWork     = "work"
+	KindDead     = "dead"
+	KindInvalid  = "invalid"
+	KindUnrouted = "unrouted"
+	// KindLink is a queue that a shovel reads, which it does only while it reaches both brokers.
+	KindLink = "link"
+)
 
-type queue struct {
-	name, kind          string
-	group, site         string
-	present             bool
-	messages, consumers int
+// Queue is one of the topology's, as it was last seen.
+type Queue struct {
+	Name, Kind          string
+	Group, Site         string
+	Messages, Consumers int
+
+	present bool
 }
 
 type gateway struct {
 	// heard is by our clock, since the gateway's may be wrong. It starts as our own start.
-	heard  time.Time
-	health message.GatewayHealth
-	// twinHeard is when an agent last reported that another has this name. That other's reports
-	// come in between, and say nothing of it.
+	heard    time.Time
+	health   message.GatewayHealth
+	reported bool
+	// twin is an agent's report that another has this name, and twinHeard is when it last came. That
+	// other's reports come in between, and say nothing of it.
+	twin      message.Problem
 	twinHeard time.Time
+}
+
+func isTwin(problem message.Problem) bool { return problem.Code == message.ProblemNameInUse }
+
+// problems are those of the last report, and a twin's recent one.
+func (g gateway) problems() []message.Problem {
+	if time.Since(g.twinHeard) >= 2*g.interval() || slices.ContainsFunc(g.health.Problems, isTwin) {
+		return g.health.Problems
+	}
+	return append(slices.Clone(g.health.Problems), g.twin)
 }
 
 func (g gateway) interval() time.Duration {
@@ -80,19 +102,19 @@ func New(config link.Config, planned topology.Config, log *slog.Logger) *Monitor
 	m := &Monitor{
 		amqp: config, topology: planned, log: log, gateways: map[message.Gateway]gateway{},
 		keeper: link.NewKeeper(config, "weighbridge monitor", log),
-		queues: []queue{{name: topology.QueueInvalid, kind: "invalid"}, {name: topology.QueueUnrouted, kind: "unrouted"}},
+		queues: []Queue{{Name: topology.QueueInvalid, Kind: KindInvalid}, {Name: topology.QueueUnrouted, Kind: KindUnrouted}},
 	}
 	for _, group := range planned.Groups {
-		m.queues = append(m.queues, queue{name: group.Dead(), kind: "dead", group: group.Name})
+		m.queues = append(m.queues, Queue{Name: group.Dead(), Kind: KindDead, Group: group.Name})
 		for _, name := range group.Queues() {
-			m.queues = append(m.queues, queue{name: name, kind: "work", group: group.Name})
+			m.queues = append(m.queues, Queue{Name: name, Kind: KindWork, Group: group.Name})
 		}
 	}
 	for _, site := range planned.Sites {
-		m.queues = append(m.queues, queue{name: site.CommandQueue(), kind: kindLink, site: site.Name})
+		m.queues = append(m.queues, Queue{Name: site.CommandQueue(), Kind: KindLink, Site: site.Name})
 	}
 	if site, atSite := planned.Here(); atSite {
-		m.queues = append(m.queues, queue{name: topology.QueueToCentre, kind: kindLink, site: site.Name})
+		m.queues = append(m.queues, Queue{Name: topology.QueueToCentre, Kind: KindLink, Site: site.Name})
 	}
 	for _, name := range planned.Gateways {
 		m.gateways[message.Gateway(name)] = gateway{heard: time.Now()}
@@ -127,7 +149,11 @@ func (m *Monitor) Run(ctx context.Context) error {
 
 // listen hears the health reports. A user who may not do so still gets the queues' metrics.
 func (m *Monitor) listen(ctx context.Context, conn *link.Conn) error {
-	err := tap.Run(ctx, conn, []tap.Source{{Exchange: message.ExchangeHealth, Key: "#"}}, func() { m.setWatching(watchingAll) }, m.hear)
+	ready := func() {
+		m.setWatching(watchingAll)
+		m.log.Info("listening to the gateways")
+	}
+	err := tap.Run(ctx, conn, []tap.Source{{Exchange: message.ExchangeHealth, Key: "#"}}, ready, m.hear)
 	if refusal := link.Refusal(err); refusal == nil || refusal.Code != amqp.AccessRefused {
 		return err
 	}
@@ -139,7 +165,7 @@ func (m *Monitor) listen(ctx context.Context, conn *link.Conn) error {
 func (m *Monitor) setWatching(watching sight) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.watching = watching
+	m.watching, m.watchingSince = watching, time.Now()
 }
 
 func (m *Monitor) poll(ctx context.Context, conn *link.Conn, polled func()) error {
@@ -153,10 +179,10 @@ func (m *Monitor) poll(ctx context.Context, conn *link.Conn, polled func()) erro
 				}
 			}
 			// A queue that is missing, or has lost its quorum, must not hide the others.
-			state, err := channel.QueueDeclarePassive(m.queues[i].name, true, false, false, false, nil)
+			state, err := channel.QueueDeclarePassive(m.queues[i].Name, true, false, false, false, nil)
 			m.mu.Lock()
 			m.queues[i].present = err == nil
-			m.queues[i].messages, m.queues[i].consumers = state.Messages, state.Consumers
+			m.queues[i].Messages, m.queues[i].Consumers = state.Messages, state.Consumers
 			m.mu.Unlock()
 		}
 		polled()
@@ -179,8 +205,9 @@ func (m *Monitor) hear(delivery *amqp.Delivery) error {
 		return nil
 	}
 	heard.heard, heard.health = time.Now(), health
-	if slices.ContainsFunc(health.Problems, func(problem message.Problem) bool { return problem.Code == message.ProblemNameInUse }) {
-		heard.twinHeard = heard.heard
+	heard.reported = true
+	if at := slices.IndexFunc(health.Problems, isTwin); at >= 0 {
+		heard.twin, heard.twinHeard = health.Problems[at], heard.heard
 	}
 	m.gateways[report.Gateway] = heard
 	return nil

@@ -25,7 +25,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case fromAnotherSite(request):
 			http.Error(out, "Requests from other web sites are refused.", http.StatusForbidden)
 		case s.access().Users == nil && !isLocal(request):
-			http.Error(out, "Use localhost or 127.0.0.1. Any other name, or a proxy, needs http.password_file.", http.StatusForbidden)
+			http.Error(out, "Use localhost or 127.0.0.1. Any other name, or a proxy, needs a password_file.", http.StatusForbidden)
 		default:
 			request.Body = http.MaxBytesReader(out, request.Body, maxBodyBytes)
 			next.ServeHTTP(out, request)

@@ -9,16 +9,18 @@ export class Refusal extends Error {
   }
 }
 
-// callText gives the answer as it came. It throws a Refusal if the server says no.
-export async function callText(path, {method = "GET", query = {}, body, patience = 8000} = {}) {
+// request gives the server's response. It throws a Refusal if the server says no.
+export async function request(path, {method = "GET", query = {}, body, patience = 8000} = {}) {
   const headers = {};
   if (hasToken()) headers.Authorization = localStorage.getItem(tokenKey);
   if (body) headers["Content-Type"] = "application/json";
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`,
     {method, headers, body: body && JSON.stringify(body), signal: AbortSignal.timeout(patience)});
   if (!response.ok) throw new Refusal(response.status, await response.text());
-  return response.text();
+  return response;
 }
+
+export const callText = async (path, options) => (await request(path, options)).text();
 
 export const call = async (path, options) => JSON.parse(await callText(path, options));
 

@@ -15,6 +15,9 @@ export function make(tag, className = "", ...children) {
 // withCode gives the children for a text in which `backticks` mark what to type.
 export const withCode = text => text.split(/`([^`]+)`/).map((part, i) => i % 2 ? make("code", "", part) : visible(part));
 
+export const problemCard = problem =>
+  make("div", "card problem", make("strong", "", ...withCode(problem.text)), make("p", "next", ...withCode(problem.nextstep)));
+
 // setText leaves unchanged text alone, so that it can stay selected.
 export function setText(node, text) {
   if (node.textContent !== visible(text)) node.textContent = visible(text);

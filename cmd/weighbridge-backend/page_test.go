@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/go-rod/rod/lib/proto"
+
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/browsertest"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
+)
+
+// The page is opened over HTTPS under another name than localhost, so it needs a login.
+func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
+	t.Parallel()
+	config, client := usersAndTLS(t)
+	p := newPlants(t, filepath.Join(t.TempDir(), "history.db"), config)
+	p.fill()
+	served := startServe(t, p.serveArgs...)
+	served.url, served.client = strings.Replace(served.url, "http:", "https:", 1), client
+	served.await("/api/gateways", `"listening":true`)
+	p.reportAll()
+	page := browsertest.Open(t, strings.Replace(served.url, "127.0.0.1", browsertest.Host, 1))
+	page.AwaitText("#verdict", "Sign in")
+	page.SignIn("ann", fleetPassword)
+
+	for _, size := range []struct {
+		name          string
+		width, height int
+	}{{"laptop", 1280, 800}, {"phone", 390, 844}} {
+		page.MustSetViewport(size.width, size.height, 1, false)
+		look := func(view string) {
+			t.Helper()
+			page.Await(`document.documentElement.scrollWidth <= innerWidth && !$('main img') && $('#failure').hidden`)
+			page.Photograph("fleet-" + view + "-" + size.name)
+		}
+		open := func(view string) { page.Click(fmt.Sprintf("#views a[href='#view=%s']", view)) }
+
+		open("gateways")
+		page.AwaitText("#gateways details:first-child", "Silent")
+		page.AwaitText("#verdict", "2 alarms")
+		page.AwaitText("#alarms", "north/f-alarm/oven")
+		page.AwaitText("#dead", "1 message in invalid")
+		page.AwaitText("#holes", "2 messages missing")
+		page.Fill("#find-gateway", "c-dev")
+		page.Await(`$$('#gateways details').length === 1`)
+		page.Click("#gateways summary")
+		page.AwaitText("#gateways .about", markup)
+		open("gateways")
+		page.Await(`$$('#gateways details').length === 8`)
+		look("gateways")
+		page.Click("#gateways details[open] summary")
+
+		open("weighings")
+		page.AwaitText("#weighings", "plate: "+markup)
+		look("weighings")
+		page.Click("#more-weighings")
+		page.AwaitText("#weighings-listed", "The latest 200")
+		page.MustElement("#weighings-form select").MustSelect("under")
+		page.Click("#weighings-form .primary")
+		page.AwaitText("#weighings-listed", "3 weighings")
+		page.MustReload().MustWaitLoad()
+		page.AwaitText("#weighings", "0.480 kg")
+
+		page.Click("#weighings a")
+		page.AwaitText("#order", "Weighings300")
+		page.AwaitText("#runs", "1.100 kg")
+		page.Await(`$('#order canvas').width > 300`)
+		look("order")
+		open("orders")
+		page.AwaitText("#runs", "486 to 520 g")
+
+		open("tickets")
+		page.AwaitText("#tickets", "24240 kg")
+		page.AwaitText("#unpaired", markup)
+		look("tickets")
+
+		open("charts")
+		page.Click("#channels a")
+		page.Click("#spans a:last-child")
+		page.AwaitText("#chart-note", "each day")
+		page.MustNavigateBack()
+		page.AwaitText("#chart-note", "each minute")
+		page.Await(`$('#curves canvas').width > 300`)
+		area := page.MustElement("#curves .u-over").MustShape().Box()
+		page.Mouse.MustMoveTo(area.X+0.85*area.Width, area.Y+50).MustDown("left")
+		servertest.Must(t, page.Mouse.MoveLinear(proto.Point{X: area.X + 0.99*area.Width, Y: area.Y + 50}, 4))
+		page.Mouse.MustUp("left")
+		page.Await(`location.hash.includes('from=') && !$('#spans [aria-current]') && $('#curves canvas').width > 300`)
+		look("chart")
+	}
+
+	page.MustEval(`() => { location.hash = 'view=weighings&label=plate' }`)
+	page.AwaitText("#failure", "NAME:VALUE")
+	page.Fill("#weighings-form [name=label]", "plate:M-AB 123")
+	folder := t.TempDir()
+	downloaded := page.Browser().WaitDownload(folder)
+	page.Click("#export")
+	file, err := os.ReadFile(filepath.Join(folder, downloaded().GUID))
+	servertest.Must(t, err)
+	if text := string(file); !strings.HasPrefix(text, "\ufeffid") || strings.Count(text, "\n") != 3 {
+		t.Errorf("the export is %q", text)
+	}
+
+	servertest.Must(t, served.Stop(syscall.SIGTERM))
+	page.AwaitText("#lost", "does not answer")
+}

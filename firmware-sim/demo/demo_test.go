@@ -1,6 +1,8 @@
 package demo
 
 import (
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,6 +24,12 @@ func TestDemoRunsUntilCtrlCAndCleansUp(t *testing.T) {
 		pattern := regexp.MustCompile(line)
 		servertest.Eventually(t, line, func() bool { return pattern.MatchString(demo.Log()) })
 	}
+	fleet := regexp.MustCompile(`Fleet page +(\S+)`).FindStringSubmatch(demo.Log())[1]
+	for path, want := range map[string]string{
+		"api/gateways": `"gw2","state":"alarm".*"gw1"`, "api/weighings": `"gateway":"gw2"`, "api/orders": `"A-1001"`,
+	} {
+		servertest.Eventually(t, want, func() bool { return regexp.MustCompile(want).MatchString(get(t, fleet+path)) })
+	}
 	servertest.Must(t, demo.Stop(syscall.SIGINT))
 
 	output := demo.Log()
@@ -31,6 +39,15 @@ func TestDemoRunsUntilCtrlCAndCleansUp(t *testing.T) {
 	if left, _ := os.ReadDir(scratch); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
+}
+
+func get(t *testing.T, url string) string {
+	response, err := http.Get(url)
+	servertest.Must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	servertest.Must(t, err)
+	return string(body)
 }
 
 func TestDemoFailsIfAKindOfMessageIsMissing(t *testing.T) {

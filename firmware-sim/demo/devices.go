@@ -43,12 +43,34 @@ func newDevices(mqttAddr, ttyPath string) (*devices, error) {
 
 func (d *devices) unplug() error { return errors.Join(d.packingLine.Unplug(), d.floorLine.Unplug()) }
 
+// startOrder tries until the gateway has connected, and knows the scale.
+func startOrder(ctx context.Context, sender *consumer.Sender) error {
+	const order = `{"order":"A-1001","target":10,"unit":"kg","limits":{"under":9.92,"over":10.08}}`
+	for {
+		result, err := sender.Send(ctx, consumer.Command{Gateway: gateway, Device: "packing", Type: message.CommandStartOrder, Data: []byte(order)})
+		if err != nil && !errors.Is(err, consumer.ErrUnknownGateway) {
+			return err
+		}
+		if result.Status == message.StatusDone {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
 // pack plays a packer and the backend: a crate is put on the scale, tared over AMQP, filled and
 // taken off, again and again until ctx ends.
 func (d *devices) pack(ctx context.Context, amqp link.Config) error {
 	sender := consumer.NewSender(amqp)
 	defer sender.Close()
 	const crateGrams = 1200
+	if err := startOrder(ctx, sender); err != nil {
+		return fmt.Errorf("start the order: %w", err)
+	}
 	for {
 		for _, step := range []struct {
 			grams int64

@@ -15,13 +15,13 @@ const (
 	shownLines = 21
 )
 
-func (d *demo) historyArgs(args ...string) []string {
-	return append(append([]string{"history"}, args...), "--database", d.scratch.Path("history.db"))
+func (d *demo) withDatabase(args ...string) []string {
+	return append(args, "--database", d.scratch.Path("history.db"))
 }
 
 // startHistory returns once the history service has its queue, so that it misses nothing.
 func (d *demo) startHistory(ctx context.Context) (*servers.Process, error) {
-	history, err := d.start(backend, d.historyArgs("--url", d.rabbit.URL())...)
+	history, err := d.start("history", backend, d.withDatabase("history", "--url", d.rabbit.URL())...)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +37,8 @@ func (d *demo) showHistory(history *servers.Process) error {
 	if err := history.Stop(syscall.SIGTERM); err != nil {
 		return fmt.Errorf("stop the history service: %w\n%s", err, history.LogTail())
 	}
-	for _, subcommand := range []string{"summary", "export", "verify"} {
-		output, err := servers.Output(d.command(backend, d.historyArgs(subcommand)...))
+	for _, words := range []string{"fleet", "history summary", "history export", "history verify"} {
+		output, err := servers.Output(d.command(backend, d.withDatabase(strings.Fields(words)...)...))
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (d *demo) showHistory(history *servers.Process) error {
 		if len(lines) > shownLines {
 			lines = append(lines[:shownLines], fmt.Sprintf("(%d more)", len(lines)-shownLines))
 		}
-		fmt.Fprintf(d.out, "\n$ %s history %s\n%s\n", backend, subcommand, strings.Join(lines, "\n"))
+		fmt.Fprintf(d.out, "\n$ %s %s\n%s\n", backend, words, strings.Join(lines, "\n"))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package demo runs a simulated plant through the agent and a private RabbitMQ, all on loopback,
+// Package demo runs a simulated plant through two agents and a private RabbitMQ, all on loopback,
 // and prints what arrives over AMQP.
 package demo
 
@@ -44,6 +44,8 @@ type demo struct {
 	out     io.Writer
 	scratch *servers.Scratch
 	rabbit  *servers.Rabbit
+	// fleetAddr is where the fleet's page is served.
+	fleetAddr string
 }
 
 func (d *demo) amqp() link.Config {
@@ -57,7 +59,7 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 			err = nil
 		}
 	}()
-	d := &demo{Options: options, out: out}
+	d := &demo{Options: options, out: out, fleetAddr: servers.FreeAddr()}
 	if d.scratch, err = servers.NewScratch("demo"); err != nil {
 		return err
 	}
@@ -79,6 +81,11 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 		return err
 	}
 	defer history.Kill()
+	fleet, err := d.startFleet(ctx)
+	if err != nil {
+		return err
+	}
+	defer fleet.Kill()
 	if err := d.play(ctx, feed); err != nil {
 		return err
 	}
@@ -106,7 +113,7 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 	if err := d.scratch.Write("weighbridge.yaml", config); err != nil {
 		return err
 	}
-	agent, err := d.start("weighbridge", "run", "--config", d.scratch.Path("weighbridge.yaml"))
+	agent, err := d.start("gw1", "weighbridge", "run", "--config", d.scratch.Path("weighbridge.yaml"))
 	if err != nil {
 		return err
 	}
@@ -114,7 +121,12 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 	if err := agent.Await(ctx, servers.Listening(mqttAddr)); err != nil {
 		return err
 	}
-	fmt.Fprintf(d.out, bannerFormat, httpAddr, d.rabbit.AdminAddr, servers.AdminUser, servers.AdminPassword,
+	second, err := d.startSecond(ctx)
+	if err != nil {
+		return err
+	}
+	defer second.agent.Kill()
+	fmt.Fprintf(d.out, bannerFormat, d.fleetAddr, httpAddr, second.httpAddr, d.rabbit.AdminAddr, servers.AdminUser, servers.AdminPassword,
 		d.rabbit.URL(), mqttAddr, d.scratch.Path("weighbridge.yaml"), d.window())
 
 	if d.Duration > 0 {
@@ -125,6 +137,7 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 	group, playing := errgroup.WithContext(ctx)
 	group.Go(func() error { return feed.print(playing, d.out) })
 	group.Go(func() error { return devices.plant.Run(playing) })
+	group.Go(func() error { return second.plant.Run(playing) })
 	group.Go(func() error { return devices.pack(playing, d.amqp()) })
 	group.Go(func() error {
 		select {
@@ -132,13 +145,17 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 			return nil
 		case <-agent.Done():
 			return fmt.Errorf("the agent ended:\n%s", agent.LogTail())
+		case <-second.agent.Done():
+			return fmt.Errorf("the second agent ended:\n%s", second.agent.LogTail())
 		}
 	})
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
-	if err := agent.Stop(syscall.SIGTERM); err != nil {
-		return fmt.Errorf("stop the agent: %w\n%s", err, agent.LogTail())
+	for _, each := range []*servers.Process{agent, second.agent} {
+		if err := each.Stop(syscall.SIGTERM); err != nil {
+			return fmt.Errorf("stop an agent: %w\n%s", err, each.LogTail())
+		}
 	}
 	return nil
 }
@@ -147,8 +164,8 @@ func (d *demo) command(program string, args ...string) *exec.Cmd {
 	return exec.Command(d.Programs+string(filepath.Separator)+program, args...)
 }
 
-func (d *demo) start(program string, args ...string) (*servers.Process, error) {
-	return servers.StartProcess(d.command(program, args...), d.scratch.Path(program+".log"))
+func (d *demo) start(logName, program string, args ...string) (*servers.Process, error) {
+	return servers.StartProcess(d.command(program, args...), d.scratch.Path(logName+".log"))
 }
 
 const configFormat = `site: %s
@@ -172,13 +189,15 @@ scales:
 `
 
 const bannerFormat = `
-  Status page   http://%s/
+  Fleet page    http://%s/
+  Status page   http://%s/ (the second gateway's: http://%s/)
   RabbitMQ      http://%s/ (%s, %s)
   AMQP          %s
   MQTT          %s
   Config        %s
 
 Simulated devices: two scales and a sensor on MQTT at 100 samples a second, and two serial scales.
+A second gateway has one more scale, and a sensor with an alarm, so that the fleet page has some trouble to show.
 "packing" is tared by a command from the backend. Aggregates cover %v here, not a minute.
 Each line below is a message that arrived over AMQP. Ctrl-C ends the demo and shows the stored history.
 

@@ -257,9 +257,7 @@ func cursorGivesEachWeighingOnce(p *plants) {
 		return page
 	}
 	servertest.Eventually(t, "every weighing", func() bool {
-		for follow().More {
-		}
-		return len(got) == len(want)
+		return !follow().More && len(got) == len(want)
 	})
 	sending.Wait()
 	if last := follow(); !reflect.DeepEqual(got, want) || last.More || last.Pruned != 0 {

@@ -75,6 +75,11 @@ func sampleGoesOn(r *rig) {
 	if verdict, err := store.Verify(r.t.Context(), 0); err != nil || verdict.Messages != 6 || len(verdict.Gaps) > 0 {
 		r.t.Errorf("got %+v, %v", verdict, err)
 	}
+	r.store(letter("floor1", 3, message.WeightMeasured{Net: *decimal("5.000"), Unit: "kg"}))
+	page, err := store.Arrivals(r.t.Context(), history.WeighingFilter{}, "", 10)
+	if err != nil || len(page.Weighings) != 2 || page.Weighings[0].Net.String() != "12.340" || page.Pruned != 0 {
+		r.t.Errorf("the cursor gives %+v, %v", page, err)
+	}
 }
 
 // prunedInboxGoesOn starts from format 1 with its receipts deleted, a reader's right, and JSON that PostgreSQL cannot query.

@@ -85,7 +85,7 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		page.AwaitText("#chart-note", "each day")
 		page.MustNavigateBack()
 		page.AwaitText("#chart-note", "each minute")
-		page.Await(`$('#curves canvas').width > 300`)
+		page.Await(`$$('#curves canvas').length === 2 && $('#curves').textContent.includes('Outflow')`)
 		area := page.MustElement("#curves .u-over").MustShape().Box()
 		page.Mouse.MustMoveTo(area.X+0.85*area.Width, area.Y+50).MustDown("left")
 		servertest.Must(t, page.Mouse.MoveLinear(proto.Point{X: area.X + 0.99*area.Width, Y: area.Y + 50}, 4))
@@ -93,6 +93,11 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		page.Await(`location.hash.includes('from=') && !$('#spans [aria-current]') && $('#curves canvas').width > 300`)
 		look("chart")
 	}
+
+	page.MustEval(`() => { location.hash = 'view=orders&order=T-1' }`)
+	page.AwaitText("#order", "Lightest14020 kg")
+	page.Await(`$('#order canvas').width > 300`)
+	page.Photograph("fleet-order-of-one")
 
 	page.MustEval(`() => { location.hash = 'view=weighings&label=plate' }`)
 	page.AwaitText("#failure", "NAME:VALUE")

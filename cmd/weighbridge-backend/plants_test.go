@@ -95,6 +95,7 @@ func (p *plants) produce() {
 	}))
 	for i, visit := range [][2]string{{"M-AB 123", "38200"}, {markup, "14020"}, {"M-AB 123", "13960"}} {
 		truck := message.WeightMeasured{Net: *weight(visit[1]), Unit: "kg", Labels: map[string]string{"plate": visit[0]}}
+		truck.Order = fmt.Sprint("T-", i)
 		letters = append(letters, p.letter("a-sound", "gate", time.Duration(30-10*i)*time.Minute, truck))
 		if i == 0 {
 			p.numbers["a-sound"+"gate"+message.ExchangeEvents] += 2
@@ -117,6 +118,7 @@ func siloMinute(start message.Time, minute int) message.Aggregate {
 	return message.Aggregate{Start: start, End: start.Add(time.Minute), Channels: map[string]message.ChannelStats{"weight": {
 		Count: 60, Sum: message.Decimal{Coef: 60 * level}, Min: weight(fmt.Sprint(level - 250)), Max: weight(fmt.Sprint(level + 250)),
 		Mean: new(float64(level)), StdDev: new(90.0), First: sample, Last: sample, Unit: "kg",
+		Inflow: weight(fmt.Sprint(level / 100)), Outflow: weight("80"),
 	}}}
 }
 

@@ -65,7 +65,7 @@ function showCurve(chosen, span, {step, points, zone: curveZone}) {
     const own = points.filter(point => point.unit === unit);
     const level = timePlot(own, {span, unit, zoom, keys: ["max", "mean", "min"]});
     const amounts = ["consumption", "inflow", "outflow"].filter(key => own.some(point => key in point));
-    return amounts.length ? [level, timePlot(own, {span, unit: `${unit} a ${step}`, zoom, keys: amounts})] : [level];
+    return amounts.length ? [level, timePlot(own, {span, unit: `${unit} per ${step}`, zoom, keys: amounts})] : [level];
   }));
   const inZone = curveZone === zone ? "" : ` in ${curveZone}`;
   setText(byId("chart-note"), points.length ? `A point for each ${step}${inZone}. Drag across the chart to zoom in, and go back to zoom out.` : "Nothing is stored for this span.");

@@ -59,7 +59,7 @@ export function histogram({bins, step, terms, unit, min, max}) {
   const bars = (label, tone) => ({label, width: 0, fill: () => colour(tone), points: {show: false}, paths: uPlot.paths.bars({size: [0.94, Infinity]})});
   const binName = (_chart, _weight, _series, at) => bins[at] ? visible(withUnit(`${bins[at].from} to below ${bins[at].to}`, unit)) : "--";
   return plot(`Histogram of the weights from ${min} to ${withUnit(max, unit)}`, {
-    padding: [22, 12, 0, 0],
+    padding: [22, 26, 0, 0],
     cursor: {drag: {x: false}, points: {show: false}, y: false},
     scales: {
       x: {time: false, range: [Math.min(...shown) - margin, Math.max(...shown) + margin]},

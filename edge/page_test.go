@@ -3,6 +3,7 @@ package edge_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/browsertest"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
@@ -52,76 +54,76 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	for _, id := range []string{name, longID + "a", longID + "b", "zz-gone", "zz-flaky"} {
 		device.send("devices/"+id+"/raw", `{"weight":0.000,"unit":"kg","stable":true,"lot":"a\u202eb"}`)
 	}
-	page := openTab(t, "http://"+g.pageAddr()+"/")
-	page.awaitText("#connected-of", "of 306")
+	page := browsertest.Open(t, "http://"+g.pageAddr()+"/")
+	page.AwaitText("#connected-of", "of 306")
 
 	device.send("devices/tank7/raw", `{"temperature":20,"unit":"°C"}`)
-	page.awaitText("#verdict", "All is well")
+	page.AwaitText("#verdict", "All is well")
 	device.send("devices/zz-gone/status", "offline")
-	page.awaitText("#verdict", "1 device in trouble")
+	page.AwaitText("#verdict", "1 device in trouble")
 	for _, scheme := range []string{"dark", "light"} {
 		media := proto.EmulationSetEmulatedMedia{Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
 		servertest.Must(t, media.Call(page))
-		page.await(contrast + `($("#verdict")) >= 4.5`)
+		page.Await(contrast + `($("#verdict")) >= 4.5`)
 	}
 	device.send("devices/tank7/raw", `{"temperature":91,"unit":"°C"}`)
-	page.awaitText("#verdict", "1 alarm")
-	page.awaitText("#problems", "above 80")
+	page.AwaitText("#verdict", "1 alarm")
+	page.AwaitText("#problems", "above 80")
 	device.send("devices/zz-garbled/raw", "\xff\xfe")
 	device.send("devices/zz-flaky/raw", markup)
-	page.await(`[...$$("#devices a")].slice(0, 4).map(a => a.textContent).sort().join() === "tank7,zz-flaky,zz-garbled,zz-gone"`)
-	page.awaitText("#devices", "Unreadable")
-	page.awaitText("#devices", "It reported offline")
-	page.awaitText("#problems", "devices/zz-flaky/raw")
-	page.awaitText("#invalid", "In base64: //4=")
-	page.awaitText("#invalid", markup)
+	page.Await(`[...$$("#devices a")].slice(0, 4).map(a => a.textContent).sort().join() === "tank7,zz-flaky,zz-garbled,zz-gone"`)
+	page.AwaitText("#devices", "Unreadable")
+	page.AwaitText("#devices", "It reported offline")
+	page.AwaitText("#problems", "devices/zz-flaky/raw")
+	page.AwaitText("#invalid", "In base64: //4=")
+	page.AwaitText("#invalid", markup)
 	device.send("devices/"+name+"/event", fmt.Sprintf(`{"type":"DOOR_OPENED","by":%q}`, markup))
-	page.awaitText("#events", markup)
-	page.await(`$$("main img, main script").length === 0 && !$("#problems").textContent.includes("\x60")`)
-	page.photograph("laptop-overview")
+	page.AwaitText("#events", markup)
+	page.Await(`$$("main img, main script").length === 0 && !$("#problems").textContent.includes("\x60")`)
+	page.Photograph("laptop-overview")
 	for _, width := range []int{320, 390} {
 		page.MustSetViewport(width, 740, 1, true)
-		page.await(`document.documentElement.scrollWidth <= ` + fmt.Sprint(width) + ` && $("header").offsetHeight < 80`)
-		page.photograph(fmt.Sprint("phone-overview-", width))
+		page.Await(`document.documentElement.scrollWidth <= ` + fmt.Sprint(width) + ` && $("header").offsetHeight < 80`)
+		page.Photograph(fmt.Sprint("phone-overview-", width))
 	}
-	page.fill("#find", "CHECKWEIGHER")
-	page.await(`$$("#devices tr").length === 2 && [...$$("#devices .name")].every(cell => cell.scrollWidth <= cell.clientWidth)`)
-	page.photograph("phone-list")
+	page.Fill("#find", "CHECKWEIGHER")
+	page.Await(`$$("#devices tr").length === 2 && [...$$("#devices .name")].every(cell => cell.scrollWidth <= cell.clientWidth)`)
+	page.Photograph("phone-list")
 	page.MustSetViewport(1280, 800, 1, false)
 
 	// One reading and then silence is not shown as stable, and a device's text cannot turn ours round.
-	page.fill("#find", "<img")
-	page.await(`$$("#devices tr").length === 1`)
-	page.click("#devices a")
-	page.awaitText("#detail-name", name)
-	page.awaitText("#detail-state", "Quiet")
-	page.awaitText("#detail-facts", `lot a\u202eb`)
-	page.awaitText("#why-not", "http.password_file")
-	page.await(`$("#detail").contains(document.activeElement) && !$("#controls").checkVisibility()`)
+	page.Fill("#find", "<img")
+	page.Await(`$$("#devices tr").length === 1`)
+	page.Click("#devices a")
+	page.AwaitText("#detail-name", name)
+	page.AwaitText("#detail-state", "Quiet")
+	page.AwaitText("#detail-facts", `lot a\u202eb`)
+	page.AwaitText("#why-not", "http.password_file")
+	page.Await(`$("#detail").contains(document.activeElement) && !$("#controls").checkVisibility()`)
 	page.Keyboard.MustType(input.Escape)
-	page.await(`!$("#detail").open && location.hash === "#find=%3Cimg" && $("#devices").contains(document.activeElement)`)
+	page.Await(`!$("#detail").open && location.hash === "#find=%3Cimg" && $("#devices").contains(document.activeElement)`)
 
 	// The search and the place outlast opening a device, a reload, and going back.
-	page.fill("#find", "sensor-")
-	page.await(`$$("#devices tr").length === 50`)
-	page.click("#more")
-	page.await(`$$("#devices tr").length === 200`)
-	page.click("#devices tr:nth-child(150) a")
-	page.awaitText("#detail-reading", "21.50")
+	page.Fill("#find", "sensor-")
+	page.Await(`$$("#devices tr").length === 50`)
+	page.Click("#more")
+	page.Await(`$$("#devices tr").length === 200`)
+	page.Click("#devices tr:nth-child(150) a")
+	page.AwaitText("#detail-reading", "21.50")
 	place := page.MustEval(`() => scrollY`).Int()
 	page.MustReload().MustWaitLoad()
-	page.awaitText("#detail-reading", "21.50")
+	page.AwaitText("#detail-reading", "21.50")
 	page.MustEval(`() => history.back()`)
-	page.await(fmt.Sprintf(`!$("#detail").open && $("#find").value === "sensor-" && %d > 3000 && Math.abs(scrollY - %[1]d) < 200`, place))
+	page.Await(fmt.Sprintf(`!$("#detail").open && $("#find").value === "sensor-" && %d > 3000 && Math.abs(scrollY - %[1]d) < 200`, place))
 
 	link.Refuse()
 	link.Cut()
-	page.awaitText("#uplink", "Down")
-	page.awaitText("#problems", "RabbitMQ")
+	page.AwaitText("#uplink", "Down")
+	page.AwaitText("#problems", "RabbitMQ")
 	g.stop()
-	page.awaitText("#lost", "does not answer")
-	page.await(`scrollY > 3000 && $("#lost").getBoundingClientRect().top >= 0 && $("#devices .state").textContent === "Not known"`)
-	page.photograph("laptop-lost")
+	page.AwaitText("#lost", "does not answer")
+	page.Await(`scrollY > 3000 && $("#lost").getBoundingClientRect().top >= 0 && $("#devices .state").textContent === "Not known"`)
+	page.Photograph("laptop-lost")
 }
 
 func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
@@ -134,16 +136,16 @@ func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
 	deaf := connect(t, g.mqttAddr, paho.Connect{ClientID: "deaf"})
 	deaf.listen("devices/deaf/cmd")
 	deaf.send("devices/deaf/raw", `{"weight":1.0}`)
-	page := openTab(t, "http://"+g.pageAddr()+"/")
-	page.open("mt-sics")
-	page.click("#sign-in")
-	page.signIn("guest")
-	page.awaitText("#why-not", "guest may only look")
-	page.click("#close")
-	page.click("#account")
-	page.awaitText("#account", "Sign in")
-	page.click("#account")
-	page.signIn("anna")
+	page := browsertest.Open(t, "http://"+g.pageAddr()+"/")
+	openDevice(page, "mt-sics")
+	page.Click("#sign-in")
+	page.SignIn("guest", pagePassword)
+	page.AwaitText("#why-not", "guest may only look")
+	page.Click("#close")
+	page.Click("#account")
+	page.AwaitText("#account", "Sign in")
+	page.Click("#account")
+	page.SignIn("anna", pagePassword)
 
 	// Neither a click that comes as the buttons appear, nor the second of a double click, acts.
 	tooSoon := page.MustEval(`async () => {
@@ -153,44 +155,44 @@ func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
 	if !tooSoon.Bool() {
 		t.Error("Tare takes a click at once")
 	}
-	page.awaitText("#detail-reading", "1.200 kg")
-	page.await(`!$("[data-word=tare]").matches(":disabled")`)
+	page.AwaitText("#detail-reading", "1.200 kg")
+	page.Await(`!$("[data-word=tare]").matches(":disabled")`)
 	page.MustElement("[data-word=tare]").MustHover()
 	servertest.Must(t, page.Mouse.Click(proto.InputMouseButtonLeft, 2))
 	const whereIsTare = `() => JSON.stringify(document.querySelector("[data-word=tare]").getBoundingClientRect())`
 	before := page.MustEval(whereIsTare).Str()
 
-	page.fill("#order", "A1")
-	page.click("#start-order")
-	page.awaitText("#outcome", "Start order A1: done")
-	page.awaitText("#complete-order", "Complete A1")
-	page.fill("#order", "B2")
-	page.click("#complete-order")
-	page.awaitText("#outcome", "the running order is A1, not B2")
+	page.Fill("#order", "A1")
+	page.Click("#start-order")
+	page.AwaitText("#outcome", "Start order A1: done")
+	page.AwaitText("#complete-order", "Complete A1")
+	page.Fill("#order", "B2")
+	page.Click("#complete-order")
+	page.AwaitText("#outcome", "the running order is A1, not B2")
 	if now := page.MustEval(whereIsTare).Str(); now != before || scale.Executed(message.CommandTare) > 0 {
 		t.Errorf("Tare moved from %s to %s, and ran %d times", before, now, scale.Executed(message.CommandTare))
 	}
-	page.fill("#order", "A1")
-	page.click("#complete-order")
-	page.awaitText("#outcome", "Complete order A1: done")
+	page.Fill("#order", "A1")
+	page.Click("#complete-order")
+	page.AwaitText("#outcome", "Complete order A1: done")
 
 	// A device that does not answer holds up no other.
-	page.open("deaf")
-	page.click("[data-word=zero]")
-	page.awaitText("#outcome", "Zero: waiting")
-	page.open("mt-sics")
+	openDevice(page, "deaf")
+	page.Click("[data-word=zero]")
+	page.AwaitText("#outcome", "Zero: waiting")
+	openDevice(page, "mt-sics")
 	page.MustSetViewport(320, 640, 1, true)
-	page.click("[data-word=tare]")
-	page.awaitText("#outcome", "Tare: done")
-	page.await(`$("#controls").getBoundingClientRect().bottom < 300 && $("#detail").scrollWidth <= 320`)
-	page.photograph("phone-commands")
+	page.Click("[data-word=tare]")
+	page.AwaitText("#outcome", "Tare: done")
+	page.Await(`$("#controls").getBoundingClientRect().bottom < 300 && $("#detail").scrollWidth <= 320`)
+	page.Photograph("phone-commands")
 	g.await(message.TypeScaleTared, "mt-sics", 1)
 
 	g.stop()
-	page.awaitText("#detail-reason", "does not answer")
+	page.AwaitText("#detail-reason", "does not answer")
 	g.start()
-	page.awaitText("#login-why", "restarts")
-	page.photograph("phone-signed-out")
+	page.AwaitText("#login-why", "restarts")
+	page.Photograph("phone-signed-out")
 }
 
 func TestThePageSaysWhyARemoteUserMustSignInAgain(t *testing.T) {
@@ -199,17 +201,17 @@ func TestThePageSaysWhyARemoteUserMustSignInAgain(t *testing.T) {
 	g.allowUsers(pagePassword, fmt.Sprintf("  tls: {cert_file: %s, key_file: %s}\n", certificates.Server.CertFile, certificates.Server.KeyFile))
 	g.keys = "devices: [{id: tank7}]\n"
 	g.start()
-	page := openTab(t, "https://"+strings.Replace(g.pageAddr(), "127.0.0.1", "gw1.test", 1)+"/")
-	page.await(`$("#login").open && $("#login-why").textContent === "" && !$("#main").checkVisibility()`)
-	page.signIn("anna")
-	page.open("tank7")
-	page.awaitText("#detail-reason", "Not heard since the agent started")
+	page := browsertest.Open(t, "https://"+strings.Replace(g.pageAddr(), "127.0.0.1", browsertest.Host, 1)+"/")
+	page.Await(`$("#login").open && $("#login-why").textContent === "" && !$("#main").checkVisibility()`)
+	page.SignIn("anna", pagePassword)
+	openDevice(page, "tank7")
+	page.AwaitText("#detail-reason", "Not heard since the agent started")
 	g.stop()
 	g.start()
-	page.awaitText("#login-why", "restarts")
-	page.await(`document.title.startsWith("Sign in") && !$("#detail").open && !$("#main").checkVisibility()`)
-	page.signIn("anna")
-	page.awaitText("#detail-name", "tank7")
+	page.AwaitText("#login-why", "restarts")
+	page.Await(`document.title.startsWith("Sign in") && !$("#detail").open && !$("#main").checkVisibility()`)
+	page.SignIn("anna", pagePassword)
+	page.AwaitText("#detail-name", "tank7")
 }
 
 func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
@@ -231,28 +233,28 @@ func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
 		}
 	}
 	play(true, "0.000")
-	page := openTab(t, "http://"+g.pageAddr()+"/")
-	page.open("a")
-	page.awaitText("#plot-title", "weight, in kg")
+	page := browsertest.Open(t, "http://"+g.pageAddr()+"/")
+	openDevice(page, "a")
+	page.AwaitText("#plot-title", "weight, in kg")
 	play(true, "0.000", "0.000", "12.340", "12.340", "12.340")
-	page.await(`$("#plot").dataset.rests > 0 && $("#plot").dataset.lines == 2`)
-	page.awaitText("#weigher", "a load begins above")
+	page.Await(`$("#plot").dataset.rests > 0 && $("#plot").dataset.lines == 2`)
+	page.AwaitText("#weigher", "a load begins above")
 	play(true, "0.000", "0.000")
-	page.awaitText("#weighings", "net 12.340 kg")
+	page.AwaitText("#weighings", "net 12.340 kg")
 	play(false, "3.000", "7.000", "5.000")
 	play(true, "0.000", "0.000")
-	page.awaitText("#weighings", "Weighing missed")
-	page.awaitText("#weighings", "weighing.")
-	page.await(`$("#plot").dataset.marks >= 2`)
-	page.awaitText("#frames", "12.340")
-	page.photograph("laptop-device")
+	page.AwaitText("#weighings", "Weighing missed")
+	page.AwaitText("#weighings", "weighing.")
+	page.Await(`$("#plot").dataset.marks >= 2`)
+	page.AwaitText("#frames", "12.340")
+	page.Photograph("laptop-device")
 	page.MustSetViewport(390, 844, 1, true)
-	page.await(`$("#plot").width < 390`)
-	page.photograph("phone-device")
+	page.Await(`$("#plot").width < 390`)
+	page.Photograph("phone-device")
 
 	folder := t.TempDir()
 	downloaded := page.Browser().WaitDownload(folder)
-	page.click("#download")
+	page.Click("#download")
 	file := filepath.Join(folder, downloaded().GUID)
 	g.expectOutput("12.340", "weigh", file)
 	recording, err := os.ReadFile(file)
@@ -275,6 +277,11 @@ func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
 		return page.MustHas("#frames .skipped")
 	})
 	page.MustElement("#channel").MustSelect("temperature")
-	page.awaitText("#plot-title", "temperature")
-	page.await(`$("#weigher").textContent === ""`)
+	page.AwaitText("#plot-title", "temperature")
+	page.Await(`$("#weigher").textContent === ""`)
+}
+
+func openDevice(page *browsertest.Tab, device string) {
+	page.MustEval(`hash => { location.hash = hash }`, url.Values{"device": {device}}.Encode())
+	page.AwaitText("#detail-name", device)
 }

@@ -10,6 +10,12 @@ bench-history: build ## Measure the history's storing, size and reports; MINUTES
 	@.ci/tools
 	$(GO_TEST) ./cmd/weighbridge-backend -run '^$$' -bench History -benchtime 1x -timeout 60m $(if $(MINUTES),-minutes $(MINUTES)) $(if $(DEVICES),-devices $(DEVICES))
 
+.PHONY: bench-fleet
+bench-fleet: PGO = off
+bench-fleet: build ## Measure the fleet page's views and memory; MINUTES=600000 GATEWAYS=100 for a shorter run
+	@.ci/tools
+	$(GO_TEST) ./cmd/weighbridge-backend -run '^$$' -bench Fleet -benchtime 1x -timeout 60m $(if $(MINUTES),-minutes $(MINUTES)) $(if $(GATEWAYS),-gateways $(GATEWAYS))
+
 .PHONY: profile
 profile: ## Record the profile that the agent is compiled with
 	rm -rf .build/profiles

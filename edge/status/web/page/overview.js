@@ -1,8 +1,8 @@
 // The whole gateway: problems and alarms, the path from the devices to RabbitMQ, and the latest events.
 
-import {byId, make, setList, setText, setTone} from "../common/dom.js";
+import {byId, make, problemCard, setList, setText, setTone} from "../common/dom.js";
 import {count, duration, plural, rate, sentence, size} from "../common/words.js";
-import {deviceLink, eventItem, problemCard, reasonOf} from "./words.js";
+import {deviceLink, eventItem, reasonOf} from "./words.js";
 
 const maxAlarmCards = 3;
 

@@ -47,6 +47,3 @@ export function eventItem(event, ...heading) {
     make("p", "", ...withCode(sentence(event.advice ?? ""))),
     make("code", "quiet", payload));
 }
-
-export const problemCard = problem =>
-  make("div", "card problem", make("strong", "", ...withCode(problem.text)), make("p", "next", ...withCode(problem.nextstep)));

@@ -62,7 +62,7 @@ func openFolder(path string, log *slog.Logger) (*folder, error) {
 		err = f.checkFormat()
 	}
 	if err != nil {
-		return nil, errors.Join(err, dir.Close())
+		return nil, errors.Join(err, f.close())
 	}
 	return f, nil
 }
@@ -229,4 +229,7 @@ func (f *folder) forgetDeleted() bool {
 	return len(gone) > 0
 }
 
-func (f *folder) close() error { return f.dir.Close() }
+// close unlocks first: a child process that is just starting shares the descriptor, and would keep the lock.
+func (f *folder) close() error {
+	return errors.Join(unix.Flock(int(f.dir.Fd()), unix.LOCK_UN), f.dir.Close())
+}

@@ -37,7 +37,7 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 		servertest.Must(t, db.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM "+query).Scan(&number))
 		return number
 	}
-	_, err = db.ExecContext(t.Context(), "ALTER TABLE weighings ADD arrival BIGSERIAL; ALTER TABLE history_minutes ADD arrival BIGSERIAL")
+	_, err = db.ExecContext(t.Context(), "ALTER TABLE history_minutes ADD arrival BIGSERIAL")
 	servertest.Must(t, err)
 
 	var finishes []func() truth.Plant

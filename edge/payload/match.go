@@ -1,13 +1,10 @@
 package payload
 
 import (
-	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 )
 
@@ -63,7 +60,7 @@ func (d *Decoder) bind(r *route, levels []string) *match {
 		d.bindKey(m, levels)
 	}
 	if m.device != nil && !m.device.readsPayload() {
-		m.deviceErr = checkDevice(m.device[0].text)
+		m.deviceErr = input.CheckDevice(m.device[0].text)
 		if m.deviceErr == nil {
 			m.fixedDevice = strings.Clone(m.device[0].text)
 		}
@@ -86,24 +83,4 @@ func (d *Decoder) routeFor(topic string, levels []string, bare bool) *route {
 		return d.local
 	}
 	return d.other
-}
-
-func checkDevice(name string) error {
-	if name == message.GatewaySubject {
-		return fmt.Errorf("the device name %s stands for the gateway itself; choose another", name)
-	}
-	return checkKeyLevel("device name", name, message.MaxDeviceBytes)
-}
-
-// checkKeyLevel checks text that becomes one level of a routing key.
-func checkKeyLevel(what, text string, limit int) error {
-	switch {
-	case text == "":
-		return fmt.Errorf("the %s is empty", what)
-	case len(text) > limit || len(message.EscapeLevel(text)) > limit:
-		return fmt.Errorf("the %s %.40q is over the limit of %d bytes, in which . * # and %% count as three", what, text, limit)
-	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
-		return fmt.Errorf("the %s %q has a control character or is not UTF-8", what, text)
-	}
-	return nil
 }

@@ -65,7 +65,7 @@ func checkEventType(name string) error {
 	if message.Type(strings.ToUpper(name)).IsAgents() {
 		return fmt.Errorf("the event type %s is the agent's own; choose another", name)
 	}
-	return checkKeyLevel("event type", name, message.MaxTypeBytes)
+	return input.CheckKeyLevel("event type", name, message.MaxTypeBytes)
 }
 
 // validJSON copies v. What is no number becomes null, and one that cannot be read becomes a string.

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 	"github.com/weighbridge-io/weighbridge/edge/payload/timestamp"
 )
@@ -137,7 +138,7 @@ func compile(config Route, base Options) (*route, error) {
 		DetectSenML: r.As == AsSamples && r.Format.chosen != &format.JSON && r.channel == nil && r.Samples == "",
 		Weighing:    []string{r.pathOf(message.ChannelWeight), r.pathOf("stable")},
 		Context:     slices.Clone(r.Labels),
-		NoRequests:  r.Rebirth != nil && !*r.Rebirth, CheckDevice: checkDevice,
+		NoRequests:  r.Rebirth != nil && !*r.Rebirth, CheckDevice: input.CheckDevice,
 	}
 	for name, field := range r.Fields {
 		if field.Label || reservedRole(name) == roleUnit {
@@ -231,7 +232,7 @@ func (r *route) checkUse() error {
 		return errors.New("topic: names no device; write {device} in place of a level, or add `device:` with a name or a field such as \"{payload.id}\"")
 	}
 	if name, fixed := r.device.fixed(); fixed {
-		if err := checkDevice(name); err != nil {
+		if err := input.CheckDevice(name); err != nil {
 			return fmt.Errorf("device: %w", err)
 		}
 	}

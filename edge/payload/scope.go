@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload/format"
 	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
@@ -32,7 +33,7 @@ func (s *scope) deviceIn(v tape.Value) (string, error) {
 		return s.fixedDevice, nil
 	}
 	device := s.texts.text(s.expanded)
-	if err := checkDevice(device); err != nil {
+	if err := input.CheckDevice(device); err != nil {
 		return "", err
 	}
 	return device, nil

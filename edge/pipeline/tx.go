@@ -3,13 +3,11 @@ package pipeline
 import (
 	"bytes"
 	"fmt"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
 // Tx is what commands may do under the pipeline's lock. What one Update changes through it reaches
@@ -32,7 +30,7 @@ func (tx *Tx) Admit(id string) error {
 	if tx.Knows(id) {
 		return nil
 	}
-	if !isDeviceID(id) {
+	if input.CheckDevice(id) != nil {
 		return fmt.Errorf("%.100q cannot be the id of a device", id)
 	}
 	_, err := tx.parts.devices.admit(id, "", "")
@@ -85,9 +83,3 @@ func (tx *Tx) Get(space Space, key string) []byte { return tx.parts.values.byKey
 
 // Stored returns all that was Put in the space. The values must not be changed.
 func (tx *Tx) Stored(space Space) map[string][]byte { return tx.parts.values.all(space) }
-
-// isDeviceID reports whether text can name a device.
-func isDeviceID(text string) bool {
-	fits := text != "" && len(message.EscapeLevel(text)) <= message.MaxDeviceBytes
-	return fits && text != message.GatewaySubject && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
-}

@@ -28,6 +28,8 @@ type Publish struct {
 	// Renumbered is set if that broker's packet ids began at 1 on this connection. Mosquitto delivers
 	// a message again under its old id, as MQTT demands, but RabbitMQ counts anew.
 	Renumbered bool
+	// Redelivered is set when that broker has certainly delivered the message before, and a Tx took it.
+	Redelivered bool
 	// Will is set for a last will.
 	Will bool
 

@@ -95,6 +95,8 @@ type Proof struct {
 	Repeat bool
 	// Renumbered is set when the earlier copy may have had another Number.
 	Renumbered bool
+	// Redelivered is set when the source has proof that it has delivered the message before, under any Number.
+	Redelivered bool
 	// First and Last are the device's own times of the first and last reading. They are 0 unless
 	// both are believable as sent.
 	First, Last message.Time

@@ -124,7 +124,7 @@ func (tx mqttTx) Publish(publish *mqtt.Publish) mqtt.Verdict {
 	if publish.QoS == 1 && !publish.Will {
 		tx.proof = input.Proof{
 			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup, Renumbered: publish.Renumbered,
-			First: result.First, Last: result.Last,
+			Redelivered: publish.Redelivered, First: result.First, Last: result.Last,
 		}
 		delivery.Proof = &tx.proof
 	}

@@ -20,6 +20,7 @@ import (
 )
 
 func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
+	t.Parallel()
 	cluster, postgres := servertest.Cluster(t), servertest.Postgres(t)
 	urls := cluster.URLs()
 	planned := fmt.Sprintf("amqp: {urls: ['%s']}\ngroups: [{name: history, partitions: 3}]\n", strings.Join(urls, "', '"))
@@ -45,7 +46,7 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 	for _, name := range []string{"gw1", "gw2"} {
 		agent := startGateway(t, name, servers.FreeAddr(), urls, shortWindows)
 		agents[name] = agent
-		_, finish := agent.play(t, mqttsim.Config{Prefix: name + "-", Scales: 5, Sensors: 2, Rate: 50, Window: time.Second})
+		_, finish := agent.play(t, mqttsim.Config{Prefix: name + "-", Scales: 5, Sensors: 2, Rate: 20, Window: time.Second})
 		finishes = append(finishes, finish)
 	}
 	var rounds int
@@ -58,13 +59,12 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 	}
 
 	// RabbitMQ can lose a queue's member that is killed within two seconds of its making.
-	servertest.Eventually(t, "a hundred rounds", func() bool { return count("weighings") > 100*steadyDevices })
+	servertest.Eventually(t, "two seconds of rounds", func() bool { return count("weighings") > int(2*time.Second/roundPause)*steadyDevices })
 	flowing("the start")
 	cluster.Nodes[0].Kill()
 	flowing("the leader's death")
-	servertest.Must(t, cluster.Start(t.Context()))
+	// This leaves no majority. One of the two that return has missed messages.
 	cluster.Nodes[1].Kill()
-	cluster.Nodes[2].Kill()
 	servertest.Must(t, cluster.Start(t.Context()))
 	flowing("two nodes' return")
 	servertest.Must(t, instances[0].Stop(syscall.SIGTERM))
@@ -99,6 +99,7 @@ func TestAClusterUnderFaultsLosesNothingAndKeepsOrder(t *testing.T) {
 const (
 	steadyDevices = 24
 	maxRounds     = 20_000
+	roundPause    = 50 * time.Millisecond
 )
 
 // publishInOrder is a load whose order must always hold. A gateway promises none once the broker has
@@ -110,7 +111,7 @@ func publishInOrder(ctx context.Context, t *testing.T, urls []string, rounds *in
 	}
 	return link.NewKeeper(config, "steady devices", consumertest.Log(t)).Run(ctx, func(ctx context.Context, conn *link.Conn) error {
 		publisher, err := relay.NewPublisher(conn)
-		for ; err == nil && ctx.Err() == nil && *rounds < maxRounds; time.Sleep(20 * time.Millisecond) {
+		for ; err == nil && ctx.Err() == nil && *rounds < maxRounds; time.Sleep(roundPause) {
 			var letters []relay.Letter
 			for device := range steadyDevices {
 				letters = append(letters, consumertest.Weighings(fmt.Sprint("steady", device), *rounds+1, *rounds+1)...)

@@ -38,11 +38,6 @@ type PresetTare struct {
 	Unit string  `json:"unit,omitempty"`
 }
 
-// OrderRef is the data of CommandStartOrder and, optionally, of CommandCompleteOrder.
-type OrderRef struct {
-	Order string `json:"order"`
-}
-
 // Status is how a command ended.
 type Status string
 

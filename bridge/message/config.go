@@ -35,7 +35,7 @@ const (
 )
 
 // ConfigPushed says that RabbitMQ holds a push for a gateway, which may be offline. Of a gateway's
-// pushes, the one with the latest Version is the intended one.
+// pushes, the intended one has the latest Version that does not lie in the future.
 type ConfigPushed struct {
 	// Version is the time of the push, by the pusher's clock.
 	Version Time         `json:"version"`
@@ -90,9 +90,10 @@ type ConfigResult struct {
 
 // ConfigState is what a gateway that takes pushes has made of them.
 type ConfigState struct {
-	// Version is that of the newest push that it has answered, or 0.
+	// Version is the latest that it has answered, or 0. One that lies in the future counts only until the next push.
 	Version Time `json:"version,omitzero"`
-	// Fault says why that push is not in effect: it was refused, or no longer fits the gateway's file.
+	// Fault says why the push that it answered last is not in effect: it was refused, or no longer fits
+	// the gateway's file.
 	Fault string `json:"fault,omitempty"`
 	// Name and Digest are those of the pushed settings in effect. Without them, the file alone is.
 	Name   string `json:"name,omitempty"`
@@ -113,9 +114,9 @@ const (
 	StandingRefused ConfigStanding = "refused"
 )
 
-// StandingOf holds what a gateway last reported against the latest Version of its ConfigPushed
-// events. reported is nil for a gateway that takes no pushes or was never heard, and intended is 0
-// if there is no such event.
+// StandingOf compares what a gateway last reported with the Version of its intended ConfigPushed.
+// reported is nil for a gateway that takes no pushes or was never heard, and intended is 0 if there
+// is no such event.
 func StandingOf(reported *ConfigState, intended Time) ConfigStanding {
 	if reported == nil {
 		reported = &ConfigState{}

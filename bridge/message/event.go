@@ -25,6 +25,7 @@ const (
 	TypeWeighingMissed      Type = "WEIGHING_MISSED"
 	TypeWeightChanged       Type = "WEIGHT_CHANGED"
 	TypeReadingTaken        Type = "READING_TAKEN"
+	TypeReadingIgnored      Type = "READING_IGNORED"
 	TypeScaleTared          Type = "SCALE_TARED"
 	TypeScaleZeroed         Type = "SCALE_ZEROED"
 	TypeAlarmRaised         Type = "ALARM_RAISED"
@@ -40,7 +41,7 @@ const (
 	TypeGatewayHealth       Type = "GATEWAY_HEALTH"
 )
 
-// AgentTypes lists the types above. A device may not send them.
+// AgentTypes lists the types above, and the two events of a push. A device may not send them.
 var AgentTypes = slices.Sorted(maps.Keys(decoders))
 
 // IsAgents reports whether only the agent may send this type.

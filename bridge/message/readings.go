@@ -18,9 +18,6 @@ type LiveValue struct {
 // ReadingTaken is one reading of a meter that reports every reading.
 type ReadingTaken LiveValue
 
-// TypeReadingIgnored is the type of ReadingIgnored.
-const TypeReadingIgnored Type = "READING_IGNORED"
-
 // ReadingIgnored reports readings of a meter that those around them did not bear out. They booked
 // no consumption.
 type ReadingIgnored struct {

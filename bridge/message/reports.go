@@ -59,6 +59,9 @@ type SeriesRange struct {
 	Last     uint64 `json:"last,string"`
 }
 
+// MaxNamedTrouble is the most alarms, and the most devices in trouble, that a report names.
+const MaxNamedTrouble = 1000
+
 // GatewayHealth is a gateway's regular report on itself. It is never buffered.
 type GatewayHealth struct {
 	Version         string `json:"version"`
@@ -71,8 +74,10 @@ type GatewayHealth struct {
 	BufferLimit     int64  `json:"bufferlimit"`
 	// Problems is empty for a healthy gateway.
 	Problems []Problem `json:"problems"`
-	// Alarms counts those that stand, and Troubled the devices in trouble. Trouble has the first few of those.
+	// Alarms counts those that stand, and Troubled the devices in trouble. Standing and Trouble name
+	// them, the most urgent first, up to MaxNamedTrouble each. Older agents send no Standing.
 	Alarms   int             `json:"alarms"`
+	Standing []DeviceTrouble `json:"standing,omitempty"`
 	Troubled int             `json:"troubled"`
 	Trouble  []DeviceTrouble `json:"trouble,omitempty"`
 	// Config is nil for a gateway that takes no pushes.

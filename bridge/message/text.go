@@ -24,7 +24,8 @@ func (v LiveValue) UnitOf(channel string) string {
 		return unit
 	}
 	_, hasWeight := v.Values[ChannelWeight]
-	if channel == ChannelWeight || channel == ChannelValue && !hasWeight || len(v.Values) == 1 {
+	isMain := channel == ChannelWeight || (channel == ChannelValue && !hasWeight)
+	if isMain || len(v.Values) == 1 {
 		return v.Unit
 	}
 	return ""

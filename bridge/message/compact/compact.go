@@ -12,8 +12,8 @@ import (
 // ErrTruncated means that stored bytes end before their last field.
 var ErrTruncated = errors.New("stored record is cut short")
 
-// Codec moves fields to or from the compact form in which the gateway stores its state. One
-// function that names a type's fields in order thus both writes and reads it.
+// Codec writes or reads fields in the compact form. One function that names a type's fields in
+// order thus both writes and reads it.
 //
 // While reading, the first error sticks and all later fields read as zero.
 type Codec struct {
@@ -60,7 +60,7 @@ func (c *Codec) take() uint64 {
 func zigzag(value int64) uint64   { return uint64(value<<1 ^ value>>63) }
 func unzigzag(value uint64) int64 { return int64(value>>1) ^ -int64(value&1) }
 
-// Uint moves an unsigned varint.
+// Uint writes or reads an unsigned varint.
 func Uint[T ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field *T) {
 	if c.reading {
 		*field = T(c.take())
@@ -69,7 +69,7 @@ func Uint[T ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Codec, field *T) {
 	}
 }
 
-// Int moves a signed varint: a number, a Time or a time.Duration.
+// Int writes or reads a signed varint: a number, a Time or a time.Duration.
 func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *Codec, field *T) {
 	if c.reading {
 		*field = T(unzigzag(c.take()))
@@ -78,7 +78,7 @@ func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *Codec, field *T) {
 	}
 }
 
-// Text moves a string.
+// Text writes or reads a string.
 func Text[T ~string](c *Codec, field *T) {
 	if !c.reading {
 		c.put(uint64(len(*field)))
@@ -90,7 +90,7 @@ func Text[T ~string](c *Codec, field *T) {
 	*field = T(raw)
 }
 
-// List moves a slice, calling item for each element. Each element must take at least one byte.
+// List writes or reads a slice, calling item for each element. Each element must take at least one byte.
 func List[T any](c *Codec, field *[]T, item func(*Codec, *T)) {
 	count := c.length(len(*field))
 	if c.reading {
@@ -104,7 +104,7 @@ func List[T any](c *Codec, field *[]T, item func(*Codec, *T)) {
 	}
 }
 
-// Bytes moves a byte string. What is read shares the Codec's data.
+// Bytes writes or reads a byte string. What is read shares the Codec's data.
 func (c *Codec) Bytes(field *[]byte) {
 	size := c.length(len(*field))
 	if c.reading {
@@ -114,7 +114,7 @@ func (c *Codec) Bytes(field *[]byte) {
 	}
 }
 
-// length moves a count of bytes or elements, and refuses one that the data cannot hold.
+// length writes or reads a count of bytes or elements, and refuses one that the data cannot hold.
 func (c *Codec) length(count int) int {
 	if !c.reading {
 		c.put(uint64(count))
@@ -128,7 +128,7 @@ func (c *Codec) length(count int) int {
 	return int(wide)
 }
 
-// Bool moves a flag.
+// Bool writes or reads a flag.
 func (c *Codec) Bool(field *bool) {
 	var flag uint8
 	if *field {
@@ -140,7 +140,7 @@ func (c *Codec) Bool(field *bool) {
 	}
 }
 
-// Float moves a float64 exactly.
+// Float writes or reads a float64 exactly.
 func (c *Codec) Float(field *float64) {
 	switch {
 	case !c.reading:
@@ -156,7 +156,7 @@ func (c *Codec) Float(field *float64) {
 // maxStoredExp is beyond any product of parsed values. Arithmetic takes a step for each power of ten.
 const maxStoredExp = 4096
 
-// Decimal moves a Decimal.
+// Decimal writes or reads a Decimal.
 func (c *Codec) Decimal(field *message.Decimal) {
 	if !c.reading {
 		c.put(zigzag(field.Coef))

@@ -18,15 +18,15 @@ type arrival struct {
 	// at and wall are when it first came.
 	at   time.Time
 	wall message.Time
-	// print recognises the same message when it comes back.
-	print uint64
+	// fingerprint recognises the same message when it comes back.
+	fingerprint uint64
 	// away is set while it is back at the broker.
 	away bool
-	custody
+	delivery
 }
 
-// custody is the delivery by which we hold a command now.
-type custody struct {
+// delivery is the newest one of a command, through which it is acknowledged.
+type delivery struct {
 	broker amqp.Acknowledger
 	tag    uint64
 	// again is set if the broker has delivered it before.
@@ -37,30 +37,30 @@ type custody struct {
 	diedAt message.Time
 }
 
-func (r *Receiver) read(delivery amqp.Delivery, dead bool) *arrival {
+func (r *Receiver) read(came amqp.Delivery, dead bool) *arrival {
 	now := time.Now()
-	body := structuredBody(&delivery)
+	body := structuredBody(&came)
 	a := &arrival{
-		request: Request{ReplyTo: delivery.ReplyTo, CorrelationID: delivery.CorrelationId},
+		request: Request{ReplyTo: came.ReplyTo, CorrelationID: came.CorrelationId},
 		at:      now, wall: r.wall(now),
-		print: xxhash.Sum64(body) ^ xxhash.Sum64String(
-			strings.Join([]string{delivery.RoutingKey, delivery.MessageId, delivery.ReplyTo, delivery.CorrelationId}, "\x00")),
-		custody: custody{broker: delivery.Acknowledger, tag: delivery.DeliveryTag, again: delivery.Redelivered || dead, dead: dead},
+		fingerprint: xxhash.Sum64(body) ^ xxhash.Sum64String(
+			strings.Join([]string{came.RoutingKey, came.MessageId, came.ReplyTo, came.CorrelationId}, "\x00")),
+		delivery: delivery{broker: came.Acknowledger, tag: came.DeliveryTag, again: came.Redelivered || dead, dead: dead},
 	}
-	a.death, a.diedAt = lastDeath(&delivery)
-	if milliseconds, err := strconv.ParseInt(delivery.Expiration, 10, 64); err == nil {
+	a.death, a.diedAt = lastDeath(&came)
+	if milliseconds, err := strconv.ParseInt(came.Expiration, 10, 64); err == nil {
 		a.expiration = new(time.Duration(min(milliseconds, LongestLife.Milliseconds())) * time.Millisecond)
 	}
 
 	request := &a.request
 	request.Command, request.Malformed = Parse(body)
-	level, ours := strings.CutPrefix(delivery.RoutingKey, r.options.Gateway.Key()+".")
+	level, ours := strings.CutPrefix(came.RoutingKey, r.options.Gateway.Key()+".")
 	request.Device = message.UnescapeLevel(level)
 	if !ours || checkName("device", message.EscapeLevel(request.Device), message.MaxDeviceBytes) != "" {
 		request.Device, request.Command = message.GatewaySubject, message.Command{ID: request.Command.ID}
 		request.Malformed = "its routing key must be " + r.options.Gateway.Key() + ".<device>"
 	}
-	for _, id := range []string{delivery.MessageId, delivery.CorrelationId} {
+	for _, id := range []string{came.MessageId, came.CorrelationId} {
 		if request.Command.ID == "" && checkName("id", id, MaxIDBytes) == "" {
 			request.Command.ID = id
 		}

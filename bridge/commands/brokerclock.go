@@ -11,7 +11,7 @@ import (
 const (
 	// readingLife keeps the drift of a cheap crystal well under a second.
 	readingLife = 30 * time.Minute
-	// slowestReading is the vaguest that serves for commands that come after it.
+	// slowestReading is the longest that a reading may have taken, and still serve for later commands.
 	slowestReading = 2 * time.Second
 )
 

@@ -25,7 +25,8 @@ func Parse(body []byte) (command message.Command, malformed string) {
 		return command, fmt.Sprintf("the command has %d bytes, and the limit is %d", len(body), MaxBodyBytes)
 	}
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	if malformed = decode(body, &command); malformed == "" {
+	malformed = decode(body, &command)
+	if malformed == "" {
 		return command, ""
 	}
 	var named struct {
@@ -37,7 +38,8 @@ func Parse(body []byte) (command message.Command, malformed string) {
 	return message.Command{ID: named.ID}, malformed
 }
 
-func decode(body []byte, command *message.Command) (malformed string) {
+// decode gives the reason why a command is malformed, or nothing.
+func decode(body []byte, command *message.Command) string {
 	if !utf8.Valid(body) {
 		return "the command is not UTF-8"
 	}
@@ -54,7 +56,7 @@ func decode(body []byte, command *message.Command) (malformed string) {
 	if string(command.Data) == "null" {
 		command.Data = nil
 	}
-	if malformed = checkName("id", command.ID, MaxIDBytes); malformed != "" {
+	if malformed := checkName("id", command.ID, MaxIDBytes); malformed != "" {
 		return malformed
 	}
 	if command.Time == 0 && command.ExpiryTime == 0 {

@@ -18,7 +18,8 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
-// Prefetch is how many requests from each of the two queues may be without their Ack.
+// Prefetch is how many requests from each of the two queues may be without their Ack. It does not
+// limit how many wait for their devices afterwards.
 const Prefetch = 128
 
 // upkeepInterval is how often the topology is mended. A deleted exchange takes our binding with it,

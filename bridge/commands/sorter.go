@@ -60,7 +60,8 @@ func (s *sorter) run(ctx context.Context) {
 // recheckExpirations leaves out those that did not come back in time. They will come as new.
 func (s *sorter) recheckExpirations(ctx context.Context, batch []*arrival) []*arrival {
 	for _, a := range batch {
-		if a.away = a.runnable() && a.expiration != nil; a.away {
+		a.away = a.runnable() && a.expiration != nil
+		if a.away {
 			_ = a.broker.Reject(a.tag, true) // A closed channel has put it back too.
 		}
 	}
@@ -98,11 +99,11 @@ func (s *sorter) awaitReturns(ctx context.Context, batch []*arrival) {
 	for slices.ContainsFunc(batch, func(a *arrival) bool { return a.away }) {
 		select {
 		case came := <-s.arrivals:
-			at := slices.IndexFunc(batch, func(a *arrival) bool { return a.away && came.again && a.print == came.print })
+			at := slices.IndexFunc(batch, func(a *arrival) bool { return a.away && came.again && a.fingerprint == came.fingerprint })
 			if at < 0 {
 				s.later = append(s.later, came)
 			} else {
-				batch[at].custody, batch[at].away = came.custody, false
+				batch[at].delivery, batch[at].away = came.delivery, false
 			}
 		case <-timeout.C:
 			return
@@ -121,7 +122,8 @@ func (s *sorter) handOver(a *arrival) {
 		var left time.Duration
 		left, request.Reason = Remaining(request.Command, timing)
 		request.Deadline = a.at.Add(left)
-		if request.Expired = !time.Now().Before(request.Deadline); request.Expired && request.Reason == "" {
+		request.Expired = !time.Now().Before(request.Deadline)
+		if request.Expired && request.Reason == "" {
 			request.Reason = "it went stale on its way to the gateway"
 		}
 	}

@@ -29,12 +29,13 @@ type Timing struct {
 // Remaining is how long after its arrival a command may still be sent to its device. For a stale
 // command it is 0, with the reason. One whose age nothing can tell counts as stale.
 func Remaining(command message.Command, timing Timing) (left time.Duration, stale string) {
-	made, expiry, now := command.Time.Std(), expiryOf(command), timing.Now.Std()
+	made, expiry := command.Time.Std(), expiryOf(command)
+	now := timing.Now.Std()
 	left = LongestLife
 	if command.Time != 0 {
 		left = min(left, expiry.Sub(made))
 	}
-	clockTells := timing.Trusted || timing.Now.Believable() && !fromTheFuture(command, timing.Now)
+	clockTells := timing.Trusted || (timing.Now.Believable() && !fromTheFuture(command, timing.Now))
 	switch {
 	case left <= 0:
 		return 0, "its expirytime is not after its time"
@@ -73,8 +74,8 @@ func fromTheFuture(command message.Command, now message.Time) bool {
 	return command.Time.Std().Sub(now.Std()) > clockSkew
 }
 
-// inDoubt reports whether the gateway's clock needs a second opinion on a command: it agrees
-// with the sender's only if the command looks both made and fresh.
+// inDoubt reports whether the broker's clock must be read for a command. The gateway's own is enough
+// only if, by that clock, the command was made in the past and has not yet expired.
 func inDoubt(command message.Command, now message.Time) bool {
 	return !now.Believable() || command.Time == 0 || fromTheFuture(command, now) || !expiryOf(command).After(now.Std())
 }

@@ -60,7 +60,8 @@ func ExpiredQueue(gateway message.Gateway) string { return ExchangeExpired + "."
 
 // ForCommands is what must exist before a gateway takes commands.
 func ForCommands(gateway message.Gateway) Plan {
-	commands, expired, devices := CommandQueue(gateway), ExpiredQueue(gateway), gateway.Key()+".*"
+	commands, expired := CommandQueue(gateway), ExpiredQueue(gateway)
+	devices := gateway.Key() + ".*"
 	return Join(
 		ForExchange(message.ExchangeInvalid), topicExchange(ExchangeExpired), topicExchange(message.ExchangeCommands),
 		topicExchange(message.ExchangeReplies),

@@ -134,7 +134,7 @@ func (g Group) competing() []Plan {
 	parts := []Plan{fedQueue(amqp.ExchangeFanout, g.queue(g.Exchange()))}
 	parts[0].Exchanges[0].exact = true
 	for _, delay := range g.Delays() {
-		waiting := workQueue(g.Retry(delay), lookLimit, g.Exchange())
+		waiting := workQueue(g.Retry(delay), noDeliveryLimit, g.Exchange())
 		waiting.Arguments["x-message-ttl"] = delay.Milliseconds()
 		parts = append(parts, fedQueue(amqp.ExchangeFanout, waiting))
 	}

@@ -73,9 +73,9 @@ func fedQueue(kind string, queue Queue) Plan {
 	}
 }
 
-// lookLimit stands in for "no delivery limit". Left unset, RabbitMQ 4 deletes a message after 20
-// looks; and 3.10 takes -1 to mean that the first look deletes it.
-const lookLimit = 1_000_000_000
+// noDeliveryLimit is one that is never reached. Left unset, RabbitMQ 4 deletes a message after 20
+// deliveries; and 3.10 takes -1 to mean that the first delivery deletes it.
+const noDeliveryLimit = 1_000_000_000
 
 // holdingQueue keeps messages until a person deals with them, however often they are looked at.
 // It has no length limit, since a full queue would refuse the gateways' messages.
@@ -83,7 +83,7 @@ func holdingQueue(name string) Queue {
 	return Queue{Name: name, Arguments: amqp.Table{
 		"x-queue-type":     "quorum",
 		"x-overflow":       "reject-publish",
-		"x-delivery-limit": int64(lookLimit),
+		"x-delivery-limit": int64(noDeliveryLimit),
 	}}
 }
 

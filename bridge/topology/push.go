@@ -73,9 +73,7 @@ func PushKey(gateway message.Gateway) string { return gateway.Key(message.Gatewa
 func PushQueue(gateway message.Gateway) string { return message.ExchangeConfig + "." + gateway.Key() }
 
 // PushQueue names the queue at the centre in which pushes wait for the site's link.
-func (s Site) PushQueue() string {
-	return "weighbridge.site." + message.EscapeLevel(s.Name) + ".config"
-}
+func (s Site) PushQueue() string { return s.queue("config") }
 
 // ForPushes is what must exist before a gateway takes pushes.
 func ForPushes(gateway message.Gateway) Plan {

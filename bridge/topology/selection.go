@@ -50,12 +50,15 @@ func keyProblem(key, shape string) string {
 	levels := strings.Split(key, ".")
 	fixed := slices.DeleteFunc(slices.Clone(levels), func(level string) bool { return level == "#" })
 	partWild := func(level string) bool { return level != "*" && strings.ContainsAny(level, "*#") }
-	switch want := strings.Count(shape, ".") + 1; {
+	want := strings.Count(shape, ".") + 1
+	hasHash := len(fixed) < len(levels)
+	canMatch := len(fixed) == want || (hasHash && len(fixed) < want)
+	switch {
 	case key == "" || len(key) > message.MaxShortString:
 		return "must be 1 to 255 bytes long"
 	case slices.ContainsFunc(fixed, partWild):
 		return fmt.Sprintf("in %q, * and # must each be a whole level, between dots", key)
-	case shape != "" && (len(fixed) > want || len(fixed) < want && len(fixed) == len(levels)):
+	case shape != "" && !canMatch:
 		return fmt.Sprintf("%q can never match: the keys are %s; use * for any one level and # for several", key, shape)
 	}
 	return ""

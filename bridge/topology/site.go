@@ -59,20 +59,20 @@ func (s Site) Validate() error {
 func (s Site) User() string { return "site~" + message.EscapeLevel(s.Name) }
 
 // CommandQueue names the queue at the centre in which the site's commands wait for the link.
-func (s Site) CommandQueue() string {
-	return "weighbridge.site." + message.EscapeLevel(s.Name) + ".commands"
-}
+func (s Site) CommandQueue() string { return s.queue("commands") }
 
 // ExpiredQueue names the queue at the centre of those that waited too long. The gateway still answers them.
-func (s Site) ExpiredQueue() string {
-	return "weighbridge.site." + message.EscapeLevel(s.Name) + ".expired"
+func (s Site) ExpiredQueue() string { return s.queue("expired") }
+
+func (s Site) queue(purpose string) string {
+	return "weighbridge.site." + message.EscapeLevel(s.Name) + "." + purpose
 }
 
 // centrePlan is what the site needs at the centre.
 func (s Site) centrePlan() Plan {
 	devices := message.EscapeLevel(s.Name) + ".*.*"
 	return Plan{
-		Queues: []Queue{holdingQueue(s.ExpiredQueue()), workQueue(s.CommandQueue(), lookLimit, ExchangeExpired)},
+		Queues: []Queue{holdingQueue(s.ExpiredQueue()), workQueue(s.CommandQueue(), noDeliveryLimit, ExchangeExpired)},
 		Bindings: []Binding{
 			{Source: ExchangeExpired, Destination: s.ExpiredQueue(), Key: devices},
 			{Source: message.ExchangeCommands, Destination: s.CommandQueue(), Key: devices},

@@ -11,6 +11,9 @@ import (
 // Text spells out control characters and stray bytes, as in \r or \x02. A device's text can
 // then neither hide anything nor steer a terminal.
 func Text(text string) string {
+	if !strings.ContainsFunc(text, func(char rune) bool { return char < ' ' || char > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for len(text) > 0 {
 		char, size := utf8.DecodeRuneInString(text)

@@ -19,7 +19,8 @@ func fieldsOf(target reflect.Value) map[string]reflect.Value {
 	}
 	fields := map[string]reflect.Value{}
 	for field, value := range target.Fields() {
-		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); isInline(field) {
+		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		if isInline(field) {
 			maps.Copy(fields, fieldsOf(value))
 		} else if key != "" && key != "-" {
 			fields[key] = value
@@ -51,7 +52,8 @@ func unknownKey(key string, fields map[string]reflect.Value) string {
 	}
 	if closest, ok := Closest(normalKey(key), known); ok {
 		return unknown + fmt.Sprintf("did you mean %q?", closest)
-	} else if len(parents) > 0 {
+	}
+	if len(parents) > 0 {
 		return unknown + "indent it under " + strings.Join(parents, " or ")
 	}
 	return unknown + "the keys here are " + listKeys(fields)

@@ -77,7 +77,8 @@ func parseDocument(text []byte) (*yaml.Node, error) {
 	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
 	for seen := false; ; {
 		var document yaml.Node
-		switch err := decoder.Decode(&document); {
+		err := decoder.Decode(&document)
+		switch {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:

@@ -26,7 +26,8 @@ func (c ClientTLS) Build() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName}
 	if c.CAFile != "" {
 		var err error
-		if config.RootCAs, err = LoadAuthorities(c.CAFile); err != nil {
+		config.RootCAs, err = LoadAuthorities(c.CAFile)
+		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
 	}

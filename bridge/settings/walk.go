@@ -102,6 +102,10 @@ func (w *walker) fillMap(node *yaml.Node, target reflect.Value, path string, dep
 		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
 		w.fillScalar(entry.key, key, path)
 		w.fill(entry.value, value, join(path, entry.name), depth+1)
+		// A name with nothing below it is an entry all the same, and may lack what each one needs.
+		if isNull(resolve(entry.value)) && value.Kind() == reflect.Struct {
+			w.validate(entry.key, value, join(path, entry.name))
+		}
 		target.SetMapIndex(key, value)
 	}
 }

@@ -16,6 +16,8 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		"    a: {register: 40000}":                                                 "is no register",
 		"    a: {register: 465537}":                                                "is no register",
 		"    a: {register: holding 65536}":                                         "is no register",
+		"    a:":                                                                   "register: is needed",
+		"  commands: {GO: }":                                                       "register: is needed",
 		"    a: {type: int16}":                                                     "register: is needed",
 		"    a: {register: 465536, type: int32}":                                   "past the end",
 		"    a: {register: 40001, type: int}":                                      "is not int16",

@@ -43,6 +43,9 @@ func (u Unit) ID() int {
 	return *u.UnitID
 }
 
+// ReplyTimeout is the Timeout in force.
+func (u Unit) ReplyTimeout() time.Duration { return cmp.Or(u.Timeout, defaultTimeout) }
+
 // TCP reports whether frames have the Modbus TCP header, on a port that is or is not a tcp:// one.
 func (u Unit) TCP(portIsTCP bool) bool {
 	return strings.EqualFold(u.Framing, "tcp") || (u.Framing == "" && portIsTCP)
@@ -93,7 +96,7 @@ type Client struct {
 
 // Client needs a unit that passed Check.
 func (m *Master) Client(unit Unit) *Client {
-	t := m.transport(byte(unit.ID()), cmp.Or(unit.Timeout, defaultTimeout))
+	t := m.transport(byte(unit.ID()), unit.ReplyTimeout())
 	return &Client{library: modbus.NewClient(t), writeFunction: unit.WriteFunction}
 }
 

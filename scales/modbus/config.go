@@ -8,7 +8,6 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -78,11 +77,7 @@ type Command struct {
 
 // UnmarshalText takes a code alone.
 func (c *Command) UnmarshalText(text []byte) error {
-	digits, base := strings.ToLower(string(text)), 10
-	if hex, isHex := strings.CutPrefix(digits, "0x"); isHex {
-		digits, base = hex, 16
-	}
-	code, err := strconv.ParseUint(digits, base, 16)
+	code, err := ParseUint(string(text), 16)
 	if err != nil {
 		return fmt.Errorf("%q is not a code from 0 to 65535, nor like {register: 40020, code: 1}", text)
 	}

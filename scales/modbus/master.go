@@ -37,13 +37,16 @@ type Master struct {
 
 	// echoes is set if the line returned the last read request, as some RS-485 adapters do.
 	echoes bool
-	// unanswered has, by unit id, the last request if its reply may still come.
+	// unanswered has, by unit id, the RTU read whose reply may still come, or severalReads.
 	unanswered map[byte]string
 	tcpFraming *modbus.TCPClientHandler
 	buffer     [1024]byte
 	// reply is the last good one, within buffer.
 	reply []byte
 }
+
+// severalReads equals no request.
+const severalReads = "several"
 
 // NewMaster speaks Modbus TCP or RTU over the link.
 func NewMaster(link Link, tcp bool, byteTime time.Duration) *Master {
@@ -85,17 +88,42 @@ func (t *transport) Encode(request *modbus.ProtocolDataUnit) ([]byte, error) {
 	return t.Packager.Encode(request)
 }
 
-// Send implements the library's Transporter.
+// Send implements the library's Transporter. An RTU reply does not say which registers it holds. So
+// after a read that timed out, the first reply to another read is not trusted: it may be the late one.
 func (t *transport) Send(request []byte) ([]byte, error) {
 	m := t.master
-	earlier := m.unanswered[t.unit]
 	reply, err := t.exchange(request)
-	// An RTU reply does not say which registers it holds, so this one may be the earlier request's, come late.
-	inDoubt := !m.tcp && earlier != "" && earlier != string(request)
-	if err == nil && inDoubt && isRead(request[m.header]) {
-		return t.exchange(request)
+	if m.tcp || !isRead(request[m.header]) {
+		return reply, err
+	}
+	earlier := m.unanswered[t.unit]
+	inDoubt := earlier != "" && earlier != string(request)
+	switch {
+	case err != nil && inDoubt:
+		m.unanswered[t.unit] = severalReads
+	case err != nil:
+		m.unanswered[t.unit] = string(request)
+	case inDoubt:
+		// If that was the late reply, ours is still to come, and would pass for the next read's.
+		if err := t.discardUntil(t.deadlineFor(request)); err != nil {
+			return nil, err
+		}
+		delete(m.unanswered, t.unit)
+		return t.Send(request)
 	}
 	return reply, err
+}
+
+func (t *transport) deadlineFor(request []byte) time.Time {
+	size := len(request) + t.master.replyLength(request)
+	return time.Now().Add(t.patience + time.Duration(size)*t.master.byteTime)
+}
+
+func (t *transport) discardUntil(deadline time.Time) (err error) {
+	for err == nil && time.Now().Before(deadline) {
+		_, err = t.master.link.Receive(t.master.buffer[:], deadline)
+	}
+	return err
 }
 
 func isRead(function byte) bool { return function <= modbus.FuncCodeReadInputRegisters }
@@ -106,7 +134,7 @@ func (t *transport) exchange(request []byte) ([]byte, error) {
 		return nil, err
 	}
 	function, length := request[m.header], m.replyLength(request)
-	deadline := time.Now().Add(t.patience + time.Duration(len(request)+length)*m.byteTime)
+	deadline := t.deadlineFor(request)
 	var received, afterEcho []byte
 	for len(received) < len(m.buffer) && time.Now().Before(deadline) {
 		count, err := m.link.Receive(m.buffer[len(received):], deadline)
@@ -124,12 +152,10 @@ func (t *transport) exchange(request []byte) ([]byte, error) {
 			afterEcho = rest
 		}
 		if reply := t.find(request, afterEcho, length); reply != nil {
-			delete(m.unanswered, t.unit)
 			m.reply = reply
 			return reply, nil
 		}
 	}
-	m.unanswered[t.unit] = string(request)
 	if len(afterEcho) > 0 {
 		return nil, ErrGarbled
 	}

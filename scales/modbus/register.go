@@ -66,7 +66,7 @@ func (r Register) String() string {
 
 var (
 	manualNumber = regexp.MustCompile(`^([0134])(\d{4,5})$`)
-	wireAddress  = regexp.MustCompile(`^(coil|discrete|input|holding)[ :]+(?:0x([0-9a-f]+)|(\d+))$`)
+	wireAddress  = regexp.MustCompile(`^(coil|discrete|input|holding)[ :]+(\w+)$`)
 )
 
 // UnmarshalText takes a manual's number of five or six digits, or a table's name and a wire address.
@@ -80,10 +80,7 @@ func (r *Register) UnmarshalText(text []byte) error {
 		}
 	}
 	if parts := wireAddress.FindStringSubmatch(plain); parts != nil {
-		address, err := strconv.ParseUint(parts[3], 10, 16)
-		if parts[2] != "" {
-			address, err = strconv.ParseUint(parts[2], 16, 16)
-		}
+		address, err := ParseUint(parts[2], 16)
 		if err == nil {
 			*r = Table(slices.Index(tableNames, parts[1]) + 1).At(uint16(address))
 			return nil

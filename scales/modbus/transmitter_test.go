@@ -6,7 +6,9 @@ import (
 	"io"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/goburrow/modbus"
@@ -120,38 +122,65 @@ func TestRegisterSpellings(t *testing.T) {
 	}
 }
 
-// delayed answers each read of one register with its address, but the first only after the next request.
-type delayed struct {
-	requests int
-	queue    []byte
+// queued is a unit that answers each read of one register with its address, one after the other.
+type queued struct {
+	// delays are the times that it takes for its first replies. The rest take 10 ms.
+	delays  []time.Duration
+	busy    time.Time
+	replies []timedReply
 }
 
-func (d *delayed) Send(request []byte) error {
+type timedReply struct {
+	at    time.Time
+	bytes []byte
+}
+
+func (q *queued) Send(request []byte) error {
+	q.replies = slices.DeleteFunc(q.replies, func(reply timedReply) bool { return !reply.at.After(time.Now()) })
+	delay := 10 * time.Millisecond
+	if len(q.delays) > 0 {
+		delay, q.delays = q.delays[0], q.delays[1:]
+	}
+	q.busy = time.Now().Add(max(time.Until(q.busy), 0) + delay)
 	framing := modbus.NewRTUClientHandler("")
 	framing.SlaveId = 1
 	reply, err := framing.Encode(&modbus.ProtocolDataUnit{FunctionCode: 3, Data: []byte{2, request[2], request[3]}})
-	d.requests++
-	if d.requests > 2 {
-		d.queue = nil
-	}
-	d.queue = append(d.queue, reply...)
+	q.replies = append(q.replies, timedReply{q.busy, reply})
 	return err
 }
 
-func (d *delayed) Receive(buffer []byte, _ time.Time) (int, error) {
-	if d.requests == 1 {
+func (q *queued) Receive(buffer []byte, deadline time.Time) (int, error) {
+	if len(q.replies) == 0 || q.replies[0].at.After(deadline) {
+		time.Sleep(time.Until(deadline))
 		return 0, nil
 	}
-	return copy(buffer, d.queue), nil
+	reply := q.replies[0]
+	q.replies = q.replies[1:]
+	time.Sleep(time.Until(reply.at))
+	return copy(buffer, reply.bytes), nil
 }
 
 func TestALateReplyIsNotTakenForAnotherRegisters(t *testing.T) {
-	master := NewMaster(&delayed{}, false, 0)
-	if _, err := master.Client(Unit{Timeout: time.Millisecond}).Read(holding(1), 1); !errors.Is(err, ErrNoAnswer) {
-		t.Fatalf("got %v", err)
-	}
-	if data, err := master.Client(Unit{Timeout: time.Minute}).Read(holding(2), 1); err != nil || data[1] != 2 {
-		t.Errorf("got %v, %v", data, err)
+	for name, each := range map[string]struct {
+		delay     time.Duration
+		addresses []uint16
+		timeouts  int
+	}{
+		"late once":               {700 * time.Millisecond, []uint16{1, 2, 3, 4}, 1},
+		"the same is asked again": {700 * time.Millisecond, []uint16{1, 1, 2, 3}, 1},
+		"two reads time out":      {1200 * time.Millisecond, []uint16{1, 2, 2, 3, 1}, 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client := NewMaster(&queued{delays: []time.Duration{each.delay}}, false, 0).Client(Unit{})
+			for i, address := range each.addresses {
+				data, err := client.Read(holding(address), 1)
+				switch {
+				case i < each.timeouts && errors.Is(err, ErrNoAnswer):
+				case i < each.timeouts, err != nil, uint16(data[1]) != address:
+					t.Errorf("%s: read %d, of address %d, gave %v, %v", name, i, address, data, err)
+				}
+			}
+		})
 	}
 }
 

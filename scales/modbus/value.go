@@ -179,3 +179,12 @@ func (o Order) Text(data []byte) string {
 	before, _, _ := strings.Cut(string(text), "\x00")
 	return strings.ToValidUTF8(strings.TrimSpace(before), "\uFFFD")
 }
+
+// ParseUint reads a number of up to that many bits as manuals write it: in decimal, even with leading
+// zeros, or in hexadecimal behind 0x.
+func ParseUint(text string, bits int) (uint64, error) {
+	if hex, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
+		return strconv.ParseUint(hex, 16, bits)
+	}
+	return strconv.ParseUint(text, 10, bits)
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/config"
+	"github.com/weighbridge-io/weighbridge/edge/source"
 )
 
 // Result is how a check went.
@@ -35,6 +36,10 @@ func passed(subject, text string) Finding {
 
 func failed(subject string, problem message.Problem) Finding {
 	return Finding{Failed, subject, problem.Code, problem.Text, problem.NextStep}
+}
+
+func warning(subject string, problem message.Problem) Finding {
+	return Finding{Warning, subject, problem.Code, problem.Text, problem.NextStep}
 }
 
 // Report is all that a check found.
@@ -87,7 +92,7 @@ func Check(ctx context.Context, path string, cfg *config.Config, options Options
 		findings = append(findings, tryAll(ctx, cfg)...)
 	}
 	load := options.Load
-	if !cfg.MQTT.Listener.Enabled() && cfg.MQTT.Subscribe == nil {
+	if !source.TakesMessages(cfg) {
 		load.Devices = 0
 	}
 	return Report{
@@ -98,6 +103,16 @@ func Check(ctx context.Context, path string, cfg *config.Config, options Options
 	}
 }
 
+// checkRoutes warns of each route that no message can reach.
+func checkRoutes(cfg *config.Config) (findings []Finding) {
+	for i := range cfg.Routes {
+		if problem := source.CheckRoute(cfg, cfg.Routes[i].Filter()); problem != nil {
+			findings = append(findings, warning(fmt.Sprintf("routes[%d]", i), *problem))
+		}
+	}
+	return findings
+}
+
 // listenAddress is an address that the agent binds.
 type listenAddress struct {
 	key, address string
@@ -105,21 +120,22 @@ type listenAddress struct {
 	optional bool
 }
 
-func listenAddresses(cfg *config.Config) []listenAddress {
-	return slices.DeleteFunc([]listenAddress{
-		{key: "mqtt.listen", address: cfg.MQTT.Listener.Listen},
-		{key: "mqtt.tls.listen", address: cfg.MQTT.Listener.TLS.Listen},
-		{key: "mqtt.websocket.listen", address: cfg.MQTT.Listener.WebSocket.Listen},
-		{key: "http.listen", address: cfg.HTTP.Address(), optional: cfg.HTTP.Listen == ""},
-	}, func(l listenAddress) bool { return l.address == "" })
+// listenAddresses lists the sources' addresses, and then the status page's.
+func listenAddresses(cfg *config.Config) (addresses []listenAddress) {
+	for _, each := range source.Addresses(cfg) {
+		addresses = append(addresses, listenAddress{key: each.Key, address: each.Address})
+	}
+	if page := cfg.HTTP.Address(); page != "" {
+		addresses = append(addresses, listenAddress{key: "http.listen", address: page, optional: cfg.HTTP.Listen == ""})
+	}
+	return addresses
 }
 
 func (l listenAddress) failed(problem message.Problem) Finding {
-	finding := failed(l.key, problem)
 	if l.optional {
-		finding.Result = Warning
+		return warning(l.key, problem)
 	}
-	return finding
+	return failed(l.key, problem)
 }
 
 func checkClashes(cfg *config.Config) (findings []Finding) {

@@ -24,7 +24,7 @@ func checkPushed(cfg *config.Config) (findings []Finding) {
 		findings = append(findings, passed("push", text))
 	}
 	for _, problem := range cfg.PushProblems() {
-		findings = append(findings, Finding{Warning, "push", problem.Code, problem.Text, problem.NextStep})
+		findings = append(findings, warning("push", problem))
 	}
 	return findings
 }

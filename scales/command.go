@@ -80,12 +80,14 @@ func (f *Fleet) Execute(ctx context.Context, id string, cmd message.Command) mes
 func (f *Fleet) execute(ctx context.Context, id string, cmd message.Command) message.CommandResult {
 	// A change of config may replace the scale while the command waits.
 	var tried *scale
-	for s := f.find(id); s != nil && s != tried; s, tried = f.find(id), s {
+	for s := f.find(id); s != nil && s != tried; s = f.find(id) {
+		tried = s
 		r, err := newRequest(ctx, &s.config, cmd)
 		if err != nil {
 			return message.Rejected(err.Error())
 		}
-		if result, settled := s.submit(ctx, r); settled {
+		result, settled := s.submit(ctx, r)
+		if settled {
 			return result
 		}
 	}

@@ -1,9 +1,28 @@
 package scales
 
 import (
+	"fmt"
+	"strings"
+	"unicode"
+
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 )
+
+const (
+	// StableChannel, in a device's config, names the flag for a load at rest. It is no channel of a sample.
+	StableChannel = "stable"
+	// MaxNameBytes is the longest name of a device's channel or command.
+	MaxNameBytes = 64
+)
+
+// CheckName checks the name of a device's channel or command. The error starts with key.
+func CheckName(key, name string) error {
+	if strings.TrimSpace(name) == "" || len(name) > MaxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("%s: %.70q must be a name of up to %d bytes, with no control character", key, name, MaxNameBytes)
+	}
+	return nil
+}
 
 // Device describes a Modbus unit that is not a scale. The fleet polls it, since it may share a line with
 // scales. A Device never changes, and two with the same settings are deeply equal.
@@ -20,17 +39,16 @@ type Device interface {
 type DeviceReader interface {
 	// Read gives a sample that is good until the next call. It fails only if the unit gave no answer at all.
 	Read() (*message.Sample, error)
-	// Problem says why channels of the last sample were missing, or is nil. It is the same pointer while that is unchanged.
+	// Problem says why channels of the last sample were missing, or is nil.
 	Problem() *message.Problem
 }
 
 // deviceRole is a Device on a bus. Its reply to a write proves a command.
 type deviceRole struct {
-	scale   *scale
-	master  *modbus.Master
-	reader  DeviceReader
-	sample  *message.Sample
-	problem *message.Problem
+	scale  *scale
+	master *modbus.Master
+	reader DeviceReader
+	sample *message.Sample
 }
 
 func (d *deviceRole) read() (err error) {
@@ -40,18 +58,15 @@ func (d *deviceRole) read() (err error) {
 
 func (d *deviceRole) deliver() {
 	s := d.scale
-	s.frames.Add(1)
-	if s.watched.Load() {
+	s.Frames.Add(1)
+	if s.Watched.Load() {
 		s.handler.Frame(s.config.ID, d.master.LastReply(), d.sample.String())
 	}
-	problem := d.reader.Problem()
-	switch {
-	case problem == nil:
-		s.clearProblem()
-	case problem != d.problem || !s.hasProblem(problem.Code):
-		s.report(*problem)
+	if problem := d.reader.Problem(); problem != nil {
+		s.Report(*problem)
+	} else {
+		s.Report()
 	}
-	d.problem = problem
 	s.handler.Sample(s.config.ID, d.sample)
 }
 

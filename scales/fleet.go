@@ -39,6 +39,7 @@ type Fleet struct {
 	lines []*line
 	// scales is in the order of the config.
 	scales []*scale
+	byID   map[string]*scale
 }
 
 // NewFleet starts nothing.
@@ -53,28 +54,30 @@ func (f *Fleet) Apply(configs []Config) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	lines, scales := make([]*line, len(groups)), make([]*scale, len(configs))
+	byID := map[string]*scale{}
 	for place, group := range groups {
-		var shared []Config
-		for _, i := range group {
-			shared = append(shared, configs[i])
-		}
-		if kept := slices.IndexFunc(f.lines, func(l *line) bool { return reflect.DeepEqual(l.configs, shared) }); kept >= 0 {
-			lines[place] = f.lines[kept]
-		} else {
-			lines[place] = newLine(shared, f.handler, f.log)
-		}
-		for unit, i := range group {
-			scales[i] = lines[place].scales[unit]
-			if old := f.findLocked(configs[i].ID); old != nil {
-				scales[i].watched.Store(old.watched.Load())
+		lines[place] = f.lineForLocked(pick(configs, group))
+		for unit, s := range lines[place].scales {
+			if old := f.byID[s.config.ID]; old != nil {
+				s.Watched.Store(old.Watched.Load())
 			}
+			scales[group[unit]], byID[s.config.ID] = s, s
 		}
 	}
 	f.lines, f.scales = lines, scales
+	f.byID = byID
 	select {
 	case f.changed <- struct{}{}:
 	default:
 	}
+}
+
+// lineForLocked gives the present line if it has just these configs, and else a new one.
+func (f *Fleet) lineForLocked(configs []Config) *line {
+	if old := f.byID[configs[0].ID]; old != nil && reflect.DeepEqual(old.line.configs, configs) {
+		return old.line
+	}
+	return newLine(configs, f.handler, f.log)
 }
 
 // Run serves the scales until ctx ends. It then returns within 2 s, even if a port is stuck in the kernel.
@@ -119,22 +122,13 @@ func (f *Fleet) stop(lines []*line, cause error) {
 func (f *Fleet) find(id string) *scale {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.findLocked(id)
-}
-
-func (f *Fleet) findLocked(id string) *scale {
-	for _, s := range f.scales {
-		if s.config.ID == id {
-			return s
-		}
-	}
-	return nil
+	return f.byID[id]
 }
 
 // Watch turns Handler.Frame on or off for one scale.
 func (f *Fleet) Watch(id string, on bool) {
 	if s := f.find(id); s != nil {
-		s.watched.Store(on)
+		s.Watched.Store(on)
 	}
 }
 

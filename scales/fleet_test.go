@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -198,11 +199,29 @@ func TestTry(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			reading, problem := scales.Try(t.Context(), config)
-			if problem == nil && !strings.HasPrefix(reading, want) || problem != nil && (problem.Code != want || problem.NextStep == "") {
+			trial := scales.Try(t.Context(), config)[0]
+			reading, problem := trial.Reading, trial.Problem
+			if (problem == nil && !strings.HasPrefix(reading, want)) || (problem != nil && (problem.Code != want || problem.NextStep == "")) {
 				t.Errorf("got %q, %+v", reading, problem)
 			}
 		})
+	}
+}
+
+func TestTryReadsAllUnitsOfALineOverOneConnection(t *testing.T) {
+	t.Parallel()
+	line := play(t, "pty", simulate(t, serialsim.Config{Protocol: "modbus", Variant: "laumas", UnitID: 2}, "2.500"))
+	otherName, err := filepath.EvalSymlinks(line.Port())
+	servertest.Must(t, err)
+	absent, present := configFor("modbus/laumas", line.Port()), configFor("modbus/laumas", otherName)
+	absent.ID, absent.PollInterval = "absent", time.Hour
+	present.Modbus.Unit.UnitID, present.Modbus.Unit.Timeout = new(2), 5*time.Second
+	trials := scales.Try(t.Context(), absent, present)
+	if problem := trials[0].Problem; problem == nil || problem.Text != "the scale is silent (Modbus unit 1)" {
+		t.Errorf("the absent unit gave %+v", problem)
+	}
+	if !strings.HasPrefix(trials[1].Reading, "weight 2.500 kg") {
+		t.Errorf("the other gave %q, %+v", trials[1].Reading, trials[1].Problem)
 	}
 }
 

@@ -81,7 +81,7 @@ func (l *line) run(ctx context.Context) {
 	}
 	if errors.Is(context.Cause(ctx), errReconfigured) {
 		for _, s := range l.scales {
-			s.disconnect(errReconfigured.Error())
+			s.Disconnect(errReconfigured.Error())
 		}
 	}
 }

@@ -1,13 +1,10 @@
 package scales
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/scales/port"
@@ -82,62 +79,3 @@ func settingsIgnored(ignored *port.Mismatch) message.Problem {
 		NextStep: "Set the scale and the config to what the port has, or use another port. A Raspberry Pi's mini UART (ttyS0) has no parity; ttyAMA0 has.",
 	}
 }
-
-// Try opens one scale's port and describes its first reading, or what stands in the way. It only
-// asks for the weight and the scale's name, and takes a few seconds at most.
-func Try(ctx context.Context, config Config) (reading string, problem *message.Problem) {
-	patience := 8*time.Second + 2*config.exchangeTime() + 8*config.WriteGap
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	first := &firstReading{quiet: config.isQuiet(), done: cancel}
-	l := newLine([]Config{config}, first, slog.New(slog.DiscardHandler))
-	err := port.CheckUnused(config.Port)
-	if err == nil {
-		err = l.serve(ctx)
-	}
-	switch problems := l.scales[0].snapshot().Problems; {
-	case len(problems) > 0:
-		return "", &problems[0]
-	case first.text != "":
-		if ignored := l.scales[0].ignoredSettings; ignored != nil {
-			return first.text + "; " + ignored.String(), nil
-		}
-		return first.text, nil
-	case ctx.Err() != nil:
-		err = errSilent
-	}
-	return "", new(explain(&config, err))
-}
-
-// firstReading is a Handler that keeps the first thing that a scale says.
-type firstReading struct {
-	quiet        bool
-	done         func()
-	serial, text string
-}
-
-func (f *firstReading) Sample(_ string, s *message.Sample) {
-	if f.text == "" {
-		const mostShown = 8
-		shown := *s
-		shown.Channels = s.Channels[:min(len(s.Channels), mostShown)]
-		f.text = shown.String() + f.serial
-		if more := len(s.Channels) - mostShown; more > 0 {
-			f.text += fmt.Sprintf(", and %d more channels", more)
-		}
-	}
-	f.done()
-}
-
-func (f *firstReading) Connected(_, serial, _ string) {
-	if serial != "" {
-		f.serial = ", serial number " + serial
-	}
-	if f.quiet {
-		f.text = "the port is open; the device sends only when it prints or reads"
-		f.done()
-	}
-}
-
-func (*firstReading) Disconnected(_, _ string)     {}
-func (*firstReading) Frame(string, []byte, string) {}

@@ -19,9 +19,10 @@ type prompter struct {
 	choice int
 	// proven is set once it has worked, after which a miss is the line's fault.
 	proven bool
-	// sent is when the last request went, and answers how many live frames came since.
-	sent    time.Time
-	answers int
+	// sent is when the last request went. answers counts the live frames since then that came with no
+	// pause of replyPatience, the last of them at answered.
+	sent, answered time.Time
+	answers        int
 	// outstanding is set from a request until its answer, which is given up at answerBy.
 	outstanding bool
 	answerBy    time.Time
@@ -60,8 +61,11 @@ func (p *prompter) heard(kind wire.Kind, now time.Time) (asked bool) {
 	asked = p.awaiting(now)
 	switch {
 	case kind.Live():
+		if p.choice == streamChoice && now.Sub(p.answered) > replyPatience {
+			p.answers = 0
+		}
 		p.answers++
-		p.outstanding = false
+		p.answered, p.outstanding = now, false
 		p.unasked++
 		if asked {
 			p.unasked = 0
@@ -111,8 +115,16 @@ func (p *prompter) next(now, lastSent, lastLive time.Time) (request string, agai
 	if now.Before(due) {
 		return "", due
 	}
+	wasStream := p.choice == streamChoice
 	if !p.sent.IsZero() && !p.proven {
 		p.judgeChoice()
+	}
+	// A stream that we give up may only be slow. It must not go on, since after a crash its frames
+	// could not be told from prints.
+	if wasStream && p.choice != streamChoice && !p.protocol.StopIsPoll() {
+		p.sent, p.holdUntil = time.Time{}, now.Add(stopDelay)
+		p.outstanding = false
+		return p.protocol.StopStream, p.holdUntil
 	}
 	p.sent, p.answerBy = now, now.Add(replyPatience)
 	p.outstanding, p.restart = true, false

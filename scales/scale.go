@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,41 +12,20 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales/wire"
 )
 
-// Status is a snapshot of one scale.
-type Status struct {
-	ID       string `json:"id"`
-	Port     string `json:"port"`
-	Protocol string `json:"protocol"`
-	// Kind is scale, reader or device.
-	Kind      string `json:"kind"`
-	Connected bool   `json:"connected"`
-	Serial    string `json:"serial,omitempty"`
-	Model     string `json:"model,omitempty"`
-	// Frames counts those that were read, and InvalidFrames those dropped as noise, cut or damaged.
-	Frames        uint64 `json:"frames"`
-	InvalidFrames uint64 `json:"invalidframes"`
-	// LastInvalid says why the newest of those was dropped, and InvalidAt when.
-	InvalidAt   message.Time      `json:"invalidat,omitempty"`
-	LastInvalid string            `json:"lastinvalid,omitempty"`
-	Disconnects uint64            `json:"disconnects"`
-	Problems    []message.Problem `json:"problems,omitempty"`
-}
-
 // scale is the part of a scale that outlives a connection: what the rest of the agent sees of it.
 type scale struct {
-	config  Config
-	line    *line
-	handler Handler
-	log     *slog.Logger
+	*Tracker
+	config Config
+	line   *line
 
-	watched               atomic.Bool
-	frames, invalidFrames atomic.Uint64
+	// ignoredSettings is what the open port has in place of the configured settings, or nil.
+	ignoredSettings atomic.Pointer[port.Mismatch]
 	// turn is held by the one command in progress. Whoever takes its request out of pending, the
 	// line to send it or the caller to give it up, decides its fate.
 	turn    chan struct{}
 	pending atomic.Pointer[request]
 
-	// These belong to the line's goroutine, which alone writes status too.
+	// These belong to the line's goroutine.
 	sample message.Sample
 	// unit is the last one shown, as some scales leave it out while the load moves.
 	unit string
@@ -55,49 +33,31 @@ type scale struct {
 	configuredUnit string
 	// toldTare is set once a sample has had a tare, after which an unknown one is sent as missing.
 	toldTare bool
-
-	mu     sync.Mutex
-	status Status
-	// ignoredSettings is what the open port has in place of the configured settings, or nil.
-	ignoredSettings *port.Mismatch
 }
 
 func newScale(config Config, l *line, handler Handler, log *slog.Logger) *scale {
-	s := &scale{
-		config: config, line: l, handler: handler, log: log.With(config.Kind(), config.ID),
-		turn:   make(chan struct{}, 1),
-		status: Status{ID: config.ID, Port: config.Port, Protocol: config.Protocol, Kind: config.Kind()},
-	}
+	device := Status{ID: config.ID, Port: config.Port, Protocol: config.Protocol, Kind: config.Kind()}
+	s := &scale{Tracker: NewTracker(device, handler, log), config: config, line: l, turn: make(chan struct{}, 1)}
 	s.configuredUnit, _ = wire.Unit([]byte(config.Unit))
 	s.unit = s.configuredUnit
 	return s
 }
 
+// snapshot is Snapshot with the port's own problem.
 func (s *scale) snapshot() Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	status := s.status
-	status.Frames, status.InvalidFrames = s.frames.Load(), s.invalidFrames.Load()
-	if s.ignoredSettings != nil && !s.ignoredSettings.Pseudo {
-		status.Problems = append([]message.Problem{settingsIgnored(s.ignoredSettings)}, status.Problems...)
+	status := s.Snapshot()
+	if ignored := s.ignoredSettings.Load(); ignored != nil && !ignored.Pseudo {
+		status.Problems = append([]message.Problem{settingsIgnored(ignored)}, status.Problems...)
 	}
 	return status
 }
 
-func (s *scale) update(change func(*Status)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.status)
-}
-
 // opened takes note of how the port was set up.
 func (s *scale) opened(ignored *port.Mismatch) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if ignored != nil && s.ignoredSettings == nil {
-		s.log.Warn(ignored.String(), "port", s.config.Port)
+	before := s.ignoredSettings.Swap(ignored)
+	if ignored != nil && before == nil {
+		s.log.Warn(ignored.String())
 	}
-	s.ignoredSettings = ignored
 }
 
 // silenceLimit is how long a scale that usually speaks at that interval may say nothing.
@@ -105,59 +65,16 @@ func (s *scale) silenceLimit(usual time.Duration) time.Duration {
 	return cmp.Or(s.config.Silence, max(leastSilence, 3*usual))
 }
 
-// connect announces the scale, unless it is connected and still the same one.
-func (s *scale) connect(serial, model string) {
-	if s.status.Connected && (serial == "" || serial == s.status.Serial) {
-		return
-	}
-	if previous := s.status.Serial; previous != "" && serial != "" && serial != previous {
-		s.log.Warn("another scale now answers on the port", "serial", serial, "previous", previous)
-	} else {
-		s.log.Info(s.config.Kind()+" connected", "port", s.config.Port, "serial", serial, "model", model)
-	}
-	s.update(func(status *Status) {
-		status.Connected, status.Problems = true, nil
-		status.Serial, status.Model = serial, model
-	})
-	s.handler.Connected(s.config.ID, serial, model)
-}
-
-func (s *scale) disconnect(reason string) {
-	if s.status.Connected {
-		s.update(func(status *Status) { status.Connected, status.Disconnects = false, status.Disconnects+1 })
-		s.handler.Disconnected(s.config.ID, reason)
-	}
-}
-
 func (s *scale) lost(err error) {
 	problem := explain(&s.config, err)
-	if s.ignoredSettings != nil {
-		problem.NextStep += " Note that " + s.ignoredSettings.String() + "."
+	if ignored := s.ignoredSettings.Load(); ignored != nil {
+		problem.NextStep += " Note that " + ignored.String() + "."
 	}
-	// The agent's last run may have left a quiet device connected, and no silence would ever end that.
-	if s.config.isQuiet() && !s.status.Connected && len(s.status.Problems) == 0 {
-		s.handler.Disconnected(s.config.ID, problem.Text)
+	if s.config.isQuiet() {
+		s.LoseQuiet(problem)
+	} else {
+		s.Lose(problem)
 	}
-	s.report(problem)
-	s.disconnect(problem.Text)
-}
-
-func (s *scale) hasProblem(code string) bool {
-	return len(s.status.Problems) > 0 && s.status.Problems[0].Code == code
-}
-
-func (s *scale) clearProblem() {
-	if len(s.status.Problems) > 0 {
-		s.update(func(status *Status) { status.Problems = nil })
-	}
-}
-
-// report logs a problem once, however often it recurs.
-func (s *scale) report(problem message.Problem) {
-	if !s.hasProblem(problem.Code) {
-		s.log.Warn(problem.Text, "port", s.config.Port, "next_step", problem.NextStep)
-	}
-	s.update(func(status *Status) { status.Problems = []message.Problem{problem} })
 }
 
 // heard counts a frame, and shows it to a watcher.
@@ -165,18 +82,10 @@ func (s *scale) heard(raw []byte, frame *wire.Frame) {
 	if frame.Kind == wire.Invalid {
 		s.dropped(frame.Text)
 	} else {
-		s.frames.Add(1)
+		s.Frames.Add(1)
 	}
-	if s.watched.Load() {
+	if s.Watched.Load() {
 		s.handler.Frame(s.config.ID, raw, frame.String())
-	}
-}
-
-// dropped counts an invalid frame. One that comes before the first good frame is most likely just cut.
-func (s *scale) dropped(cause string) {
-	s.invalidFrames.Add(1)
-	if s.status.Connected || len(s.status.Problems) > 0 {
-		s.update(func(status *Status) { status.LastInvalid, status.InvalidAt = cause, message.TimeOf(time.Now()) })
 	}
 }
 
@@ -193,13 +102,13 @@ func (s *scale) checkSettings(frame *wire.Frame) {
 	switch {
 	case frame.NeedsSetting:
 		if !s.hasProblem(codeNeedsSetting) {
-			s.report(missingSetting(frame.Text))
+			s.Report(missingSetting(frame.Text))
 		}
 	case frame.Kind != wire.Weight:
 	case s.configuredUnit == "" || strings.EqualFold(frame.Unit, s.configuredUnit):
-		s.clearProblem()
+		s.Report()
 	case !s.hasProblem(codeUnitConflict):
-		s.report(unitConflict(s.configuredUnit, frame.Unit))
+		s.Report(unitConflict(s.configuredUnit, frame.Unit))
 	}
 }
 

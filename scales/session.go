@@ -51,6 +51,8 @@ type session struct {
 	unreadable unreadableRun
 	// listener, if set, sees each good frame; a request is then waiting for its answer.
 	listener func(*wire.Frame)
+	// awaitsWeight is set during a command whose answer may be a weight.
+	awaitsWeight bool
 	// frame is the one being handled, and shown the last weight.
 	frame, shown wire.Frame
 
@@ -84,7 +86,7 @@ func newSession(open *port.Port, sc *scale, protocol *wire.Protocol) *session {
 func (s *session) run(ctx context.Context) error {
 	if s.quiet {
 		s.identified = true
-		s.scale.connect("", "")
+		s.scale.Connect("", "")
 	}
 	// What is still held when the port fails was really measured.
 	defer s.release()
@@ -209,23 +211,27 @@ func (s *session) pump(ctx context.Context, until time.Time) error {
 }
 
 // await reads until the listener is satisfied or the time is up.
-func (s *session) await(ctx context.Context, patience time.Duration, listen func(*wire.Frame) bool) (heard bool, err error) {
+func (s *session) await(ctx context.Context, patience time.Duration, listen func(*wire.Frame) bool) (err error) {
+	heard := false
 	s.listener = func(frame *wire.Frame) { heard = heard || listen(frame) }
 	defer func() { s.listener = nil }()
 	for deadline := time.Now().Add(patience); !heard && err == nil && s.now.Before(deadline); {
 		err = s.pump(ctx, deadline)
 	}
-	return heard, err
+	return err
 }
 
 // keepGap waits until the scale can take another request.
 func (s *session) keepGap(ctx context.Context) error {
-	wait := time.Until(s.lastSent.Add(s.protocol.Gap))
+	return s.readFor(ctx, time.Until(s.lastSent.Add(s.protocol.Gap)))
+}
+
+// readFor lets time pass, and handles the frames that come meanwhile.
+func (s *session) readFor(ctx context.Context, wait time.Duration) error {
 	if wait <= 0 {
 		return nil
 	}
-	_, err := s.await(ctx, wait, func(*wire.Frame) bool { return false })
-	return err
+	return s.await(ctx, wait, func(*wire.Frame) bool { return false })
 }
 
 func earliest(a, b time.Time) time.Time {

@@ -33,7 +33,7 @@ func (s *session) runCommand(ctx context.Context) error {
 	}
 	result, err := s.carryOut(ctx, r)
 	r.result <- result
-	s.exchangeEnded = s.now
+	s.exchangeEnded, s.awaitsWeight = s.now, false
 	// A scale that was busy with a command has not been silent.
 	if result.Status != message.StatusUnknown {
 		s.lastLive = latest(s.lastLive, s.lastByte)
@@ -67,11 +67,13 @@ func (s *session) carryOut(ctx context.Context, r *request) (message.CommandResu
 	if err != nil {
 		return message.Rejected(err.Error()), nil
 	}
+	s.awaitsWeight = action.Proof != wire.ByReply || action.Reply == ""
 	a := &attempt{
 		action: action,
 		effect: effect{kind: r.kind, preset: r.preset.Tare, before: s.shown, presumedTare: s.tare.presumed},
 	}
-	if err = s.send(ctx, r, a); err == nil {
+	err = s.send(ctx, r, a)
+	if err == nil {
 		err = s.watch(ctx, r, a)
 	}
 	switch {
@@ -115,12 +117,13 @@ func (s *session) send(ctx context.Context, r *request, a *attempt) error {
 		if err := s.sendPart(ctx, r, a, key); err != nil {
 			return err
 		}
-		if _, err := s.await(ctx, refusalWindow, func(frame *wire.Frame) bool {
+		err := s.await(ctx, refusalWindow, func(frame *wire.Frame) bool {
 			if frame.Kind == wire.Refused {
 				a.result = refusedBy(frame)
 			}
 			return !frame.Kind.Live()
-		}); err != nil || a.result.Status != "" {
+		})
+		if err != nil || a.result.Status != "" {
 			return err
 		}
 	}
@@ -265,12 +268,14 @@ func (s *session) readWeight(ctx context.Context, r *request) (message.CommandRe
 		}
 	}
 	defer func() { s.listener = nil }()
+	s.awaitsWeight = true
 	s.prompter.hurry()
 	var err error
 	for deadline := s.now.Add(commandPatience); err == nil && s.now.Before(deadline); {
 		next := s.now.Add(defaultPollInterval)
 		if !r.stale() {
-			if _, err = s.promptSoon(); err != nil {
+			_, err = s.promptSoon()
+			if err != nil {
 				break
 			}
 		}

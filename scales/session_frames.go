@@ -50,9 +50,12 @@ func (s *session) watchForUnreadable(raw []byte, frame *wire.Frame) {
 		s.unreadable.reset()
 	case s.quiet, !s.identified:
 	case frame.Kind != wire.Invalid && s.listener != nil:
-	case s.unreadable.add(raw, s.now) && s.now.Sub(s.lastLive) > 2*s.usual:
-		s.scale.report(unreadableLines(raw))
-		s.passOn(&wire.Frame{Kind: wire.Fault})
+	default:
+		lasting := s.unreadable.add(raw, s.now)
+		if lasting && s.now.Sub(s.lastLive) > 2*s.usual {
+			s.scale.Report(unreadableLines(raw))
+			s.passOn(&wire.Frame{Kind: wire.Fault})
+		}
 	}
 }
 
@@ -60,7 +63,7 @@ func (s *session) takeReply(frame *wire.Frame) {
 	s.serial, s.model = cmp.Or(frame.Serial, s.serial), cmp.Or(frame.Model, s.model)
 	// A scale may name itself unasked when it is switched on.
 	if frame.Serial != "" && s.identified {
-		s.scale.connect(s.serial, s.model)
+		s.scale.Connect(s.serial, s.model)
 		s.tare.doubt(s.protocol)
 	}
 }
@@ -93,17 +96,22 @@ func (s *session) takeLive(frame *wire.Frame, asked bool) {
 		s.tare.apply(s.protocol, frame)
 		s.shown = *frame
 	}
-	if !s.quiet {
+	if s.quiet {
+		s.takePrint(frame, asked || s.awaitsWeight)
+	} else {
 		s.passOn(frame)
-		return
 	}
-	// A weight that comes during a command is most likely its answer.
-	mayBeAnswer := asked || s.listener != nil
+}
+
+// takePrint handles a live frame of a device that is left to speak by itself.
+func (s *session) takePrint(frame *wire.Frame, mayBeAnswer bool) {
 	switch {
 	case !s.isPrint(frame):
 	case frame.Printed, frame.Kind == wire.Read:
 		s.scale.deliver(frame)
 	case mayBeAnswer:
+	case s.mayBeStreaming && len(s.held) == maxHeld:
+		s.scale.dropped(leftStream)
 	case s.mayBeStreaming:
 		s.held = append(s.held, *frame)
 	default:
@@ -136,7 +144,7 @@ func (s *session) isPrint(frame *wire.Frame) bool {
 // release delivers the held frames with what is now known.
 func (s *session) release() {
 	if len(s.held) > 0 {
-		s.scale.connect(s.serial, s.model)
+		s.scale.Connect(s.serial, s.model)
 	}
 	for i := range s.held {
 		s.tare.apply(s.protocol, &s.held[i])

@@ -26,7 +26,7 @@ func (s *session) ask(ctx context.Context, query wire.Query, patience time.Durat
 		return answer, err
 	}
 	s.prompter.interrupted()
-	_, err = s.await(ctx, patience+s.scale.config.exchangeTime(), func(frame *wire.Frame) bool {
+	err = s.await(ctx, patience+s.scale.config.exchangeTime(), func(frame *wire.Frame) bool {
 		refused := (frame.Kind == wire.Refused || frame.Kind == wire.Busy) && (frame.Reply == "" || frame.Reply == query.Reply)
 		answered := frame.Kind == wire.Ack && frame.Reply == query.Reply && !frame.Started
 		if refused || (answered && frame.HasTare == (query == s.protocol.TareQuery)) {
@@ -74,7 +74,7 @@ func (s *session) askIdentity(ctx context.Context) error {
 			s.model = answer.Text
 		}
 	}
-	s.scale.connect(s.serial, s.model)
+	s.scale.Connect(s.serial, s.model)
 	return nil
 }
 

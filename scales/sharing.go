@@ -37,6 +37,14 @@ func byLine(configs []Config) [][]int {
 	return groups
 }
 
+// pick gives the configs of one group.
+func pick(configs []Config, group []int) (picked []Config) {
+	for _, i := range group {
+		picked = append(picked, configs[i])
+	}
+	return picked
+}
+
 // CheckAll checks valid configs against each other. Each error starts with a path like "scales[1].port:".
 // Those with a Device must come last, and their paths are like "modbus[0].port:".
 func CheckAll(configs []Config) error {
@@ -63,18 +71,22 @@ func pathOf(configs []Config, i int) string {
 
 // checkSharing lets a Device have another's unit id: one PLC may hold many devices, or a scale and more.
 func checkSharing(configs []Config, group []int) error {
-	for place, i := range group {
-		for _, earlier := range group[:place] {
-			one, other := &configs[i], &configs[earlier]
-			switch {
-			case one.Modbus == nil || other.Modbus == nil:
-				return fmt.Errorf("%s.port: %s is also the port of %q; only Modbus units can share one", pathOf(configs, i), one.Port, other.ID)
-			case one.Device == nil && one.Modbus.Unit.ID() == other.Modbus.Unit.ID():
-				return fmt.Errorf("%s.modbus.unit_id: %q has unit %d on the same port", pathOf(configs, i), other.ID, one.Modbus.Unit.ID())
-			case one.Modbus.Unit.TCP(one.isTCP()) != other.Modbus.Unit.TCP(other.isTCP()):
-				return fmt.Errorf("%s.port: is shared with %q, so the framing must be the same", pathOf(configs, i), other.ID)
-			case one.settings() != other.settings():
-				return fmt.Errorf("%s.port: is shared with %q, so the serial settings must be the same: %s", pathOf(configs, i), other.ID, other.settings())
+	first := &configs[group[0]]
+	for place, i := range group[1:] {
+		config := &configs[i]
+		switch {
+		case config.Modbus == nil || first.Modbus == nil:
+			return fmt.Errorf("%s.port: %s is also the port of %q; only Modbus units can share one", pathOf(configs, i), config.Port, first.ID)
+		case config.Modbus.Unit.TCP(config.isTCP()) != first.Modbus.Unit.TCP(first.isTCP()):
+			return fmt.Errorf("%s.port: is shared with %q, so the framing must be the same", pathOf(configs, i), first.ID)
+		case config.settings() != first.settings():
+			return fmt.Errorf("%s.port: is shared with %q, so the serial settings must be the same: %s", pathOf(configs, i), first.ID, first.settings())
+		case config.Device != nil:
+			continue
+		}
+		for _, earlier := range group[:place+1] {
+			if other := &configs[earlier]; other.Modbus.Unit.ID() == config.Modbus.Unit.ID() {
+				return fmt.Errorf("%s.modbus.unit_id: %q has unit %d on the same port", pathOf(configs, i), other.ID, config.Modbus.Unit.ID())
 			}
 		}
 	}

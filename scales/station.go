@@ -74,7 +74,7 @@ func (u *station) overdue() bool {
 
 func (u *station) answered() {
 	if !u.status.Connected || u.misses > 1 {
-		u.connect(u.role.serialNumber(), "")
+		u.Connect(u.role.serialNumber(), "")
 	}
 	u.misses, u.lastHeard = 0, time.Now()
 	u.role.deliver()

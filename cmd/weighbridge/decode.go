@@ -72,9 +72,9 @@ func decodeCapture(cmd *cobra.Command, config scales.Config) error {
 			failure = out.Encode(describeFrame(frame))
 		}
 	})
-	buffer := make([]byte, 4096)
+	input, buffer := inputOf(cmd), make([]byte, 4096)
 	for failure == nil {
-		count, err := cmd.InOrStdin().Read(buffer)
+		count, err := input.Read(buffer)
 		decoder.Feed(buffer[:count])
 		if errors.Is(err, io.EOF) {
 			decoder.Flush()

@@ -1,9 +1,15 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"io"
+	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
 func TestDecode(t *testing.T) {
@@ -35,5 +41,27 @@ func TestDecode(t *testing.T) {
 		if out.String() != each.want || (err == nil) != (each.wantErr == "") || err != nil && !strings.Contains(err.Error(), each.wantErr) {
 			t.Errorf("%s printed %s, with the error %v", each.flags, out.String(), err)
 		}
+	}
+}
+
+func TestDecodeOfALivePortEndsOnASignal(t *testing.T) {
+	t.Parallel()
+	program := servertest.Build(t, "./cmd/weighbridge")
+	ctx, cancel := context.WithTimeout(t.Context(), servertest.Patience)
+	defer cancel()
+	decode := exec.CommandContext(ctx, program, "decode", "--protocol", "mt-sics")
+	port, err := decode.StdinPipe()
+	servertest.Must(t, err)
+	out, err := decode.StdoutPipe()
+	servertest.Must(t, err)
+	servertest.Must(t, decode.Start())
+	_, err = io.WriteString(port, "S S     12.340 kg\r\n")
+	servertest.Must(t, err)
+	_, err = bufio.NewReader(out).ReadString('\n')
+	servertest.Must(t, err)
+
+	servertest.Must(t, decode.Process.Signal(syscall.SIGTERM))
+	if err := decode.Wait(); ctx.Err() != nil {
+		t.Errorf("it went on reading, until: %v", err)
 	}
 }

@@ -47,7 +47,8 @@ the package's example config while that is untouched.`,
 	flags.StringVar(&draft.HTTPListen, "http-listen", config.DefaultHTTPListen, "the status page's `address`")
 	flags.StringVar(&draft.DataDir, "data-dir", "", "the buffer's `folder` (default "+config.DefaultDataDir+" for a config under /etc, else data beside it)")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		if draft.DataDir, err = dataDirFor(*path, draft.DataDir); err != nil {
+		draft.DataDir, err = dataDirFor(*path, draft.DataDir)
+		if err != nil {
 			return err
 		}
 		if err := cmp.Or(commission.CheckVacant(*path, configs.Example), draft.Validate()); err != nil {
@@ -96,7 +97,7 @@ func completeDraft(command *cobra.Command, draft *commission.Draft, passwordFrom
 			return err
 		}
 	} else if passwordFromStdin {
-		lines := bufio.NewScanner(command.InOrStdin())
+		lines := bufio.NewScanner(inputOf(command))
 		if !lines.Scan() || lines.Text() == "" {
 			return cmp.Or(lines.Err(), errors.New("--password-stdin: standard input holds no password"))
 		}

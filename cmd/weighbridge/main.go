@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -58,6 +59,13 @@ func newRootCommand() *cobra.Command {
 		newProbeCommand(),
 	)
 	return root
+}
+
+// inputOf gives standard input, to a command that has nothing to clean up while it reads. From then on
+// Ctrl-C ends the program at once: it would otherwise only end the context, and leave the read waiting.
+func inputOf(command *cobra.Command) io.Reader {
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	return command.InOrStdin()
 }
 
 // configFlag adds --config to a command.

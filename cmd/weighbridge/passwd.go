@@ -78,7 +78,7 @@ func askForHash(command *cobra.Command) (string, error) {
 			return err
 		})
 	} else {
-		lines := bufio.NewScanner(command.InOrStdin())
+		lines := bufio.NewScanner(inputOf(command))
 		lines.Scan()
 		password, err = lines.Text(), lines.Err()
 	}

@@ -34,9 +34,9 @@ func TestWhatProbePrintsIsAWorkingConfig(t *testing.T) {
 		Scales []scales.Config `yaml:"scales"`
 	}
 	servertest.Must(t, settings.Parse("pasted.yaml", []byte(out.String()), &pasted))
-	reading, problem := scales.Try(t.Context(), pasted.Scales[0])
-	if !strings.Contains(out.String(), "showing 31.5 kg") || !strings.HasPrefix(reading, "weight 31.5 kg") {
-		t.Errorf("printed %s, which reads %q, %+v", out.String(), reading, problem)
+	trial := scales.Try(t.Context(), pasted.Scales[0])[0]
+	if !strings.Contains(out.String(), "showing 31.5 kg") || !strings.HasPrefix(trial.Reading, "weight 31.5 kg") {
+		t.Errorf("printed %s, which reads %q, %+v", out.String(), trial.Reading, trial.Problem)
 	}
 }
 

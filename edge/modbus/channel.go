@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 )
-
-// stableChannel is the name of a bit that is not a channel, but a scale's own flag for a load at rest.
-const stableChannel = "stable"
 
 // Place says where a value is stored, and how.
 type Place struct {
@@ -68,12 +65,8 @@ type Raw uint64
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (r *Raw) UnmarshalText(text []byte) error {
-	digits, negative := strings.CutPrefix(strings.ToLower(string(text)), "-")
-	base := 10
-	if hex, isHex := strings.CutPrefix(digits, "0x"); isHex {
-		digits, base = hex, 16
-	}
-	bits, err := strconv.ParseUint(digits, base, 64)
+	digits, negative := strings.CutPrefix(string(text), "-")
+	bits, err := modbus.ParseUint(digits, 64)
 	if err != nil {
 		return fmt.Errorf("%q is not a stored number, such as 65535, -32768 or 0xFFFF", text)
 	}
@@ -121,7 +114,7 @@ func (c *Config) checkChannel(name string) error {
 	channel := c.Channels[name]
 	isOneBit := channel.Place.stored() == modbus.Bit || (channel.Bit != nil && channel.BitCount <= 1)
 	switch {
-	case name == stableChannel && !isOneBit:
+	case name == scales.StableChannel && !isOneBit:
 		return fmt.Errorf("channels.%s: this name is for the one bit that says that a load is at rest", name)
 	case c.MaxRegisters > 0 && channel.size() > c.MaxRegisters:
 		return fmt.Errorf("max_registers: is less than the %d of the channel %q", channel.size(), name)

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math/big"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -32,11 +31,9 @@ func (n *Number) UnmarshalText(text []byte) error {
 	word := strings.ToLower(string(text))
 	word = cmp.Or(map[string]string{"true": "1", "on": "1", "false": "0", "off": "0"}[word], word)
 	// Integers keep all of their 64 bits, which a Decimal would round.
-	if hex, isHex := strings.CutPrefix(word, "0x"); isHex {
-		if bits, err := strconv.ParseUint(hex, 16, 64); err == nil {
-			n.exact.SetUint64(bits)
-			return nil
-		}
+	if bits, err := modbus.ParseUint(word, 64); err == nil {
+		n.exact.SetUint64(bits)
+		return nil
 	}
 	if whole, ok := new(big.Int).SetString(word, 10); ok {
 		n.exact.SetInt(whole)

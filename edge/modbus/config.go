@@ -8,16 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/weighbridge-io/weighbridge/scales"
 	"github.com/weighbridge-io/weighbridge/scales/modbus"
 	"github.com/weighbridge-io/weighbridge/scales/port"
 )
-
-const maxNameBytes = 64
 
 // Config is one device. ID, Port and Channels are enough for most.
 type Config struct {
@@ -69,19 +65,12 @@ func (c *Config) Validate() error {
 		faults = append(faults, fmt.Errorf("max_gap: must be from 0 to %d", modbus.MaxRegisters))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
-		faults = append(faults, checkName("channels", name), c.checkChannel(name))
+		faults = append(faults, scales.CheckName("channels", name), c.checkChannel(name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
-		faults = append(faults, checkName("commands", name), c.checkCommand(name))
+		faults = append(faults, scales.CheckName("commands", name), c.checkCommand(name))
 	}
 	return errors.Join(faults...)
 }
 
 func (c *Config) maxRegisters() int { return cmp.Or(c.MaxRegisters, modbus.MaxRegisters) }
-
-func checkName(key, name string) error {
-	if strings.TrimSpace(name) == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("%s: %.70q must be a name of up to %d bytes, with no control character", key, name, maxNameBytes)
-	}
-	return nil
-}

@@ -30,8 +30,10 @@ type reader struct {
 	points []point
 	blocks []*block
 
-	sample  message.Sample
-	problem *message.Problem
+	sample message.Sample
+	// problem describes the blocks that fail. It is outdated from a change in them to the end of that Read.
+	problem  *message.Problem
+	outdated bool
 	// recovered is set when a block that had failed was read, so that its neighbours may join it again.
 	recovered bool
 }
@@ -42,7 +44,7 @@ func (c *Config) Open(client *modbus.Client) scales.DeviceReader {
 	// Live values list channels by name, and sorting what is in order costs little.
 	slots := map[string]int{}
 	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
-		if channel := c.Channels[name]; channel.Place.Type != modbus.Text && name != stableChannel {
+		if channel := c.Channels[name]; channel.Place.Type != modbus.Text && name != scales.StableChannel {
 			slots[name] = len(r.sample.Channels)
 			r.sample.Channels = append(r.sample.Channels, message.Channel{Name: name, Unit: channel.Unit})
 		}
@@ -62,6 +64,7 @@ func (r *reader) Problem() *message.Problem { return r.problem }
 // Read implements scales.DeviceReader. It waits for at most one reply that does not come.
 func (r *reader) Read() (*message.Sample, error) {
 	r.clear()
+	defer r.describeFailures()
 	now, answered := time.Now(), false
 	for i := 0; i < len(r.blocks); i++ {
 		b := r.blocks[i]
@@ -76,7 +79,8 @@ func (r *reader) Read() (*message.Sample, error) {
 			r.take(b, data)
 		case refused && refusal.Passing():
 		case refused:
-			if r.split(i) {
+			wasSplit := r.split(i)
+			if wasSplit {
 				i--
 			} else {
 				r.fail(b, refusal.Error())
@@ -109,8 +113,7 @@ func (r *reader) take(b *block, data []byte) {
 	b.silences = 0
 	if b.failure != "" {
 		b.failure, b.retry = "", time.Time{}
-		r.recovered = true
-		r.describeFailures()
+		r.recovered, r.outdated = true, true
 	}
 	holdsBits := b.first.Table().HoldsBits()
 	for i := range b.points {
@@ -153,7 +156,11 @@ func (r *reader) ignored(at int, othersAnswered bool) {
 	if othersAnswered {
 		b.silences++
 	}
-	if b.silences >= silencesToFail && !r.split(len(r.blocks)-1) {
+	if b.silences < silencesToFail {
+		return
+	}
+	wasSplit := r.split(len(r.blocks) - 1)
+	if !wasSplit {
 		r.fail(b, "it does not answer for them")
 	}
 }
@@ -161,12 +168,14 @@ func (r *reader) ignored(at int, othersAnswered bool) {
 func (r *reader) fail(b *block, reason string) {
 	b.retry = time.Now().Add(retryInterval)
 	if b.failure != reason {
-		b.failure = reason
-		r.describeFailures()
+		b.failure, r.outdated = reason, true
 	}
 }
 
 func (r *reader) describeFailures() {
+	if !r.outdated {
+		return
+	}
 	var names []string
 	var reason string
 	for _, b := range r.blocks {
@@ -174,7 +183,7 @@ func (r *reader) describeFailures() {
 			names, reason = append(names, fmt.Sprintf("%s (%s)", b.points[i].name, b.first)), b.failure
 		}
 	}
-	r.problem = nil
+	r.problem, r.outdated = nil, false
 	if len(names) > namesInProblem {
 		names = append(names[:namesInProblem], fmt.Sprintf("%d more", len(names)-namesInProblem))
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
+
+	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // maxBrowsed bounds a walk through a large or endless address space.
@@ -199,7 +201,7 @@ func (w *walk) add(ctx context.Context, variable visit) error {
 func (w *walk) nameFor(path string) string {
 	const roomForNumber = 6
 	path = string(slices.DeleteFunc([]rune(path), unicode.IsControl))
-	path = strings.ToValidUTF8(path[max(0, len(path)-maxNameBytes+roomForNumber):], "")
+	path = strings.ToValidUTF8(path[max(0, len(path)-scales.MaxNameBytes+roomForNumber):], "")
 	base := cmp.Or(strings.TrimSpace(path), "value")
 	name := base
 	for number := 2; w.names[name]; number++ {

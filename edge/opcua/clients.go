@@ -40,7 +40,7 @@ func (c *Clients) Apply(configs []Config) {
 			continue
 		}
 		devices[i] = newDevice(config, c.own, c.handler, c.log)
-		devices[i].watched.Store(old != nil && old.watched.Load())
+		devices[i].Watched.Store(old != nil && old.Watched.Load())
 	}
 	c.devices = devices
 	select {
@@ -71,13 +71,18 @@ func (c *Clients) Run(ctx context.Context) error {
 		c.mu.Lock()
 		wanted := c.devices
 		c.mu.Unlock()
+		// Each may take closePatience to log out, so all are cancelled before any is waited for.
+		var removed []*device
 		for d, w := range running {
 			if !slices.Contains(wanted, d) {
 				w.cancel()
-				w.done.Wait()
-				d.disconnect("its settings were changed or removed")
-				delete(running, d)
+				removed = append(removed, d)
 			}
+		}
+		for _, d := range removed {
+			running[d].done.Wait()
+			d.Disconnect("its settings were changed or removed")
+			delete(running, d)
 		}
 		for _, d := range wanted {
 			if running[d] == nil {
@@ -114,16 +119,16 @@ func (c *Clients) Watch(id string, on bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if d := c.findLocked(id); d != nil {
-		d.watched.Store(on)
+		d.Watched.Store(on)
 	}
 }
 
-// Status describes every device, in the order of the config.
-func (c *Clients) Status() (statuses []Status) {
+// Status describes every device, in the order of the config. Its Frames are the changes received.
+func (c *Clients) Status() (statuses []scales.Status) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, d := range c.devices {
-		statuses = append(statuses, d.snapshot())
+		statuses = append(statuses, d.Snapshot())
 	}
 	return statuses
 }
@@ -132,26 +137,13 @@ func (c *Clients) Status() (statuses []Status) {
 func Try(ctx context.Context, config Config, own *OwnCertificate) (reading string, problem *message.Problem) {
 	ctx, cancel := context.WithTimeout(ctx, requestPatience+config.publishing())
 	defer cancel()
-	first := &firstSample{}
+	first := &scales.FirstSamples{}
 	d := newDevice(config, own, first, slog.New(slog.DiscardHandler))
-	if err := d.serve(ctx, func() bool { return first.text == "" }); err != nil {
+	if err := d.serve(ctx, func() bool { return first.Of(config.ID) == "" }); err != nil {
 		return "", new(explain(&config.Server, own, err))
 	}
-	if problems := d.snapshot().Problems; len(problems) > 0 {
+	if problems := d.Snapshot().Problems; len(problems) > 0 {
 		return "", &problems[0]
 	}
-	return fmt.Sprintf("all %d nodes are monitored: %.200s", len(config.Channels), first.text), nil
+	return fmt.Sprintf("all %d nodes are monitored: %.200s", len(config.Channels), first.Of(config.ID)), nil
 }
-
-// firstSample is a Handler that keeps the first sample as text.
-type firstSample struct{ text string }
-
-func (f *firstSample) Sample(_ string, sample *message.Sample) {
-	if f.text == "" {
-		f.text = sample.String()
-	}
-}
-
-func (*firstSample) Connected(_, _, _ string)     {}
-func (*firstSample) Disconnected(_, _ string)     {}
-func (*firstSample) Frame(string, []byte, string) {}

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/gopcua/opcua/ua"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // Scheme begins every endpoint.
@@ -26,10 +26,6 @@ const (
 	defaultRepeat   = 30 * time.Second
 	defaultQueue    = 100
 	maxQueue        = 10_000
-	maxNameBytes    = 64
-
-	// stableChannel is the name of a node that is not a channel, but a scale's own flag for a load at rest.
-	stableChannel = "stable"
 )
 
 // Config is one device: some nodes of one server.
@@ -107,13 +103,13 @@ func (n Node) resolve(namespaces []string) (*ua.NodeID, error) {
 
 // Validate checks what no single channel can.
 func (c *Config) Validate() error {
-	const hour, longestPublish, shortestPublish = time.Hour, 10 * time.Second, 10 * time.Millisecond
+	const shortestPublish, longestPublish = 10 * time.Millisecond, 10 * time.Second
 	switch {
 	case strings.TrimSpace(c.ID) == "":
 		return errors.New("id: is needed: a short name, such as line1")
 	case len(c.Channels) == 0:
 		return errors.New("channels: needs at least one; 'weighbridge probe ENDPOINT' prints some to paste")
-	case c.sampling() < 0 || c.sampling() > hour:
+	case c.sampling() < 0 || c.sampling() > time.Hour:
 		return errors.New("sampling_interval: must be from 0s to 1h")
 	case c.publishing() < shortestPublish || c.publishing() > longestPublish:
 		return errors.New("publish_interval: must be from 10ms to 10s")
@@ -123,8 +119,8 @@ func (c *Config) Validate() error {
 		return errors.New("repeat_interval: must be at least publish_interval, or 0s for never")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
-		if strings.TrimSpace(name) == "" || len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
-			return fmt.Errorf("channels: %.70q must be a name of up to %d bytes, with no control character", name, maxNameBytes)
+		if err := scales.CheckName("channels", name); err != nil {
+			return err
 		}
 	}
 	return nil

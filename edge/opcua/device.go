@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
@@ -29,39 +27,15 @@ const (
 
 // device keeps one config's subscription alive. A single goroutine serves it.
 type device struct {
+	*scales.Tracker
 	config  Config
 	own     *OwnCertificate
 	handler scales.Handler
-	log     *slog.Logger
-	watched atomic.Bool
-
-	mu     sync.Mutex
-	status Status
-}
-
-// Status is a snapshot of one device. Frames counts the changes received.
-type Status struct {
-	scales.Status
-	// Overflows counts the times that the server dropped changes of a node. It does not say how many.
-	Overflows uint64
 }
 
 func newDevice(config Config, own *OwnCertificate, handler scales.Handler, log *slog.Logger) *device {
-	d := &device{config: config, own: own, handler: handler, log: log.With("device", config.ID)}
-	d.status.Status = scales.Status{ID: config.ID, Port: config.Server.Endpoint, Protocol: "opcua", Kind: "device"}
-	return d
-}
-
-func (d *device) snapshot() Status {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.status
-}
-
-func (d *device) update(change func(*Status)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	change(&d.status)
+	status := scales.Status{ID: config.ID, Port: config.Server.Endpoint, Protocol: "opcua", Kind: "device"}
+	return &device{Tracker: scales.NewTracker(status, handler, log), config: config, own: own, handler: handler}
 }
 
 func (d *device) run(ctx context.Context) {
@@ -72,12 +46,7 @@ func (d *device) run(ctx context.Context) {
 			return
 		}
 		problem := explain(&d.config.Server, d.own, err)
-		// The agent's last run may have left the device connected, and no silence would ever end that.
-		if !d.status.Connected && len(d.status.Problems) == 0 {
-			d.handler.Disconnected(d.config.ID, problem.Text)
-		}
-		d.report(problem)
-		d.disconnect(problem.Text)
+		d.LoseQuiet(problem)
 		switch {
 		case problem.Code == codeLogin:
 			retry = loginRetry
@@ -119,10 +88,8 @@ func (d *device) serve(ctx context.Context, goOn func() bool) error {
 		d.show(changes, samples.items)
 		samples.overflows = 0
 		samples.take(changes, sent, message.TimeOf(time.Now()))
-		d.update(func(status *Status) {
-			status.Frames += uint64(len(changes))
-			status.Overflows += samples.overflows
-		})
+		d.Frames.Add(uint64(len(changes)))
+		d.Overflows.Add(samples.overflows)
 		if err != nil {
 			return err
 		}
@@ -136,7 +103,7 @@ func (d *device) serve(ctx context.Context, goOn func() bool) error {
 		if time.Since(overflowAt) < overflowMemory {
 			problems = append(problems, overflowProblem(samples.overflowed))
 		}
-		d.report(problems...)
+		d.Report(problems...)
 	}
 	return nil
 }
@@ -146,37 +113,17 @@ func (d *device) monitor(ctx context.Context, subscribed *subscription, items []
 	if err != nil {
 		return err
 	}
-	if err := subscribed.monitor(ctx, namespaces, items); err != nil || d.status.Connected {
+	if err := subscribed.monitor(ctx, namespaces, items); err != nil {
 		return err
 	}
-	d.log.Info("device connected", "endpoint", d.config.Server.Endpoint, "model", product)
-	d.update(func(status *Status) { status.Connected, status.Model = true, product })
-	d.report()
-	d.handler.Connected(d.config.ID, "", product)
+	d.Connect("", product)
 	return nil
-}
-
-func (d *device) disconnect(reason string) {
-	if d.status.Connected {
-		d.update(func(status *Status) { status.Connected, status.Disconnects = false, status.Disconnects+1 })
-		d.handler.Disconnected(d.config.ID, reason)
-	}
-}
-
-// report sets the device's problems, and logs each once however long it lasts.
-func (d *device) report(problems ...message.Problem) {
-	for _, problem := range problems {
-		if !slices.ContainsFunc(d.status.Problems, func(known message.Problem) bool { return known.Code == problem.Code }) {
-			d.log.Warn(problem.Text, "endpoint", d.config.Server.Endpoint, "next_step", problem.NextStep)
-		}
-	}
-	d.update(func(status *Status) { status.Problems = problems })
 }
 
 // show gives a watcher the newest changes, with the quality that a sample cannot tell.
 func (d *device) show(changes []*ua.MonitoredItemNotification, items []item) {
 	const mostShown = 50
-	if !d.watched.Load() {
+	if !d.Watched.Load() {
 		return
 	}
 	for _, change := range changes[max(0, len(changes)-mostShown):] {

@@ -9,6 +9,7 @@ import (
 	"github.com/gopcua/opcua/ua"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/scales"
 )
 
 // maxAhead is how far a server's clock may run ahead of a gateway clock that is set.
@@ -50,7 +51,7 @@ func newSampler(config *Config, emit func(*message.Sample)) *sampler {
 		switch s.items[i].name {
 		case message.ChannelWeight:
 			s.weight = &s.items[i]
-		case stableChannel:
+		case scales.StableChannel:
 			s.stable = &s.items[i]
 		}
 	}

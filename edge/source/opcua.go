@@ -42,30 +42,19 @@ func (s *opcuaSource) Command(_ context.Context, device string, _ message.Comman
 
 func (s *opcuaSource) Watch(device string, on bool) { s.clients.Watch(device, on) }
 
-func (s *opcuaSource) Report(status *Status) {
-	for _, device := range s.clients.Status() {
-		status.addLinks([]scales.Status{device.Status})
-	}
+func (s *opcuaSource) Report(status *Status) { status.addLinks(s.clients.Status()) }
+
+var opcuaMetrics = []linkMetric{
+	{"opcua_connected", "1 while the OPC UA subscription is alive.", isConnected},
+	{"opcua_changes_total", "Changes received.", func(s scales.Status) uint64 { return s.Frames }},
+	{"opcua_overflows_total", "Times that the server dropped changes of a node.", func(s scales.Status) uint64 { return s.Overflows }},
+	{"opcua_disconnects_total", "Times that the subscription was lost.", func(s scales.Status) uint64 { return s.Disconnects }},
 }
 
 func (s *opcuaSource) WriteMetrics(out *exposition.Writer) {
-	devices := s.clients.Status()
-	if len(devices) == 0 {
-		return
+	if links := s.clients.Status(); len(links) > 0 {
+		writeLinkMetrics(out, opcuaMetrics, links)
 	}
-	out.Family("opcua_connected", "1 while the OPC UA subscription is alive.")
-	for _, device := range devices {
-		out.Flag(device.Connected, "device", device.ID)
-	}
-	perDevice := func(name, help string, value func(opcua.Status) uint64) {
-		out.Family(name, help)
-		for _, device := range devices {
-			out.Count(value(device), "device", device.ID)
-		}
-	}
-	perDevice("opcua_changes_total", "Changes received.", func(s opcua.Status) uint64 { return s.Frames })
-	perDevice("opcua_overflows_total", "Times that the server dropped changes of a node.", func(s opcua.Status) uint64 { return s.Overflows })
-	perDevice("opcua_disconnects_total", "Times that the subscription was lost.", func(s opcua.Status) uint64 { return s.Disconnects })
 }
 
 func tryOPCUA(ctx context.Context, cfg *config.Config, running *Status) []Trial {

@@ -61,27 +61,46 @@ func (s *scalesSource) Watch(device string, on bool) { s.fleet.Watch(device, on)
 
 func (s *scalesSource) Report(status *Status) { status.addLinks(s.fleet.Status()) }
 
+var scaleMetrics = []linkMetric{
+	{"scale_connected", "1 while the scale, reader or Modbus device answers.", isConnected},
+	{"scale_frames_total", "Frames read, or polls of a Modbus device.", func(s scales.Status) uint64 { return s.Frames }},
+	{"scale_invalid_frames_total", "Frames dropped as noise, cut or damaged.", func(s scales.Status) uint64 { return s.InvalidFrames }},
+	{"scale_disconnects_total", "Times that it was lost.", func(s scales.Status) uint64 { return s.Disconnects }},
+}
+
 func (s *scalesSource) WriteMetrics(out *exposition.Writer) {
-	links := s.fleet.Status()
-	out.Family("scale_connected", "1 while the scale, reader or Modbus device answers.")
-	for _, link := range links {
-		out.Flag(link.Connected, "device", link.ID)
+	writeLinkMetrics(out, scaleMetrics, s.fleet.Status())
+}
+
+// linkMetric has a series for each device that a source reads.
+type linkMetric struct {
+	name, help string
+	value      func(scales.Status) uint64
+}
+
+func isConnected(link scales.Status) uint64 {
+	if link.Connected {
+		return 1
 	}
-	perScale := func(name, help string, value func(scales.Status) uint64) {
-		out.Family(name, help)
+	return 0
+}
+
+func writeLinkMetrics(out *exposition.Writer, metrics []linkMetric, links []scales.Status) {
+	for _, metric := range metrics {
+		out.Family(metric.name, metric.help)
 		for _, link := range links {
-			out.Count(value(link), "device", link.ID)
+			out.Count(metric.value(link), "device", link.ID)
 		}
 	}
-	perScale("scale_frames_total", "Frames read, or polls of a Modbus device.", func(s scales.Status) uint64 { return s.Frames })
-	perScale("scale_invalid_frames_total", "Frames dropped as noise, cut or damaged.", func(s scales.Status) uint64 { return s.InvalidFrames })
-	perScale("scale_disconnects_total", "Times that it was lost.", func(s scales.Status) uint64 { return s.Disconnects })
 }
 
 func tryScales(ctx context.Context, cfg *config.Config, running *Status) []Trial {
+	configs := cfg.ScaleLinks()
+	// All are tried together, so that the units of a Modbus line share one connection.
+	trials := sync.OnceValue(func() []scales.Trial { return scales.Try(ctx, configs...) })
 	var links []linkTrial
-	for _, link := range cfg.ScaleLinks() {
-		open := func(ctx context.Context) (string, *message.Problem) { return scales.Try(ctx, link) }
+	for i, link := range configs {
+		open := func(context.Context) (string, *message.Problem) { return trials()[i].Reading, trials()[i].Problem }
 		links = append(links, linkTrial{link.Kind() + " " + link.ID, link.ID, link.Port, open})
 	}
 	return tryLinks(ctx, links, running)

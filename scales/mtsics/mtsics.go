@@ -78,7 +78,8 @@ func generalError(id string) wire.Frame {
 }
 
 func weightReply(status byte, rest []byte) wire.Frame {
-	if rest = wire.Trim(rest); len(rest) == 0 {
+	rest = wire.Trim(rest)
+	if len(rest) == 0 {
 		switch status {
 		case 'I':
 			return wire.Frame{Kind: wire.NoWeight}

@@ -76,7 +76,8 @@ func parseStatus(status []byte) wire.Frame {
 		return wire.Frame{}
 	}
 	for i, bits := range status {
-		if bits&alwaysSet != alwaysSet || i > 0 && (bits&more != 0) != (i < len(status)-1) {
+		saysMore, hasMore := bits&more != 0, i < len(status)-1
+		if bits&alwaysSet != alwaysSet || (i > 0 && saysMore != hasMore) {
 			return wire.Frame{}
 		}
 	}

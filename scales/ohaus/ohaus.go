@@ -72,7 +72,8 @@ func parse(line []byte) wire.Frame {
 func withLegend(frame wire.Frame, rest []byte) wire.Frame {
 	for {
 		var word []byte
-		switch word, rest = wire.Word(rest); string(word) {
+		word, rest = wire.Word(rest)
+		switch string(word) {
 		case "":
 			return frame
 		case "G", "B", "B/G", "GROSS":

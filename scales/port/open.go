@@ -108,7 +108,7 @@ func dial(ctx context.Context, address string) (*Port, error) {
 			port.fd, dupErr = duplicate(int(fd))
 		}
 	})
-	if err = errors.Join(err, dupErr); err != nil {
+	if err := errors.Join(err, dupErr); err != nil {
 		return nil, err
 	}
 	return port, nil

@@ -43,7 +43,8 @@ func (p *Port) Mismatch() *Mismatch { return p.mismatch }
 
 // Read waits for bytes. It may give none, with no error, at the deadline or when interrupted.
 func (p *Port) Read(buffer []byte, deadline time.Time) (int, error) {
-	if ready, err := p.prepareWait(deadline); !ready {
+	ready, err := p.prepareWait(deadline)
+	if !ready {
 		return 0, err
 	}
 	count, err := p.waiter.Read(buffer)
@@ -124,7 +125,7 @@ func (p *Port) stopWaiting() error {
 // Write hands the bytes to the kernel at once, or fails. The count says how many went.
 func (p *Port) Write(data []byte) (int, error) {
 	count, err := unix.Write(p.fd, data)
-	if errors.Is(err, unix.EAGAIN) || err == nil && count < len(data) {
+	if errors.Is(err, unix.EAGAIN) || (err == nil && count < len(data)) {
 		err = ErrStuck
 	}
 	return max(count, 0), plain(err)

@@ -136,7 +136,7 @@ func (p *prober) collect(ctx context.Context, c connection, patience time.Durati
 	filled := 0
 	for deadline := time.Now().Add(patience); filled < len(buffer) && time.Now().Before(deadline); {
 		count, err := c.Read(buffer[filled:], deadline)
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		filled, p.heard = filled+count, p.heard+count

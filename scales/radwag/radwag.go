@@ -95,7 +95,7 @@ func parseReply(line []byte) wire.Frame {
 	name, rest, _ := bytes.Cut(line, []byte{' '})
 	code, rest := wire.Word(rest)
 	text, quoted := wire.Quoted(rest)
-	if !isCommandName(name) || len(wire.Trim(rest)) > 0 && !quoted {
+	if !isCommandName(name) || (len(wire.Trim(rest)) > 0 && !quoted) {
 		return wire.Frame{}
 	}
 	var frame wire.Frame
@@ -113,7 +113,8 @@ func parseReply(line []byte) wire.Frame {
 	case "E":
 		frame = wire.Refusal("the load did not become stable in time")
 	}
-	switch frame.Reply = string(name); frame.Reply {
+	frame.Reply = string(name)
+	switch frame.Reply {
 	case "NB":
 		frame.Serial = text
 	case "BN":

@@ -46,7 +46,8 @@ func parse(frame []byte) wire.Frame {
 	case len(frame) < width, len(frame) > width+1, frame[0] != wire.STX:
 		return wire.Frame{}
 	}
-	value, mode, status := frame[1:valueEnd], frame[len(frame)-2], frame[len(frame)-1]
+	value := frame[1:valueEnd]
+	mode, status := frame[len(frame)-2], frame[len(frame)-1]
 	unit, ok := parseUnit(frame[valueEnd : len(frame)-2])
 	switch {
 	case !ok, mode != 'G' && mode != 'N':

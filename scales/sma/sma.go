@@ -61,7 +61,9 @@ func parse(frame []byte) wire.Frame {
 }
 
 func parseWeight(body []byte) wire.Frame {
-	status, mode, motion, value, unit := body[0], body[2], body[3], body[5:15], body[15:]
+	status := body[0]
+	mode, motion := body[2], body[3]
+	value, unit := body[5:15], body[15:]
 	switch status {
 	case 'O', 'U':
 		return wire.OutOfRange(status == 'U')

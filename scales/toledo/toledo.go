@@ -137,13 +137,15 @@ func (r *reader) learn(passed checks) {
 	if passed != r.likely {
 		r.likely, r.streak = passed, 0
 	}
-	if r.streak++; r.streak == framesToLearn {
+	r.streak++
+	if r.streak == framesToLearn {
 		r.allowed = passed
 	}
 }
 
 func (r *reader) decode(body []byte) wire.Frame {
-	statusA, statusB, statusC := body[1], body[2], body[3]
+	statusA, statusB := body[1], body[2]
+	statusC := body[3]
 	switch {
 	case statusB&bitOutOfRange != 0:
 		return wire.OutOfRange(statusB&bitNegative != 0)
@@ -161,7 +163,8 @@ func (r *reader) decode(body []byte) wire.Frame {
 		Width:     len(body),
 	}
 	var ok bool
-	if frame.Value, ok = r.number(body[4:shortLength], exp); ok && frame.HasTare {
+	frame.Value, ok = r.number(body[4:shortLength], exp)
+	if ok && frame.HasTare {
 		frame.Tare, ok = r.number(body[shortLength:], exp)
 	}
 	switch {

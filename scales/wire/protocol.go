@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -101,6 +102,9 @@ func (p Protocol) For(options Options) *Protocol {
 	}
 	return &p
 }
+
+// StopIsPoll reports whether a stream is stopped by asking for one weight, which the scale then sends.
+func (p *Protocol) StopIsPoll() bool { return slices.Contains(p.Polls, p.StopStream) }
 
 // Query is a request that changes nothing.
 type Query struct {

@@ -259,7 +259,7 @@ func TestOnlyAPusherCanPush(t *testing.T) {
 	servertest.Eventually(t, "three to be ignored", func() bool {
 		return strings.Count(agent.Log(), "among the pushes was ignored") == 3
 	})
-	// Any of them would have superseded this one.
+	wantText(t, run(t, "config", "clear", "plant1/gw1", "--dry-run", "--url", urls["pusher"], "--timeout", "1m"), "its own file", "no change")
 	wantText(t, run(t, "config", "push", settings, "plant1/gw1", "--url", urls["pusher"], "--timeout", "1m"), "applied")
 
 	wantRefused("a pusher's command", publish(t, pusher, pushLetter(t, message.ExchangeCommands, key, nil)))

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -36,12 +37,32 @@ type PushedText struct {
 // PushRecord is all that a gateway keeps of pushes. It is one file, so that it changes in one step.
 type PushRecord struct {
 	Format int `json:"format"`
-	// Newest is the newest push that was answered, and Refusal the reason if it was refused.
+	// Newest is the push that was answered last, and Refusal the reason if it was refused.
 	Newest  message.ConfigPushed `json:"newest"`
 	Refusal string               `json:"refusal,omitempty"`
-	Current PushedText           `json:"current"`
+	// Ahead is the latest version that was answered, if that is later than Newest's: its pusher's clock was ahead.
+	Ahead   message.Time `json:"ahead,omitzero"`
+	Current PushedText   `json:"current"`
 	// Previous is nil if there is no version to go back to.
 	Previous *PushedText `json:"previous,omitempty"`
+}
+
+// Answering gives the record once a push is answered. refusal is empty if it was applied.
+func (r PushRecord) Answering(push message.ConfigPushed, refusal string) PushRecord {
+	r.Ahead = max(r.Ahead, r.Newest.Version)
+	if r.Ahead <= push.Version {
+		r.Ahead = 0
+	}
+	r.Newest, r.Refusal = push, refusal
+	return r
+}
+
+// version counts Ahead only once its time has come, as the backend then does too.
+func (r PushRecord) version(now message.Time) message.Time {
+	if r.Ahead > now {
+		return r.Newest.Version
+	}
+	return max(r.Ahead, r.Newest.Version)
 }
 
 // Pushed is the part of a Config that does not come from its file.
@@ -126,7 +147,7 @@ func (c *Config) PushState() *message.ConfigState {
 		return nil
 	}
 	record := &c.Pushed.Record
-	state := &message.ConfigState{Version: record.Newest.Version, Fault: cmp.Or(record.Refusal, c.Pushed.Unfit)}
+	state := &message.ConfigState{Version: record.version(message.TimeOf(time.Now())), Fault: cmp.Or(record.Refusal, c.Pushed.Unfit)}
 	if c.Pushed.Unfit == "" && record.Current.YAML != "" {
 		state.Name = record.Current.Name
 		state.Digest = message.DigestOf(record.Current.YAML)

@@ -5,6 +5,7 @@ package pushed
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/config"
@@ -23,12 +24,14 @@ func Take(running *config.Config, push message.ConfigPush, prepare Prepare) (*co
 }
 
 func take(running *config.Config, push message.ConfigPush, prepare Prepare) (*config.Config, message.ConfigResult) {
-	record := running.Pushed.Record
+	latest := running.PushState().Version
+	// A version from a clock that was ahead holds back no other.
+	believable := latest <= message.TimeOf(time.Now())
 	switch {
-	case push.ConfigPushed == record.Newest && !push.DryRun:
+	case push.ConfigPushed == running.Pushed.Record.Newest && !push.DryRun:
 		return running, repeated(running)
-	case push.Version <= record.Newest.Version:
-		reason := fmt.Sprintf("the gateway has had the push of %s; if none is that new, check the pushers' clocks", record.Newest.Version)
+	case push.Version <= latest && believable:
+		reason := fmt.Sprintf("the gateway has had the later push of %s; if this one is newer, set the pusher's clock", latest)
 		return running, message.ConfigResult{Status: message.ConfigSuperseded, Reason: reason}
 	}
 	next, remark, err := configAfter(running, push)
@@ -61,8 +64,7 @@ func repeated(running *config.Config) message.ConfigResult {
 // configAfter changes nothing. remark explains a rollback that has nothing to undo.
 func configAfter(running *config.Config, push message.ConfigPush) (next *config.Config, remark string, err error) {
 	before := running.Pushed.Record
-	record := before
-	record.Newest, record.Refusal = push.ConfigPushed, ""
+	record := before.Answering(push.ConfigPushed, "")
 	switch push.Action {
 	case message.ConfigSet, message.ConfigClear:
 		record.Current = config.PushedText{Name: push.Name, YAML: push.Settings}
@@ -96,8 +98,7 @@ func refuse(running *config.Config, push message.ConfigPush, cause error) (*conf
 		return running, result
 	}
 	after := new(*running)
-	after.Pushed.Record.Newest = push.ConfigPushed
-	after.Pushed.Record.Refusal = result.Reason
+	after.Pushed.Record = running.Pushed.Record.Answering(push.ConfigPushed, result.Reason)
 	if err := after.StorePushRecord(); err != nil {
 		result.Reason += "; a restart will forget this refusal"
 	}

@@ -3,6 +3,7 @@ package pushed
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -224,6 +226,34 @@ func TestTheNewestPushWinsInAnyOrderAndThroughRestarts(t *testing.T) {
 	}
 }
 
+func TestAPushFromAClockThatIsAheadHoldsBackNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(message.EarliestBelievable.Std()) + time.Hour)
+		g := newGateway(t)
+		ahead := g.next(message.ConfigSet, "reduce: {window: 1s}")
+		ahead.Version = message.TimeOf(time.Now().Add(24 * time.Hour))
+		older := g.next(message.ConfigSet, "reduce: {window: 3s}")
+		g.take(ahead)
+		g.wantWindow(time.Second)
+		g.restart(ownFile)
+		if result := g.want(message.ConfigApplied, message.ConfigSet, "reduce: {window: 2s}"); result.Config.Version != g.clock {
+			t.Errorf("it reports %+v", result.Config)
+		}
+		if result := g.take(older); result.Status != message.ConfigSuperseded {
+			t.Errorf("an older push got %+v", result)
+		}
+
+		// Once its time has come, the backend takes it for the intended one, and must not wait for it.
+		time.Sleep(25 * time.Hour)
+		g.restart(ownFile)
+		if standing := message.StandingOf(g.running.PushState(), ahead.Version); standing != message.StandingIntended {
+			t.Errorf("a day later it is %s", standing)
+		}
+		g.take(ahead)
+		g.wantWindow(2 * time.Second)
+	})
+}
+
 func TestAPushThatCannotBeStoredOrPreparedIsNotApplied(t *testing.T) {
 	g := newGateway(t)
 	push := g.next(message.ConfigSet, "reduce: {window: 1s}")
@@ -303,4 +333,27 @@ func FuzzAPushChangesNothingButItsSections(f *testing.F) {
 			return nil, nil
 		})
 	})
+}
+
+func BenchmarkTheLargestPush(b *testing.B) {
+	var text strings.Builder
+	text.WriteString("routes:\n")
+	for i := range 1000 {
+		fmt.Fprintf(&text, "- {topic: 'hall/line%d/{device}', unit: g}\n", i)
+	}
+	text.WriteString("devices:\n")
+	for i := 0; text.Len() < message.MaxPushBytes-100; i++ {
+		fmt.Fprintf(&text, "- {id: scale%d, weighing: {min_load: 50 g}}\n", i)
+	}
+	g := newGateway(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		_, result := Take(g.running, g.next(message.ConfigSet, text.String()), func(next *config.Config) (func(), error) {
+			_, err := next.Plan()
+			return func() {}, err
+		})
+		if result.Status != message.ConfigApplied {
+			b.Fatal(result)
+		}
+	}
 }

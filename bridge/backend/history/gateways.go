@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/sqldb"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -100,11 +101,12 @@ func (s *Store) LoadHealth(ctx context.Context, since message.Time) (HealthRepor
 	return reports, err
 }
 
+// newestPushes leaves out those that lie in the future, as their pusher's clock was ahead.
 func (s *Store) newestPushes(ctx context.Context) (map[message.Gateway]message.Time, error) {
 	pushed := map[message.Gateway]message.Time{}
 	// The concatenation keeps the databases to the index of types.
-	rows := s.db.Select("SELECT site, gateway, MAX(time) FROM events WHERE type = $1 AND device || '' = $2 GROUP BY site, gateway",
-		string(message.TypeConfigPushed), message.GatewaySubject)
+	rows := s.db.Select("SELECT site, gateway, MAX(time) FROM events WHERE type = $1 AND device || '' = $2 AND time <= $3 GROUP BY site, gateway",
+		string(message.TypeConfigPushed), message.GatewaySubject, s.db.Time(message.TimeOf(time.Now())))
 	err := rows.Each(ctx, func(row *sql.Rows) error {
 		var gateway message.Gateway
 		var at sqldb.ScannedTime

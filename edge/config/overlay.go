@@ -28,6 +28,8 @@ type overlay struct {
 
 	// Validate lays the above over file, which it leaves unchanged, and so makes merged.
 	file, merged *Config
+	// filters has the Filter of each of merged's routes, which is costly to work out.
+	filters []string
 }
 
 // overlaid returns a new config: file with the pushed text laid over it.
@@ -92,7 +94,7 @@ func (o *overlay) mergeDevices() error {
 	merged.Modbus = slices.Clone(merged.Modbus)
 	merged.OPCUA = slices.Clone(merged.OPCUA)
 	entries := merged.deviceEntries()
-	var added []Device
+	added := make([]Device, 0, len(o.Devices)+len(merged.Devices))
 	for _, device := range o.Devices {
 		entry, inFile := entries[device.ID]
 		if !inFile {
@@ -114,6 +116,9 @@ func (o *overlay) mergeRoutes() error {
 		return err
 	}
 	o.merged.Routes = slices.Clone(o.file.Routes)
+	for i := range o.merged.Routes {
+		o.filters = append(o.filters, o.merged.Routes[i].Filter())
+	}
 	var faults []error
 	for i := range o.Routes {
 		path, route := fmt.Sprintf("routes[%d]", i), &o.Routes[i]
@@ -143,30 +148,35 @@ func (o *overlay) checkReach(path string, route *payload.Route) error {
 // placeRoute puts a route in the place of one with the same topic, or else as late as it can still be reached.
 func (o *overlay) placeRoute(path string, route *payload.Route) error {
 	routes, filter := o.merged.Routes, route.Filter()
-	at := slices.IndexFunc(routes, func(other payload.Route) bool {
-		mayHide := !other.OnlyBare || route.OnlyBare
-		return mayHide && covers(other.Filter(), filter)
-	})
-	if at < 0 {
-		o.merged.Routes = append(o.merged.Routes, *route)
-		return nil
-	}
-	replaces := routes[at].Filter() == filter && routes[at].OnlyBare == route.OnlyBare
-	displaced := routes[at:]
+	at := o.firstToHide(route, filter)
+	replaces := at < len(routes) && o.filters[at] == filter && routes[at].OnlyBare == route.OnlyBare
+	displacedEnd := len(routes)
 	if replaces {
-		displaced = routes[at : at+1]
+		displacedEnd = at + 1
 	}
-	for i := range displaced {
-		if other := &displaced[i]; other.As == payload.AsLocal && route.As != payload.AsLocal && mqtt.Overlap(other.Filter(), filter) {
-			return fmt.Errorf("%s.topic: would take messages from %s, which stays on the gateway", path, other.Topic)
+	for i := at; i < displacedEnd; i++ {
+		if routes[i].As == payload.AsLocal && route.As != payload.AsLocal && mqtt.Overlap(o.filters[i], filter) {
+			return fmt.Errorf("%s.topic: would take messages from %s, which stays on the gateway", path, routes[i].Topic)
 		}
 	}
 	if replaces {
 		routes[at] = *route
-	} else {
-		o.merged.Routes = slices.Insert(routes, at, *route)
+		return nil
 	}
+	o.merged.Routes = slices.Insert(routes, at, *route)
+	o.filters = slices.Insert(o.filters, at, filter)
 	return nil
+}
+
+// firstToHide gives the place of the first merged route that takes all the route's topics, or else their number.
+func (o *overlay) firstToHide(route *payload.Route, filter string) int {
+	for i, other := range o.filters {
+		mayHide := !o.merged.Routes[i].OnlyBare || route.OnlyBare
+		if mayHide && covers(other, filter) {
+			return i
+		}
+	}
+	return len(o.filters)
 }
 
 // covers reports whether the filter broad matches all that narrow does.

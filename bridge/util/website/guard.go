@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
@@ -49,8 +50,14 @@ func fromAnotherSite(request *http.Request) bool {
 // isLocal reports whether a request was made on this machine, and meant for it. A site that has
 // pointed its own name at 127.0.0.1 gives itself away by the Host.
 func isLocal(request *http.Request) bool {
-	proxied := request.Header.Get("Forwarded") != "" || request.Header.Get("X-Forwarded-For") != ""
-	return !proxied && peerOf(request).IsLoopback() && settings.IsLoopback((&url.URL{Host: request.Host}).Hostname())
+	return !isProxied(request) && peerOf(request).IsLoopback() && settings.IsLoopback((&url.URL{Host: request.Host}).Hostname())
+}
+
+var proxyHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+
+// isProxied goes by the version too: a bare proxy_pass of nginx replaces the Host and adds no header, but speaks HTTP/1.0.
+func isProxied(request *http.Request) bool {
+	return !request.ProtoAtLeast(1, 1) || slices.ContainsFunc(proxyHeaders, func(name string) bool { return request.Header.Get(name) != "" })
 }
 
 func peerOf(request *http.Request) netip.Addr {

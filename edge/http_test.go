@@ -49,7 +49,8 @@ func (g *gateway) fetch(method, path, body string, headers ...string) (code int,
 	request.Close = true
 	request.Header.Set("Content-Type", "application/json")
 	for pair := range slices.Chunk(headers, 2) {
-		if request.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+		request.Header.Set(pair[0], pair[1])
+		if pair[0] == "Host" {
 			request.Host = pair[1]
 		}
 	}
@@ -86,6 +87,11 @@ func TestWithoutUsersThePageIsReadOnlyAndLocal(t *testing.T) {
 		g.expectCode(403, "GET", path, "", "X-Forwarded-For", "192.0.2.1")
 		g.expectCode(403, "GET", path, "", "Origin", "http://other.example")
 		g.expectCode(403, "GET", path, "", "Sec-Fetch-Site", "same-site")
+	}
+	g.expectCode(403, "GET", "/api/status", "", "X-Real-IP", "192.0.2.1")
+	asNginx, err := servers.Output(exec.CommandContext(t.Context(), servertest.Tool(t, "curl"), "-sS", "--noproxy", "*", "--http1.0", g.pageAddr()+"/api/status"))
+	if !strings.Contains(asNginx, "needs a password_file") {
+		t.Errorf("a request in HTTP/1.0 got %.100s, %v", asNginx, err)
 	}
 	g.expectCode(200, "GET", "/", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate")
 	g.expectCode(401, "POST", "/api/commands", `{"device":"a","words":["tare"]}`)
@@ -270,6 +276,19 @@ func TestTroubleIsShownAlikeToTheBackendTheTerminalAndPrometheus(t *testing.T) {
 			t.Errorf("the metrics lack %s", want)
 		}
 	}
+
+	// Past the limit, alarms and devices are only counted.
+	const over = message.MaxNamedTrouble + 5
+	for i := range over {
+		_, err := device.Publish(t.Context(), &paho.Publish{Topic: fmt.Sprintf("devices/vat%04d/raw", i), Payload: []byte(`{"temperature":91}`)})
+		servertest.Must(t, err)
+	}
+	awaitHealth("a report of all alarms", func(health message.GatewayHealth) bool {
+		named := len(health.Standing) == message.MaxNamedTrouble && len(health.Trouble) == message.MaxNamedTrouble
+		return named && health.Alarms == over+1
+	})
+	g.expectOutput("... and 996 more", "status")
+	g.expectOutput("vat0900: hot", "status", "--all")
 }
 
 func TestSystem_OnAFullDiskTheAgentIsHealthyButNotReady(t *testing.T) {

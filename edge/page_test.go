@@ -47,7 +47,8 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	const longID = "packaging-hall-north-line-12-checkweigher-"
 	g := newGateway(t)
 	link := g.viaProxy()
-	g.keys = "reduce: {disconnect_after: never}\ndevices: [{id: tank7, alarms: [{name: hot, channel: temperature, above: 80}]}]\n"
+	g.keys = "reduce: {disconnect_after: never}\ndevices: [{id: tank7, profile: tank}, {id: 'vat*', profile: tank}]\n" +
+		"profiles: {tank: {alarms: [{name: hot, channel: temperature, above: 80}]}}\n"
 	g.start()
 	device := connect(t, g.mqttAddr, paho.Connect{ClientID: "all"})
 	device.crowd(t, 300)
@@ -68,7 +69,7 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	}
 	device.send("devices/tank7/raw", `{"temperature":91,"unit":"°C"}`)
 	page.AwaitText("#verdict", "1 alarm")
-	page.AwaitText("#problems", "above 80")
+	page.AwaitText("#alarms", "above 80")
 	device.send("devices/zz-garbled/raw", "\xff\xfe")
 	device.send("devices/zz-flaky/raw", markup)
 	page.Await(`[...$$("#devices a")].slice(0, 4).map(a => a.textContent).sort().join() === "tank7,zz-flaky,zz-garbled,zz-gone"`)
@@ -80,16 +81,25 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	device.send("devices/"+name+"/event", fmt.Sprintf(`{"type":"DOOR_OPENED","by":%q}`, markup))
 	page.AwaitText("#events", markup)
 	page.Await(`$$("main img, main script").length === 0 && !$("#problems").textContent.includes("\x60")`)
-	page.Photograph("laptop-overview")
-	for _, width := range []int{320, 390} {
-		page.MustSetViewport(width, 740, 1, true)
-		page.Await(`document.documentElement.scrollWidth <= ` + fmt.Sprint(width) + ` && $("header").offsetHeight < 80`)
-		page.Photograph(fmt.Sprint("phone-overview-", width))
+	for _, screen := range []browsertest.Screen{browsertest.Laptop, browsertest.SmallPhone, browsertest.Phone} {
+		page.Resize(screen)
+		page.Await(`$("header").offsetHeight < 80`)
+		page.Photograph("gateway-overview")
 	}
 	page.Fill("#find", "CHECKWEIGHER")
 	page.Await(`$$("#devices tr").length === 2 && [...$$("#devices .name")].every(cell => cell.scrollWidth <= cell.clientWidth)`)
-	page.Photograph("phone-list")
-	page.MustSetViewport(1280, 800, 1, false)
+	page.Photograph("gateway-list")
+	page.Resize(browsertest.Laptop)
+
+	// Alarms past the first few are counted, and open on request.
+	for i := range 14 {
+		device.send(fmt.Sprintf("devices/vat%02d/raw", i), `{"temperature":85}`)
+	}
+	page.AwaitText("#more-alarms summary", "12 more alarms")
+	page.Click("#more-alarms summary")
+	page.AwaitText("#more-alarms ol", "vat13")
+	page.Photograph("gateway-alarms")
+	page.Click("#more-alarms summary")
 
 	// One reading and then silence is not shown as stable, and a device's text cannot turn ours round.
 	page.Fill("#find", "<img")
@@ -123,7 +133,7 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	g.stop()
 	page.AwaitText("#lost", "does not answer")
 	page.Await(`scrollY > 3000 && $("#lost").getBoundingClientRect().top >= 0 && $("#devices .state").textContent === "Not known"`)
-	page.Photograph("laptop-lost")
+	page.Photograph("gateway-lost")
 }
 
 func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
@@ -181,18 +191,18 @@ func TestThePageCommandsOnlyWhatWasMeant(t *testing.T) {
 	page.Click("[data-word=zero]")
 	page.AwaitText("#outcome", "Zero: waiting")
 	openDevice(page, "mt-sics")
-	page.MustSetViewport(320, 640, 1, true)
+	page.Resize(browsertest.SmallPhone)
 	page.Click("[data-word=tare]")
 	page.AwaitText("#outcome", "Tare: done")
 	page.Await(`$("#controls").getBoundingClientRect().bottom < 300 && $("#detail").scrollWidth <= 320`)
-	page.Photograph("phone-commands")
+	page.Photograph("gateway-commands")
 	g.await(message.TypeScaleTared, "mt-sics", 1)
 
 	g.stop()
 	page.AwaitText("#detail-reason", "does not answer")
 	g.start()
 	page.AwaitText("#login-why", "restarts")
-	page.Photograph("phone-signed-out")
+	page.Photograph("gateway-signed-out")
 }
 
 func TestThePageSaysWhyARemoteUserMustSignInAgain(t *testing.T) {
@@ -212,6 +222,46 @@ func TestThePageSaysWhyARemoteUserMustSignInAgain(t *testing.T) {
 	page.Await(`document.title.startsWith("Sign in") && !$("#detail").open && !$("#main").checkVisibility()`)
 	page.SignIn("anna", pagePassword)
 	page.AwaitText("#detail-name", "tank7")
+}
+
+func TestSystem_TheGatewaysPageWorksOverHTTPSFromAnotherMachine(t *testing.T) {
+	t.Parallel()
+	g, certificates := newGateway(t), servertest.Certificates(t)
+	g.httpAddr = browsertest.PageAddr
+	g.allowUsers(pagePassword, fmt.Sprintf("  tls: {cert_file: %s, key_file: %s}\n", certificates.Server.CertFile, certificates.Server.KeyFile))
+	scale := g.plug("mt-sics", "", "")
+	scale.Set(message.MustDecimal("1.200"), message.Stable)
+	g.writeConfig()
+	network := browsertest.NewNetwork(t, g.vhost.Addr)
+	g.process = network.Start(servertest.Build(t, "./cmd/weighbridge"), "run", "--config", g.configPath)
+	g.awaitLog("msg=started")
+
+	page := network.Open()
+	page.BeRefused("anna", "/api/status", "/metrics")
+	g.awaitLog("password from " + browsertest.LaptopIP)
+	for i, screen := range []browsertest.Screen{browsertest.Laptop, browsertest.Phone} {
+		page.Resize(screen)
+		page.Photograph("gateway-login")
+		page.SignIn("anna", pagePassword)
+		page.AwaitText("#verdict", "All is well")
+		page.AwaitText("#uplink", "Up")
+		page.AwaitText("#devices", "1.200 kg")
+		page.Photograph("gateway-well")
+		page.Click("#devices a")
+		page.Click("[data-word=tare]")
+		page.AwaitText("#outcome", "Tare: done")
+		page.AwaitText("#detail-reading", "0.000 kg")
+		page.Photograph("gateway-tared")
+		g.await(message.TypeScaleTared, "mt-sics", i+1)
+		page.Click("[data-word=clear-tare]")
+		page.AwaitText("#outcome", "Clear tare: done")
+		page.Click("#close")
+		page.Click("#account")
+		page.Await(`$("#login").open && !$("#main").checkVisibility()`)
+	}
+	if tares := scale.Executed(message.CommandTare); tares != 2 {
+		t.Errorf("the scale was tared %d times", tares)
+	}
 }
 
 func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
@@ -247,10 +297,10 @@ func TestThePageShowsWhatTheWeigherSees(t *testing.T) {
 	page.AwaitText("#weighings", "weighing.")
 	page.Await(`$("#plot").dataset.marks >= 2`)
 	page.AwaitText("#frames", "12.340")
-	page.Photograph("laptop-device")
-	page.MustSetViewport(390, 844, 1, true)
+	page.Photograph("gateway-device")
+	page.Resize(browsertest.Phone)
 	page.Await(`$("#plot").width < 390`)
-	page.Photograph("phone-device")
+	page.Photograph("gateway-device")
 
 	folder := t.TempDir()
 	downloaded := page.Browser().WaitDownload(folder)

@@ -6,20 +6,24 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/backend/fleet"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/consumertest"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/topology"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/browsertest"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
 var fleetSize = flag.Int("gateways", 1000, "how many gateways BenchmarkFleet has")
 
-// BenchmarkFleet times each view's request to the real program, and gives its peak memory. The real
+// BenchmarkFleet times each request to the real program, and each view from the start of loading the
+// page until Chromium has drawn it. It then gives the program's peak memory. The real
 // history stores one day of one scale. SQL then copies that day: gw0 gets a twentieth of the minutes,
 // which is a year by default, as one order. The other gateways share the rest, with an order a day.
 // One gateway in twenty weighs trucks.
@@ -56,6 +60,7 @@ func BenchmarkFleet(b *testing.B) {
 					}
 				})
 			}
+			b.Run("drawn", func(b *testing.B) { drawViews(b, served.url+"/") })
 			b.Run("memory", func(b *testing.B) {
 				load(b, served.url+"/api/weighings.csv?gateway=gw0")
 				peak, err := served.PeakMegabytes()
@@ -64,6 +69,36 @@ func BenchmarkFleet(b *testing.B) {
 				b.ReportMetric(peak, "peak-MB")
 				b.ReportMetric(float64((longest+(*fleetSize-1)*others)*minutesADay), "minutes")
 			})
+		})
+	}
+}
+
+// drawViews loads the whole page for each view, with nothing cached.
+func drawViews(b *testing.B, url string) {
+	const chart = "view=charts&site=plant1&gateway=gw0&device=scale-0&channel=weight&from=2025-01-01&to="
+	rows := func(table string) string { return fmt.Sprintf("$('#%s tbody tr')", table) }
+	page := browsertest.Open(b, url)
+	page.AwaitText("#gateways-listed", "gateways")
+	for _, view := range []struct{ name, place, drawn string }{
+		{"gateways", "view=gateways", "$('#gateways details') && $('#alarms li')"},
+		{"weighings", "view=weighings", rows("weighings")},
+		{"weighings-of-a-gateway", "view=weighings&gateway=gw7", rows("weighings")},
+		{"weighings-of-a-truck", "view=weighings&label=plate:M-20-3", rows("weighings")},
+		{"orders", "view=orders", rows("runs")},
+		{"order", "view=orders&order=A-7-0", "$('#order canvas')"},
+		{"order-of-a-year", "view=orders&order=A-0", "$('#order canvas')"},
+		{"tickets", "view=tickets&from=2025-01-02T00:00&to=2025-01-04T00:00", rows("tickets")},
+		{"channels", "view=charts", rows("channels")},
+		{"chart-of-a-day", chart + "2025-01-02", "$('#curves canvas')"},
+		{"chart-of-a-month", chart + "2025-02-01", "$('#curves canvas')"},
+		{"chart-of-a-year", chart + "2026-01-01", "$('#curves canvas')"},
+	} {
+		b.Run(view.name, func(b *testing.B) {
+			var total time.Duration
+			for b.Loop() {
+				total += page.TimeToDraw(url+"#"+view.place, view.drawn)
+			}
+			b.ReportMetric(float64(total)/float64(b.N), "ns/op")
 		})
 	}
 }
@@ -78,7 +113,8 @@ func load(b *testing.B, url string) {
 	}
 }
 
-// serveFleet returns once every gateway has reported, a tenth of them in trouble, and the history is verified.
+// serveFleet returns once every gateway has reported, a tenth of them with an alarm and 99 devices missing,
+// and the history is verified.
 func serveFleet(b *testing.B, database string) *api {
 	url := servertest.Rabbit(b).URL()
 	broker := consumertest.Connect(b, url, topology.Config{})
@@ -86,11 +122,12 @@ func serveFleet(b *testing.B, database string) *api {
 	served.await("/api/gateways", `"listening":true`)
 	var reports []relay.Letter
 	for number := range *fleetSize {
-		health := message.GatewayHealth{Version: "1.4.0", IntervalSeconds: 3600, Devices: 20, Connected: 20, BufferLimit: 1 << 30}
-		for ; number%10 == 0 && health.Troubled < 10; health.Troubled++ {
-			health.Trouble = append(health.Trouble, message.DeviceTrouble{
-				Device: fmt.Sprint("scale-", health.Troubled), State: "disconnected", Reason: "its connection was closed",
-			})
+		health := message.GatewayHealth{Version: "1.4.0", IntervalSeconds: 3600, Devices: 100, Connected: 100, BufferLimit: 1 << 30}
+		if number%10 == 0 {
+			health.Standing = []message.DeviceTrouble{{Device: "oven", State: "alarm hot", Reason: "temperature went above 80 °C, and reached 91"}}
+			health.Trouble = slices.Concat(health.Standing, missing(99))
+			health.Alarms, health.Troubled = len(health.Standing), len(health.Trouble)
+			health.Connected = 1
 		}
 		event := consumertest.Event(message.GatewaySubject, 1, health)
 		event.Source = fmt.Sprint("/plant1/gw", number)

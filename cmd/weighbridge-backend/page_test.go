@@ -28,32 +28,33 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 	page.AwaitText("#verdict", "Sign in")
 	page.SignIn("ann", fleetPassword)
 
-	for _, size := range []struct {
-		name          string
-		width, height int
-	}{{"laptop", 1280, 800}, {"phone", 390, 844}} {
-		page.MustSetViewport(size.width, size.height, 1, false)
+	for _, screen := range []browsertest.Screen{browsertest.Laptop, browsertest.Phone} {
+		page.Resize(screen)
 		look := func(view string) {
 			t.Helper()
-			page.Await(`document.documentElement.scrollWidth <= innerWidth && !$('main img') && $('#failure').hidden`)
-			page.Photograph("fleet-" + view + "-" + size.name)
+			page.Await(`!$('main img') && $('#failure').hidden`)
+			page.Photograph("fleet-" + view)
 		}
 		open := func(view string) { page.Click(fmt.Sprintf("#views a[href='#view=%s']", view)) }
 
 		open("gateways")
 		page.AwaitText("#gateways details:first-child", "Silent")
-		page.AwaitText("#verdict", "2 alarms")
-		page.AwaitText("#alarms", "north/f-alarm/oven")
+		page.AwaitText("#verdict", "4 alarms")
+		page.AwaitText("#alarms", "north/f-alarm/oven alarm too dry")
+		page.AwaitText("#alarms-note", "And 1 more")
 		page.AwaitText("#dead", "1 message in invalid")
 		page.AwaitText("#holes", "2 messages missing")
 		page.Fill("#find-gateway", "c-dev")
 		page.Await(`$$('#gateways details').length === 1`)
 		page.Click("#gateways summary")
 		page.AwaitText("#gateways .about", markup)
+		page.AwaitText("#gateways .about", "scale-39: disconnected. Its connection was closed (10 min ago)")
+		page.AwaitText("#gateways .about", "And 2 more devices in trouble")
+		look("gateway")
+		page.Click("#gateways summary")
 		open("gateways")
 		page.Await(`$$('#gateways details').length === 8`)
 		look("gateways")
-		page.Click("#gateways details[open] summary")
 
 		open("weighings")
 		page.AwaitText("#weighings", "plate: "+markup)
@@ -73,6 +74,7 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		look("order")
 		open("orders")
 		page.AwaitText("#runs", "486 to 520 g")
+		look("orders")
 
 		open("tickets")
 		page.AwaitText("#tickets", "24240 kg")
@@ -80,6 +82,8 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		look("tickets")
 
 		open("charts")
+		page.AwaitText("#channels", "silo")
+		look("channels")
 		page.Click("#channels a")
 		page.Click("#spans a:last-child")
 		page.AwaitText("#chart-note", "each day")
@@ -113,4 +117,31 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 
 	servertest.Must(t, served.Stop(syscall.SIGTERM))
 	page.AwaitText("#lost", "does not answer")
+}
+
+func TestSystem_TheFleetPageWorksOverHTTPSFromAnotherMachine(t *testing.T) {
+	t.Parallel()
+	config, _ := usersAndTLS(t)
+	p := newPlants(t, filepath.Join(t.TempDir(), "history.db"), config)
+	p.fill()
+	network := browsertest.NewNetwork(t, p.brokerAddr)
+	served := network.Start(servertest.Build(t, "./cmd/weighbridge-backend"), append([]string{"serve", "--listen", browsertest.PageAddr}, p.serveArgs...)...)
+	servertest.Must(t, served.AwaitLog(t.Context(), "listening to the gateways"))
+	p.reportAll()
+
+	page := network.Open()
+	page.BeRefused("ann", "/api/gateways", "/api/weighings", "/api/weighings.csv")
+	servertest.Must(t, served.AwaitLog(t.Context(), "password from "+browsertest.LaptopIP))
+	for _, screen := range []browsertest.Screen{browsertest.Laptop, browsertest.Phone} {
+		page.Resize(screen)
+		page.Photograph("fleet-login")
+		page.SignIn("ann", fleetPassword)
+		page.Click("#views a[href='#view=gateways']")
+		page.AwaitText("#gateways", "north/f-alarm")
+		page.AwaitText("#alarms", "too hot")
+		page.Click("#views a[href='#view=weighings']")
+		page.AwaitText("#weighings", "38200 kg")
+		page.Click("#account")
+		page.Await(`$("#login").open && !$("#main").checkVisibility()`)
+	}
 }

@@ -20,9 +20,10 @@ const markup = `<img src=x onerror="document.title='run'">`
 // plants stands in for a few gateways, with the history and serve running for them with the least rights.
 type plants struct {
 	*consumertest.Broker
-	t        *testing.T
-	now      message.Time
-	database string
+	t          *testing.T
+	now        message.Time
+	database   string
+	brokerAddr string
 	// serveArgs has the monitor's user, and historyArgs the history's.
 	serveArgs, historyArgs []string
 	numbers                map[string]int
@@ -35,6 +36,7 @@ func newPlants(t *testing.T, database, moreConfig string) *plants {
 	urls := leastUsers(t, vhost, file)
 	return &plants{
 		Broker: consumertest.Connect(t, vhost.URL(), topology.Config{}), t: t, database: database, numbers: map[string]int{},
+		brokerAddr:  vhost.Addr,
 		now:         message.TimeOf(time.Now().Truncate(time.Minute)),
 		serveArgs:   []string{"--config", file, "--url", urls["monitor"], "--database", database},
 		historyArgs: []string{"history", "--config", file, "--url", urls["history"], "--database", database},
@@ -51,7 +53,8 @@ func (p *plants) letter(gateway, device string, age time.Duration, data message.
 }
 
 func (p *plants) report(gateway string, health message.GatewayHealth) {
-	health.Version, health.Devices, health.Connected, health.BufferLimit = "1.4.0", 12, 12-health.Troubled, 1<<30
+	health.Version, health.BufferLimit = "1.4.0", 1<<30
+	health.Devices, health.Connected = 50, 50-health.Troubled
 	if health.IntervalSeconds == 0 {
 		health.IntervalSeconds = 3600
 	}
@@ -62,15 +65,29 @@ func (p *plants) report(gateway string, health message.GatewayHealth) {
 func (p *plants) reportAll() {
 	p.report("a-sound", message.GatewayHealth{Config: &message.ConfigState{Version: p.now, Name: "filling.yaml", Digest: "5f1c0a9be3d2"}})
 	p.report("b-unpushed", message.GatewayHealth{Config: &message.ConfigState{}})
-	p.report("c-devices", message.GatewayHealth{Troubled: 1, Trouble: []message.DeviceTrouble{{Device: markup, State: "disconnected", Reason: markup}}})
+	gone := append([]message.DeviceTrouble{{Device: markup, State: "disconnected", Reason: markup}}, missing(39)...)
+	p.report("c-devices", message.GatewayHealth{Troubled: len(gone) + 2, Trouble: gone})
 	p.report("d-behind", message.GatewayHealth{Backlog: 48_211, BufferBytes: 20 << 20})
 	p.report("e-problem", message.GatewayHealth{Problems: []message.Problem{
 		{Code: "clock_unset", Text: "The clock was never set", NextStep: "Check `timedatectl`."},
 	}})
-	p.report("f-alarm", message.GatewayHealth{Alarms: 2, Troubled: 1, Trouble: []message.DeviceTrouble{
-		{Device: "oven", State: "alarm too hot", Reason: "temperature is 91 °C, above 80", ReasonSeconds: new(int64(400))},
-	}})
-	p.report("g-off", message.GatewayHealth{IntervalSeconds: 1})
+	alarms := []message.DeviceTrouble{
+		{Device: "oven", State: "alarm too hot", Reason: "temperature went above 80 °C, and reached 91", ReasonSeconds: new(int64(400))},
+		{Device: "oven", State: "alarm too dry", Reason: "humidity went below 20 %, and reached 12", ReasonSeconds: new(int64(90))},
+	}
+	p.report("f-alarm", message.GatewayHealth{Alarms: 2, Standing: alarms, Troubled: 1, Trouble: alarms[:1]})
+	// This one reports as older agents do, with no Standing.
+	silo := []message.DeviceTrouble{{Device: "silo", State: "alarm empty", Reason: "weight went below 500 kg, and reached 120"}}
+	p.report("g-off", message.GatewayHealth{IntervalSeconds: 1, Alarms: 2, Troubled: 1, Trouble: silo})
+}
+
+func missing(count int) (devices []message.DeviceTrouble) {
+	for i := range count {
+		devices = append(devices, message.DeviceTrouble{
+			Device: fmt.Sprint("scale-", i+1), State: "disconnected", Reason: "its connection was closed", ReasonSeconds: new(int64(600)),
+		})
+	}
+	return devices
 }
 
 func weight(text string) *message.Decimal { return new(message.MustDecimal(text)) }

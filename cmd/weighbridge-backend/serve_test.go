@@ -4,7 +4,9 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -85,13 +87,13 @@ func fleetIsListed(p *plants) {
 	}
 	awaitStates(onPage)
 	awaitStates(inTerminal)
-	wantText(p.t, run(p.t, "fleet", "--database", p.database), "north/f-alarm", "oven: alarm too hot, 1 more alarm", "48211", "11/12", "1.4.0")
+	wantText(p.t, run(p.t, "fleet", "--database", p.database), "north/f-alarm", "oven: alarm too hot, oven: alarm too dry", "39 more devices", "48211", "49/50", "1.4.0")
 
 	// A new process knows all that the old one did, though no gateway has reported to it.
 	servertest.Must(p.t, served.Stop(syscall.SIGTERM))
 	served = startServe(p.t, p.serveArgs...)
 	awaitStates(onPage)
-	served.await("/api/overview", `"alarms":2`, `"state":"alarm too hot"`, `{"queue":"invalid","messages":1}`, `"missing":2`, `"problems":[]`)
+	served.await("/api/overview", `"alarms":4`, `"state":"alarm too dry"`, `"state":"alarm empty"`, `{"queue":"invalid","messages":1}`, `"missing":2`, `"problems":[]`)
 
 	wantText(p.t, fails(p.t, "fleet", "forget", "north/nobody", "--database", p.database), "knows no gateway")
 	run(p.t, "fleet", "forget", "north/g-off", "--database", p.database)
@@ -213,6 +215,16 @@ const slowCommits = `
 	CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON weighings INITIALLY DEFERRED
 		FOR EACH ROW WHEN (NEW.arrival % 50 = 0) EXECUTE FUNCTION dawdle()`
 
+// followWithCurl prints the id of each weighing, and gives up after 20 pages.
+const followWithCurl = `set -e
+	for _ in $(seq 20); do
+		page=$(curl -sS --fail-with-body --noproxy '*' -G "$1/api/weighings" -d limit=250 --data-urlencode "cursor=$cursor")
+		printf %s "$page" | jq -r '.weighings[].id'
+		cursor=$(printf %s "$page" | jq -r .next)
+		[ "$(printf %s "$page" | jq .more)" = true ] || exit 0
+	done
+	exit 1`
+
 // Three histories store weighings, whose times jump about and of which each comes twice, while a client follows.
 func cursorGivesEachWeighingOnce(p *plants) {
 	const rounds, each = 60, 10
@@ -262,6 +274,13 @@ func cursorGivesEachWeighingOnce(p *plants) {
 	sending.Wait()
 	if last := follow(); !reflect.DeepEqual(got, want) || last.More || last.Pruned != 0 {
 		t.Errorf("got %v, and then %+v", got, last)
+	}
+
+	// The manual's way, with clients that know nothing of us.
+	fetched, err := servers.Output(exec.CommandContext(t.Context(), "sh", "-c", followWithCurl, "sh", served.url))
+	servertest.Must(t, err)
+	if ids := slices.Sorted(strings.FieldsSeq(fetched)); !slices.Equal(ids, slices.Sorted(maps.Keys(want))) {
+		t.Errorf("curl fetched %d weighings: %.500s", len(ids), fetched)
 	}
 
 	// A filter passes over the others, and a cursor from elsewhere is refused.

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
 	"github.com/weighbridge-io/weighbridge/bridge/util/printable"
 	"github.com/weighbridge-io/weighbridge/edge/commission"
@@ -21,7 +22,7 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	const devicesShown, eventsShown, allEvents = 20, 5, 50
+	const alarmsShown, devicesShown, eventsShown, allEvents = 10, 20, 5, 50
 	command := &cobra.Command{
 		Use:   "status [TEXT]",
 		Short: "Show what the running agent is doing, and what is wrong",
@@ -33,7 +34,7 @@ func newStatusCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	path := configFlag(command)
-	all := command.Flags().BoolP("all", "a", false, "list every device and all recent events")
+	all := command.Flags().BoolP("all", "a", false, "list every alarm and device, and all recent events")
 	asJSON := command.Flags().Bool("json", false, "print everything as one JSON object")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		query := status.Query{Find: strings.Join(args, ""), Devices: devicesShown, Events: eventsShown}
@@ -50,6 +51,9 @@ func newStatusCommand() *cobra.Command {
 		report, err := control.Report[status.Report](command.Context(), agent, query)
 		if err != nil {
 			return err
+		}
+		if !*all {
+			report.Standing = report.Standing[:min(len(report.Standing), alarmsShown)]
 		}
 		return printReport(command.OutOrStdout(), &report)
 	}
@@ -96,7 +100,7 @@ func printTrouble(out printable.Table, report *status.Report) {
 		out.Row("ALARM", alarm.Device+": "+strings.TrimPrefix(alarm.State, "alarm ")+": "+withAge(alarm.Reason, alarm.ReasonSeconds))
 	}
 	if more := report.Alarms - len(report.Standing); more > 0 {
-		out.Row("", fmt.Sprintf("... and %d more", more))
+		out.Row("", fmt.Sprintf("... and %d more; --all lists up to %d", more, message.MaxNamedTrouble))
 	}
 	for _, problem := range report.Problems {
 		out.Row("PROBLEM", problem.Text)

@@ -5,7 +5,7 @@ info:
   description: |
     What `weighbridge-backend serve` answers. It changes nothing. Times are RFC 3339 in UTC. Weights are JSON numbers
     with the scale's own digits, so read them as decimals. Later versions may add properties and states.
-    A parameter that is empty counts as not given, and one that is not known is refused.
+    A parameter that is empty counts as not given. A path that takes parameters refuses those that it does not know.
 servers:
   - url: http://127.0.0.1:8090
 security:
@@ -255,18 +255,9 @@ components:
         bufferlimit: {type: integer}
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         alarms: {type: integer}
+        standing: {type: array, description: "Up to 1,000 of the alarms. Older agents send none", items: {$ref: "#/components/schemas/Trouble"}}
         troubled: {type: integer}
-        trouble:
-          type: array
-          description: The first ten of the devices in trouble
-          items:
-            type: object
-            required: [device, state, reason]
-            properties:
-              device: {type: string}
-              state: {type: string}
-              reason: {type: string}
-              reasonseconds: {type: integer}
+        trouble: {type: array, description: "Up to 1,000 of the devices in trouble", items: {$ref: "#/components/schemas/Trouble"}}
         config:
           type: object
           description: Left out by a gateway that takes no pushes
@@ -275,6 +266,14 @@ components:
             fault: {type: string}
             name: {type: string}
             digest: {type: string}
+    Trouble:
+      type: object
+      required: [device, state, reason]
+      properties:
+        device: {type: string}
+        state: {type: string, description: "One word, or `alarm` and the alarm's name"}
+        reason: {type: string}
+        reasonseconds: {type: integer, description: How long before the report the reason arose}
     Problem:
       type: object
       required: [code, text, nextstep]
@@ -295,7 +294,7 @@ components:
         alarms: {type: integer}
         standing:
           type: array
-          description: Up to 100 of the alarms that the gateways' last reports name
+          description: Up to 1,000 of the alarms that the gateways' last reports name
           items:
             type: object
             required: [site, gateway, lastheard, device, state, reason]

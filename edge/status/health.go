@@ -53,6 +53,7 @@ func (b *Board) sendHealth() {
 		BufferLimit:     report.Buffer.Capacity,
 		Problems:        report.Problems,
 		Alarms:          report.Alarms,
+		Standing:        report.Standing,
 		Troubled:        report.Troubled,
 		Trouble:         report.Trouble,
 		Config:          report.Pushes.Config,

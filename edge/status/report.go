@@ -14,9 +14,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
-// maxTrouble keeps health reports small, as they may go over a metered link.
-const maxTrouble = 10
-
 // Query chooses what a Report lists. Its zero value lists nothing.
 type Query struct {
 	// Find is part of a device's id, in any letter case.
@@ -46,8 +43,8 @@ type Report struct {
 	Pushes   Pushes                    `json:"pushes,omitzero"`
 	source.Status
 
-	// These are of all devices, whatever the query. Trouble has the first few of the Troubled devices,
-	// and Standing the first few of the Alarms.
+	// These are of all devices, whatever the query. Trouble names the Troubled devices and Standing
+	// the Alarms, each up to message.MaxNamedTrouble.
 	Connected int                     `json:"connected"`
 	Troubled  int                     `json:"troubled"`
 	Trouble   []message.DeviceTrouble `json:"trouble"`
@@ -114,13 +111,13 @@ func (r *Report) count(device judgedDevice) {
 	}
 	if device.state.InTrouble() {
 		r.Troubled++
-		if r.Troubled <= maxTrouble {
+		if r.Troubled <= message.MaxNamedTrouble {
 			r.Trouble = append(r.Trouble, device.state.trouble(device.ID))
 		}
 	}
 	for i := range device.Alarms {
 		r.Alarms++
-		if r.Alarms <= maxTrouble {
+		if r.Alarms <= message.MaxNamedTrouble {
 			r.Standing = append(r.Standing, alarmState(&device.Alarms[i], r.Time).trouble(device.ID))
 		}
 	}

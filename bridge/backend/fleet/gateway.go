@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weighbridge-io/weighbridge/bridge/backend/history"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
@@ -60,11 +62,11 @@ type Gateway struct {
 // describe takes how long we have listened without a break, up to now.
 func describe(name message.Gateway, report history.HealthReport, pushed, now message.Time, listened time.Duration) Gateway {
 	gateway := Gateway{Site: name.Site, Gateway: name.Name, LastHeard: report.Heard, Config: message.StandingOf(report.Health.Config, pushed)}
-	if report.Heard != 0 {
-		gateway.Health = &report.Health
-	}
 	if report.Health.Problems == nil {
 		report.Health.Problems = []message.Problem{}
+	}
+	if report.Heard != 0 {
+		gateway.Health = &report.Health
 	}
 	interval := cmp.Or(time.Duration(report.Health.IntervalSeconds)*time.Second, usualInterval)
 	overdue := now.Sub(report.Heard) > missedReports*interval
@@ -101,8 +103,11 @@ func stateOf(health message.GatewayHealth, config message.ConfigStanding) (state
 	return StateOK, ""
 }
 
-// alarmsOf gives the alarms that a report names: one for each of its first few devices.
+// alarmsOf gives the alarms that a report names. An older agent names them only as its devices' states.
 func alarmsOf(health message.GatewayHealth) []message.DeviceTrouble {
+	if len(health.Standing) > 0 || health.Alarms == 0 {
+		return health.Standing
+	}
 	return slices.DeleteFunc(slices.Clone(health.Trouble), func(one message.DeviceTrouble) bool { return !strings.HasPrefix(one.State, "alarm ") })
 }
 
@@ -113,11 +118,8 @@ func listDevices(devices []message.DeviceTrouble, total int, noun string) string
 	for _, one := range devices[:min(len(devices), named)] {
 		parts = append(parts, one.Device+": "+one.State)
 	}
-	switch rest := total - len(parts); {
-	case rest == 1:
-		parts = append(parts, "1 more "+noun)
-	case rest > 1:
-		parts = append(parts, fmt.Sprintf("%d more %ss", rest, noun))
+	if rest := total - len(parts); rest > 0 {
+		parts = append(parts, english.Plural(rest, "more "+noun, ""))
 	}
 	return strings.Join(parts, ", ")
 }

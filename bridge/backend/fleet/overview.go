@@ -7,8 +7,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-const maxStanding = 100
-
 // Overview is what needs a person, across the fleet.
 type Overview struct {
 	Time     message.Time `json:"time"`
@@ -18,7 +16,7 @@ type Overview struct {
 	Unknown  int `json:"unknown"`
 	// Problems are the backend's own.
 	Problems []message.Problem `json:"problems"`
-	// Alarms counts those that stand. Standing has the first few of those that the reports name.
+	// Alarms counts those that stand. Standing names them, up to message.MaxNamedTrouble.
 	Alarms   int     `json:"alarms"`
 	Standing []Alarm `json:"standing"`
 	// DeadLetters is nil while RabbitMQ cannot be asked.
@@ -71,7 +69,7 @@ func (o *Overview) count(gateway Gateway) {
 	}
 	o.Alarms += gateway.Health.Alarms
 	for _, alarm := range alarmsOf(*gateway.Health) {
-		if len(o.Standing) < maxStanding {
+		if len(o.Standing) < message.MaxNamedTrouble {
 			o.Standing = append(o.Standing, Alarm{gateway.Site, gateway.Gateway, gateway.LastHeard, alarm})
 		}
 	}

@@ -3,11 +3,13 @@ package browsertest
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-rod/rod"
 	"github.com/go-rod/rod/lib/launcher"
@@ -21,17 +23,25 @@ const Host = "gw1.test"
 
 // Tab is a page in headless Chromium, which can resolve no name but Host, and so stays on loopback.
 type Tab struct {
-	t *testing.T
+	t testing.TB
 	*rod.Page
+	screen Screen
 
 	mu     sync.Mutex
 	faults []string
 }
 
 // Open starts a browser. The test fails if the page throws, logs, breaks its content policy or loads from elsewhere.
-func Open(t *testing.T, address string) *Tab {
-	chromium := launcher.New().Bin(servertest.Tool(t, "chromium")).Leakless(false).NoSandbox(true).
-		Set("no-proxy-server").Set("ignore-certificate-errors").Set("host-resolver-rules", "MAP "+Host+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+func Open(t testing.TB, address string) *Tab {
+	return open(t, newLauncher(servertest.Tool(t, "chromium"), "127.0.0.1"), address)
+}
+
+func newLauncher(program, serverIP string) *launcher.Launcher {
+	return launcher.New().Bin(program).Leakless(false).NoSandbox(true).Set("no-proxy-server").Set("ignore-certificate-errors").
+		Set("host-resolver-rules", fmt.Sprintf("MAP %s %s, MAP * ~NOTFOUND, EXCLUDE %[2]s", Host, serverIP))
+}
+
+func open(t testing.TB, chromium *launcher.Launcher, address string) *Tab {
 	endpoint, err := chromium.Launch()
 	servertest.Must(t, err)
 	t.Cleanup(chromium.Cleanup)
@@ -61,18 +71,53 @@ func Open(t *testing.T, address string) *Tab {
 			}
 		},
 	))
-	opened.MustSetViewport(1280, 800, 1, false)
+	opened.Resize(Laptop)
 	opened.MustNavigate(address).MustWaitLoad()
 	t.Cleanup(opened.expectNoFaults)
 	return opened
 }
 
+// Screen is a window's size in CSS pixels.
+type Screen struct {
+	Name          string
+	Width, Height int
+}
+
+// The screens that the pages are made for.
+var (
+	Laptop     = Screen{"laptop", 1280, 800}
+	Phone      = Screen{"phone", 390, 844}
+	SmallPhone = Screen{"small-phone", 320, 640}
+)
+
+// Resize gives the window the screen's size.
+func (b *Tab) Resize(screen Screen) {
+	b.screen = screen
+	b.MustSetViewport(screen.Width, screen.Height, 1, screen != Laptop)
+}
+
+// holds makes a JavaScript function that tells whether an expression is true.
+func holds(expression string) string {
+	return `() => { const $ = s => document.querySelector(s), $$ = s => document.querySelectorAll(s); try { return !!(` + expression + `) } catch { return false } }`
+}
+
+// TimeToDraw loads an address afresh. By the browser's clock, it gives the time from the start of
+// that to the end of the first frame in which the expression is true.
+func (b *Tab) TimeToDraw(address, expression string) time.Duration {
+	b.MustNavigate("about:blank").MustWaitLoad()
+	b.MustNavigate(address)
+	milliseconds := b.MustEval(`async () => {
+		do await new Promise(requestAnimationFrame); while (!(` + holds(expression) + `)());
+		await new Promise(requestAnimationFrame);
+		return performance.now();
+	}`).Num()
+	return time.Duration(milliseconds * float64(time.Millisecond))
+}
+
 // Await waits until a JavaScript expression is true. In it, $ finds an element and $$ all of them.
 func (b *Tab) Await(expression string) {
 	b.t.Helper()
-	servertest.Eventually(b.t, expression, func() bool {
-		return b.MustEval(`() => { const $ = s => document.querySelector(s), $$ = s => document.querySelectorAll(s); try { return !!(` + expression + `) } catch { return false } }`).Bool()
-	})
+	servertest.Eventually(b.t, expression, func() bool { return b.MustEval(holds(expression)).Bool() })
 }
 
 // AwaitText waits until the element can be seen, and holds the text.
@@ -104,10 +149,29 @@ func (b *Tab) SignIn(user, password string) {
 	b.Await(fmt.Sprintf("$('#signed-in').textContent === %q", user))
 }
 
-// Photograph saves what the window shows, if WEIGHBRIDGE_TEST_SCREENSHOTS names a folder.
+// BeRefused expects the form to sign in, no answer at any of the paths, and a wrong password to fail.
+func (b *Tab) BeRefused(user string, paths ...string) {
+	b.t.Helper()
+	b.Await(`$("#login").open && !$("#main").checkVisibility()`)
+	for _, path := range paths {
+		status := b.MustEval(`async path => (await fetch(path, {credentials: "omit"})).status`, path).Int()
+		if status != http.StatusUnauthorized {
+			b.t.Errorf("without a login, %s gives %d", path, status)
+		}
+	}
+	b.Fill("#user", user)
+	b.Fill("#password", "wrong")
+	b.Click("#login .primary")
+	b.AwaitText("#refusal", "Wrong user name or password")
+}
+
+// Photograph waits until the page fits the window's width. It then saves what the window shows, if
+// WEIGHBRIDGE_TEST_SCREENSHOTS names a folder.
 func (b *Tab) Photograph(name string) {
+	b.t.Helper()
+	b.Await(fmt.Sprint("document.documentElement.scrollWidth <= ", b.screen.Width))
 	if folder := os.Getenv("WEIGHBRIDGE_TEST_SCREENSHOTS"); folder != "" {
-		b.MustScreenshot(filepath.Join(folder, name+".png"))
+		b.MustScreenshot(filepath.Join(folder, name+"-"+b.screen.Name+".png"))
 	}
 }
 

@@ -15,6 +15,12 @@ export function duration(seconds) {
   return seconds < 6e7 ? `${Math.round(seconds / 86400)} days` : "years";
 }
 
+// reasonOf gives a device's reason with its age, some seconds after it was reported.
+export function reasonOf({reason, reasonseconds}, later = 0) {
+  if (!reason) return "";
+  return reasonseconds === undefined ? sentence(reason) : `${sentence(reason)} (${duration(reasonseconds + later)} ago)`;
+}
+
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
   const scaled = bytes / 1024 ** power;

@@ -3,12 +3,12 @@
 import {Refusal, callText, poll} from "../common/api.js";
 import {byId, make, problemCard, setList, setProse, setText, setTone} from "../common/dom.js";
 import {amend, leave, onMove, placeOf} from "../common/place.js";
-import {clock, plural, rate, sentence} from "../common/words.js";
+import {clock, plural, rate, reasonOf, sentence} from "../common/words.js";
 import {commandDevice, showOrder} from "./commands.js";
 import {Frames} from "./frames.js";
 import {Plot} from "./plot.js";
 import {Recording} from "./recording.js";
-import {ageOf, eventItem, reasonOf} from "./words.js";
+import {ageOf, eventItem} from "./words.js";
 
 const weighingTypes = ["WEIGHT_MEASURED", "WEIGHT_CHANGED", "WEIGHING_MISSED"];
 const maxWeighings = 20;

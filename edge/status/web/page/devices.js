@@ -2,8 +2,8 @@
 
 import {byId, make, setList, setProse, setText, setTone} from "../common/dom.js";
 import {amend, onMove, placeOf} from "../common/place.js";
-import {count, plural, rate, sentence} from "../common/words.js";
-import {ageOf, deviceLink, reasonOf} from "./words.js";
+import {count, plural, rate, reasonOf, sentence} from "../common/words.js";
+import {ageOf, deviceLink} from "./words.js";
 
 const firstRows = 50;
 // Rows keep their places for this many milliseconds after the pointer has moved over them.

@@ -1,8 +1,8 @@
 // The whole gateway: problems and alarms, the path from the devices to RabbitMQ, and the latest events.
 
 import {byId, make, problemCard, setList, setText, setTone} from "../common/dom.js";
-import {count, duration, plural, rate, sentence, size} from "../common/words.js";
-import {deviceLink, eventItem, reasonOf} from "./words.js";
+import {count, duration, plural, rate, reasonOf, sentence, size} from "../common/words.js";
+import {deviceLink, eventItem} from "./words.js";
 
 const maxAlarmCards = 3;
 
@@ -19,7 +19,8 @@ export function showOverview(report) {
   say("name", `${report.site} / ${report.gateway}`);
   say("about", `${report.site} / ${report.gateway} · Weighbridge ${report.version} · up ${duration(report.uptimeseconds)}`);
   showVerdict(...verdictOn(report));
-  showTrouble(report);
+  showAlarms(report);
+  setList(byId("problems"), report.problems, problem => problem.text + problem.nextstep, problemCard);
   showInput(report);
   showBuffer(report);
   showUplink(report);
@@ -34,13 +35,15 @@ function verdictOn({problems, alarms, troubled}) {
   return ["All is well", "good"];
 }
 
-function showTrouble({problems, standing}) {
-  const alarms = standing.slice(0, maxAlarmCards);
-  const alarmCard = alarm => make("div", "card problem", make("strong", "", deviceLink(alarm.device), `: ${alarm.state}`), make("p"));
-  setList(byId("problems"), [...alarms, ...problems],
-    each => each.device ? each.device + each.state : each.text + each.nextstep,
-    each => each.device ? alarmCard(each) : problemCard(each),
-    (card, each) => each.device && setText(card.lastChild, reasonOf(each)));
+function showAlarms({alarms, standing}) {
+  const keyOf = alarm => alarm.device + alarm.state;
+  const partsOf = alarm => [make("strong", "", deviceLink(alarm.device), `: ${alarm.state}`), make("p")];
+  const update = (node, alarm) => setText(node.lastChild, reasonOf(alarm));
+  setList(byId("alarms"), standing.slice(0, maxAlarmCards), keyOf, alarm => make("div", "card problem", ...partsOf(alarm)), update);
+  setList(byId("other-alarms"), standing.slice(maxAlarmCards), keyOf, alarm => make("li", "", ...partsOf(alarm)), update);
+  byId("more-alarms").hidden = alarms <= maxAlarmCards;
+  say("alarms-counted", `And ${plural(alarms - maxAlarmCards, "more alarm")}`);
+  say("alarms-unnamed", alarms > standing.length ? `And ${count(alarms - standing.length)} more, which are among the devices below.` : "");
 }
 
 function showInput({connected, troubled, input, trend}) {

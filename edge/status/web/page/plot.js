@@ -140,7 +140,7 @@ export class Plot {
   }
 
   #drawCurve({pen, colour, x, y}) {
-    pen.strokeStyle = pen.fillStyle = colour("accent");
+    setColour(pen, colour("accent"));
     pen.lineWidth = 1.75;
     pen.lineJoin = "round";
     pen.beginPath();
@@ -170,7 +170,7 @@ export class Plot {
       const label = labelOf(mark);
       const row = freeUpTo.findIndex(free => at < free);
       const labelEnd = Math.max(at - 4, pen.measureText(label).width);
-      pen.strokeStyle = pen.fillStyle = colour(eventTone(mark) || "quiet");
+      setColour(pen, colour(eventTone(mark) || "quiet"));
       pen.beginPath();
       pen.moveTo(at, row < 0 ? margin.top : 3 + 14 * row);
       pen.lineTo(at, bottom);
@@ -183,6 +183,11 @@ export class Plot {
     }
     return drawn;
   }
+}
+
+function setColour(pen, colour) {
+  pen.strokeStyle = colour;
+  pen.fillStyle = colour;
 }
 
 function labelOf(mark) {
@@ -198,7 +203,7 @@ function drawLines({pen, colour, left, right, y}, lines) {
   pen.lineWidth = 1;
   pen.setLineDash([6, 4]);
   for (const {name, value, tone} of lines) {
-    pen.strokeStyle = pen.fillStyle = colour(tone);
+    setColour(pen, colour(tone));
     pen.beginPath();
     pen.moveTo(left, y(value));
     pen.lineTo(right, y(value));

@@ -11,12 +11,6 @@ export function ageOf(device, later = 0) {
   return age < 1 ? "now" : duration(age);
 }
 
-// reasonOf gives a device's reason with its age, or nothing.
-export function reasonOf({reason, reasonseconds}, later = 0) {
-  if (!reason) return "";
-  return reasonseconds === undefined ? sentence(reason) : `${sentence(reason)} (${duration(reasonseconds + later)} ago)`;
-}
-
 export const eventName = event => sentence(event.type.toLowerCase().replaceAll("_", " "));
 
 const eventTones = {

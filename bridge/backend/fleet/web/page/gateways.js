@@ -1,8 +1,8 @@
 // The list of gateways. Each line opens to tell all that its gateway last reported.
 
-import {byId, make, problemCard, setList, setProse, setText, setTone} from "../common/dom.js";
+import {byId, make, problemCard, setList, setProse, setText, setTone, withCode} from "../common/dom.js";
 import {amend, placeOf} from "../common/place.js";
-import {clock, count, duration, plural, sentence, size} from "../common/words.js";
+import {clock, count, duration, plural, reasonOf, sentence, size} from "../common/words.js";
 import {link} from "./parts.js";
 
 const pageLength = 100;
@@ -68,8 +68,13 @@ function updateLine(line, gateway) {
 }
 
 function report({health, lastheard}) {
-  const trouble = health.trouble ?? [];
-  const unnamed = health.troubled - trouble.length;
+  const {standing = [], trouble = []} = health;
+  // A device whose state is an alarm is among the alarms already, unless an older agent sent none.
+  const devices = trouble.filter(device => !standing.some(alarm => alarm.device === device.device && alarm.state === device.state));
+  const unnamed = [
+    standing.length && health.alarms > standing.length && plural(health.alarms - standing.length, "more alarm"),
+    health.troubled > trouble.length && `${plural(health.troubled - trouble.length, "more device")} in trouble`,
+  ].filter(Boolean);
   const facts = [
     `As reported at ${clock(lastheard)}`,
     `up ${duration(health.uptimeseconds)}`,
@@ -79,10 +84,13 @@ function report({health, lastheard}) {
   return [
     make("p", "quiet", facts.filter(Boolean).join(" · ")),
     ...health.problems.map(problemCard),
-    ...trouble.map(device => make("p", "", make("b", "", device.device), `: ${device.state}. `, make("span", "quiet", sentence(device.reason)))),
-    ...unnamed > 0 ? [make("p", "quiet", `${count(unnamed)} more in trouble. The gateway's own page has them all.`)] : [],
+    make("ol", "log plain", ...[...standing, ...devices].map(troubleItem)),
+    ...unnamed.length ? [make("p", "quiet", `And ${unnamed.join(" and ")}. The gateway's own page has them.`)] : [],
   ];
 }
+
+const troubleItem = trouble =>
+  make("li", "", make("b", "", trouble.device), `: ${trouble.state}. `, make("span", "quiet", ...withCode(reasonOf(trouble))));
 
 function links({site, gateway}) {
   return make("div", "bar",

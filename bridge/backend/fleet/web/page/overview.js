@@ -42,7 +42,7 @@ function showAlarms({alarms, standing}) {
   setList(byId("alarms"), standing, alarm => deviceName(alarm) + alarm.state, alarmItem, (node, alarm) => setText(node.lastChild, reasonOf(alarm)));
   const unnamed = alarms - standing.length;
   if (!alarms) setText(byId("alarms-note"), "None.");
-  else setText(byId("alarms-note"), unnamed > 0 ? `And ${count(unnamed)} more. Each gateway's own page has them all.` : "");
+  else setText(byId("alarms-note"), unnamed > 0 ? `And ${count(unnamed)} more. Open a gateway for its own.` : "");
 }
 
 function showDeadLetters(queues) {

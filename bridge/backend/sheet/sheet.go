@@ -4,6 +4,7 @@ package sheet
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -162,29 +163,46 @@ func (w *linesWriter) Row(cells []Cell) error {
 
 func (w *linesWriter) Flush() error { return w.out.Flush() }
 
-type tableWriter struct{ table printable.Table }
+// tablePage is how many rows are lined up together, and so held in memory.
+const tablePage = 2000
 
-// Table lines the columns up for people.
-func Table(out io.Writer) Writer { return tableWriter{printable.NewTable(out)} }
-
-func (w tableWriter) Begin(columns []Column) {
-	names := make([]any, len(columns))
-	for i, column := range columns {
-		names[i] = strings.ToUpper(column.Name)
-	}
-	w.table.Row(names...)
+type tableWriter struct {
+	// out spares a system call for each cell and each padding.
+	out   *bufio.Writer
+	table printable.Table
+	texts []string
+	rows  int
 }
 
-func (w tableWriter) Row(cells []Cell) error {
-	texts := make([]any, len(cells))
-	for i, cell := range cells {
-		texts[i] = cell.String
-		if cell.String == "" {
-			texts[i] = "-"
-		}
+// Table lines the columns up for people.
+func Table(out io.Writer) Writer {
+	buffered := bufio.NewWriter(out)
+	return &tableWriter{out: buffered, table: printable.NewTable(buffered)}
+}
+
+func (w *tableWriter) Begin(columns []Column) {
+	w.texts = make([]string, len(columns))
+	for i, column := range columns {
+		w.texts[i] = strings.ToUpper(column.Name)
 	}
-	w.table.Row(texts...)
+	w.table.TextRow(w.texts)
+}
+
+func (w *tableWriter) Row(cells []Cell) error {
+	for i, cell := range cells {
+		w.texts[i] = cmp.Or(cell.String, "-")
+	}
+	w.table.TextRow(w.texts)
+	w.rows++
+	if w.rows%tablePage == 0 {
+		return w.table.Flush()
+	}
 	return nil
 }
 
-func (w tableWriter) Flush() error { return w.table.Flush() }
+func (w *tableWriter) Flush() error {
+	if err := w.table.Flush(); err != nil {
+		return err
+	}
+	return w.out.Flush()
+}

@@ -18,9 +18,17 @@ func NewTable(out io.Writer) Table { return Table{tabwriter.NewWriter(out, 0, 0,
 func (t Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = Text(fmt.Sprint(cell))
+		texts[i] = fmt.Sprint(cell)
 	}
-	fmt.Fprintln(t.out, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
+	t.TextRow(texts)
+}
+
+// TextRow is Row for cells that are texts already. It changes them.
+func (t Table) TextRow(texts []string) {
+	for i, text := range texts {
+		texts[i] = Text(text)
+	}
+	_, _ = io.WriteString(t.out, strings.TrimRight(strings.Join(texts, "\t"), "\t")+"\n")
 }
 
 // Flush writes the rows.

@@ -35,7 +35,7 @@ type channel struct {
 }
 
 type counts struct {
-	handled, repeats, otherTypes, invalid, retried, deadLettered, skipped atomic.Uint64
+	handled, repeats, reused, otherTypes, invalid, retried, deadLettered, skipped atomic.Uint64
 	// consuming and paused count queues.
 	consuming, paused atomic.Int64
 }
@@ -62,7 +62,8 @@ func (c *channel) read(delivery amqp.Delivery) *item {
 	return read
 }
 
-// call runs the handler once, with a deadline, and turns a panic into an error.
+// call runs the handler once, with a deadline, and turns a panic into an error. It gives errTimeout
+// for several messages that were not handled in time.
 func (c *channel) call(ctx context.Context, batch []Any) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
@@ -72,7 +73,12 @@ func (c *channel) call(ctx context.Context, batch []Any) (err error) {
 			err = fmt.Errorf("the handler panicked: %v", cause)
 		}
 	}()
-	return c.handle(ctx, batch)
+	err = c.handle(ctx, batch)
+	if len(batch) > 1 && errors.Is(err, errUnavailable) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		// The same batch might never fit, so this is no reason to pause.
+		return errTimeout
+	}
+	return err
 }
 
 // awaitReady prepares the handler's database. No message is taken before that, so restarts during

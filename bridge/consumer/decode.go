@@ -23,6 +23,9 @@ type Message[D message.Data] struct {
 	// RawData is the JSON of the data as it was sent, with any fields that D lacks.
 	RawData    json.RawMessage
 	RoutingKey string
+	// Reused is set, for an SQL handler, if another message has had this one's series number. Its gateway
+	// went on from an older image of its data, so it may report again what it had reported before.
+	Reused bool
 }
 
 // Any is a message of whatever type. Its Data is a value such as message.WeightMeasured, a
@@ -126,7 +129,7 @@ func checkEnvelope(event *message.RawEvent) error {
 
 // narrow reports whether a handler of D takes the message, and then makes its Data a D.
 func narrow[D message.Data](decoded *Any) (wanted bool, err error) {
-	if _, wanted = decoded.Data.(D); wanted {
+	if _, isD := decoded.Data.(D); isD {
 		return true, nil
 	}
 	var own D

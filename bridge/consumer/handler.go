@@ -20,6 +20,7 @@ var (
 
 	errUnavailable = errors.New("paused")
 	errPermanent   = errors.New("not retried")
+	errTimeout     = errors.New("the handler took longer than the channel's timeout")
 )
 
 // Unavailable marks a handler's error as none of the message's fault, such as a service that is
@@ -56,13 +57,15 @@ func HandleBatch[D message.Data](kit *Kit, channel string, handle func(context.C
 
 func register[D message.Data](kit *Kit, name string) (*channel, error) {
 	config, mapped := kit.config.Channels[name]
-	switch kind := reflect.TypeFor[D](); {
+	kind := reflect.TypeFor[D]()
+	isOtherInterface := kind.Kind() == reflect.Interface && kind != reflect.TypeFor[message.Data]()
+	switch {
 	case !mapped:
 		return nil, fmt.Errorf("channel %q is not mapped to a group under channels, which has: %s",
 			name, strings.Join(slices.Sorted(maps.Keys(kit.config.Channels)), ", "))
 	case kit.channels[name] != nil:
 		return nil, fmt.Errorf("channel %q has a handler already", name)
-	case kind.Kind() == reflect.Pointer || kind.Kind() == reflect.Interface && kind != reflect.TypeFor[message.Data]():
+	case kind.Kind() == reflect.Pointer || isOtherInterface:
 		return nil, fmt.Errorf("channel %q: the handler's data must be a struct or message.Data, not %s", name, kind)
 	}
 	group, _ := kit.config.Topology.Group(config.Group)
@@ -80,7 +83,9 @@ func typed[D message.Data](batch []Any) []Message[D] {
 	messages := make([]Message[D], len(batch))
 	for i, one := range batch {
 		data, _ := one.Data.(D)
-		messages[i] = Message[D]{Envelope: one.Envelope, Gateway: one.Gateway, Data: data, RawData: one.RawData, RoutingKey: one.RoutingKey}
+		messages[i] = Message[D]{
+			Envelope: one.Envelope, Gateway: one.Gateway, Data: data, RawData: one.RawData, RoutingKey: one.RoutingKey, Reused: one.Reused,
+		}
 	}
 	return messages
 }

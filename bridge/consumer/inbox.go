@@ -42,10 +42,21 @@ func HandleSQL[D message.Data](kit *Kit, channel string, db sqldb.DB, handle SQL
 		})
 		if err == nil {
 			added.counts.repeats.Add(uint64(len(batch) - len(fresh)))
+			added.countReused(fresh)
 		}
 		return pauseIfDown(err)
 	}
 	return nil
+}
+
+func (c *channel) countReused(fresh []Any) {
+	for i := range fresh {
+		if one := &fresh[i]; one.Reused {
+			c.counts.reused.Add(1)
+			c.once.Fail("series of "+one.Source, "a gateway uses series numbers again, so it was restored from an older image or copied; "+
+				"see `weighbridge-backend history verify`", fmt.Errorf("%s: number %d came under a second id", one.Subject, one.SeriesSeq))
+		}
+	}
 }
 
 func pauseIfDown(err error) error {
@@ -71,13 +82,14 @@ func claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, batch 
 			Seq: one.SeriesSeq, MessageID: sqldb.Text(one.ID), Time: one.Time,
 		}
 	}
-	first, err := inbox.Claim(ctx, db, tx, consumer, receipts)
+	outcomes, err := inbox.Claim(ctx, db, tx, consumer, receipts)
 	if err != nil {
 		return nil, fmt.Errorf("record ids: %w", err)
 	}
 	fresh := make([]Any, 0, len(batch))
 	for i, one := range batch {
-		if first[i] {
+		if outcomes[i] != inbox.Repeat {
+			one.Reused = outcomes[i] == inbox.Reused
 			fresh = append(fresh, one)
 		}
 	}

@@ -34,7 +34,8 @@ func (o *outlet) publish(ctx context.Context, letter relay.Letter) (refused bool
 	}
 	o.closeLocked()
 	refusal := link.Refusal(err)
-	return errors.Is(err, relay.ErrUnroutable) || refusal != nil && (refusal.Recover || refusal.Code == amqp.FrameError), err
+	isRefusal := refusal != nil && (refusal.Recover || refusal.Code == amqp.FrameError)
+	return isRefusal || errors.Is(err, relay.ErrUnroutable), err
 }
 
 func (o *outlet) openLocked(ctx context.Context) (err error) {

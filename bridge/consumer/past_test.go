@@ -77,6 +77,30 @@ func TestReplayGoesOnWhereItStopped(t *testing.T) {
 	}
 }
 
+// A replay's batches are always full, where a queue's depend on timing.
+func TestABatchThatNeverFitsTheTimeoutIsHandledInParts(t *testing.T) {
+	const count, fitting = 16, 4
+	r := newRig(t, topology.Group{}, consumer.Channel{Timeout: 50 * time.Millisecond, BookmarkFile: bookmarkFile(t)})
+	r.Publish(consumertest.Weighings("floor1", 1, count)...)
+	var got record
+	kit := r.kit()
+	servertest.Must(t, consumer.HandleBatch(kit, "in", func(ctx context.Context, batch []weighing) error {
+		if len(batch) > fitting {
+			<-ctx.Done()
+			return consumer.Unavailable(ctx.Err()) // As an SQL handler's error is marked.
+		}
+		for _, one := range batch {
+			_ = got.handle(ctx, one)
+		}
+		return nil
+	}))
+	ctx, cancel := context.WithTimeout(t.Context(), servertest.Patience)
+	defer cancel()
+	if _, err := kit.Replay(ctx, "in", archive.Start{}, nil); err != nil || !slices.Equal(got.of("floor1"), span(1, count)) {
+		t.Errorf("handled %v, %v", got.of("floor1"), err)
+	}
+}
+
 func TestReplayOfAnEmptyArchiveEnds(t *testing.T) {
 	r := newRig(t, topology.Group{}, consumer.Channel{BookmarkFile: bookmarkFile(t)})
 	kit := r.kit()

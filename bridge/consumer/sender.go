@@ -16,7 +16,6 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/relay"
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/topology"
 )
 
 const (
@@ -85,19 +84,19 @@ func (s *Sender) Send(ctx context.Context, command Command) (message.CommandResu
 				return result, nil
 			}
 		}
-		if errors.Is(err, relay.ErrUnroutable) {
-			return unanswered, fmt.Errorf("%w %s: it has never connected to this virtual host, and is not in the topology",
-				ErrUnknownGateway, topology.GatewayName(command.Gateway))
-		}
-		if refusal := link.Refusal(err); refusal != nil && refusal.Code == amqp.NotFound {
-			return unanswered, fmt.Errorf("%w %s: none has connected to this virtual host yet", ErrUnknownGateway, topology.GatewayName(command.Gateway))
-		} else if refusal != nil && refusal.Recover {
+		switch refusal := link.Refusal(err); {
+		case errors.Is(err, relay.ErrUnroutable):
+			return unanswered, fmt.Errorf("%w %s: it has never connected to this virtual host, and is not in the topology", ErrUnknownGateway, command.Gateway)
+		case refusal != nil && refusal.Code == amqp.NotFound:
+			return unanswered, fmt.Errorf("%w %s: none has connected to this virtual host yet", ErrUnknownGateway, command.Gateway)
+		case refusal != nil && refusal.Recover:
 			return unanswered, err
 		}
 		if backoff.Wait(ctx) {
 			conn, err = s.connect(ctx)
 		}
-		if left = time.Until(stale); left <= 0 || ctx.Err() != nil {
+		left = time.Until(stale)
+		if left <= 0 || ctx.Err() != nil {
 			return unanswered, fmt.Errorf("%w for command %s: %w", ErrNoResult, command.ID,
 				cmp.Or(context.Cause(ctx), err, errors.New("the connection was lost")))
 		}

@@ -14,9 +14,10 @@ type ChannelStatus struct {
 	Consuming bool `json:"consuming"`
 	// Paused is set while it waits for a database or service.
 	Paused bool `json:"paused"`
-	// Handled includes the Repeats, which an SQL handler did not get.
+	// Handled includes the Repeats, which an SQL handler did not get, and those marked Reused.
 	Handled      uint64 `json:"handled"`
 	Repeats      uint64 `json:"repeats"`
+	Reused       uint64 `json:"reused"`
 	OtherTypes   uint64 `json:"other_types"`
 	Invalid      uint64 `json:"invalid"`
 	Retried      uint64 `json:"retried"`
@@ -31,8 +32,8 @@ func (k *Kit) Status() Status {
 		counts := &channel.counts
 		status.Channels[name] = ChannelStatus{
 			Consuming: counts.consuming.Load() == int64(max(channel.group.Partitions, 1)), Paused: counts.paused.Load() > 0,
-			Handled: counts.handled.Load(), Repeats: counts.repeats.Load(), OtherTypes: counts.otherTypes.Load(),
-			Invalid: counts.invalid.Load(), Retried: counts.retried.Load(),
+			Handled: counts.handled.Load(), Repeats: counts.repeats.Load(), Reused: counts.reused.Load(),
+			OtherTypes: counts.otherTypes.Load(), Invalid: counts.invalid.Load(), Retried: counts.retried.Load(),
 			DeadLettered: counts.deadLettered.Load(), Skipped: counts.skipped.Load(),
 		}
 	}

@@ -37,11 +37,12 @@ func (w worker) process(batch []*item) error {
 	case err == nil:
 	case w.interrupted(err):
 		return err
+	case errors.Is(err, errTimeout):
+		w.once.Fail("timeout", "a batch is tried again in parts; if that keeps happening, lower batch or raise timeout", err)
+		// One message goes first, so that a database that hangs pauses the channel without more splitting.
+		return w.processParts(batch[:1], batch[1:1+len(batch)/2], batch[1+len(batch)/2:])
 	case len(batch) > 1:
-		if err := w.process(batch[:len(batch)/2]); err != nil {
-			return err
-		}
-		return w.process(batch[len(batch)/2:])
+		return w.processParts(batch[:len(batch)/2], batch[len(batch)/2:])
 	default:
 		if err := w.retry(batch[0], err); err != nil {
 			return err
@@ -57,6 +58,18 @@ func (w worker) process(batch []*item) error {
 		}
 	}
 	return w.acknowledge(batch)
+}
+
+func (w worker) processParts(parts ...[]*item) error {
+	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
+		if err := w.process(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // interrupted tells an error that came of the shutdown or a lost connection from a message's own.

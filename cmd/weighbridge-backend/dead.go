@@ -64,7 +64,9 @@ func (d *deadQueues) each(command *cobra.Command, use func(*link.Conn, dead.Queu
 	for _, name := range names {
 		// RabbitMQ's name for the queue will do as well.
 		name = strings.TrimPrefix(strings.TrimSuffix(strings.TrimPrefix(name, topology.GroupPrefix), ".dead"), "weighbridge.")
-		if err := use(conn, dead.Queue(fmt.Sprintf("%.200s", name))); err != nil && (len(d.named) > 0 || !errors.Is(err, dead.ErrNoQueue)) {
+		err := use(conn, dead.Queue(fmt.Sprintf("%.200s", name)))
+		mayBeAbsent := len(d.named) == 0 && errors.Is(err, dead.ErrNoQueue)
+		if err != nil && !mayBeAbsent {
 			return err
 		}
 	}
@@ -165,7 +167,8 @@ func (d *deadQueues) newShowCommand() *cobra.Command {
 					return len(picker.unmet) > 0
 				}
 				shown := shownLetter{Letter: letter}
-				if shown.Payload, shown.Encoding = message.PayloadText(letter.Body); *asJSON {
+				shown.Payload, shown.Encoding = message.PayloadText(letter.Body)
+				if *asJSON {
 					printing = cmp.Or(printing, printJSON(command, shown))
 				} else {
 					shown.print(command)

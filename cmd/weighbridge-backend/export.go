@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,17 +35,29 @@ func newExportCommand(o *options) *cobra.Command {
 		if query.Filter, _, err = filter.parse(); err != nil {
 			return err
 		}
-		query.Type = string(eventType(query.Type))
-		if query.Type == string(message.TypeWeightMeasured) {
-			query.Type, args = "", nil
+		query.Table, query.Type, err = exportedTable(cmp.Or(args...), eventType(query.Type))
+		if err != nil {
+			return err
 		}
-		if query.Type != "" {
-			args = append(args, "events")
-		}
-		query.Table = cmp.Or(append(args, "weighings")...)
 		return store.Export(ctx, query, formats.writer(format))
 	})
 	return command
+}
+
+// exportedTable gives the table that was named, or else the one that holds the type, and the type to filter it by.
+func exportedTable(named string, kind message.Type) (table, filter string, err error) {
+	switch {
+	case kind == "":
+		return cmp.Or(named, "weighings"), "", nil
+	case kind == message.TypeAggregate || kind == message.TypeLiveValue:
+		return "", "", fmt.Errorf("--type: %s is no event; export the table aggregates or live", kind)
+	case kind != message.TypeWeightMeasured:
+		return cmp.Or(named, "events"), string(kind), nil
+	case named == "" || strings.EqualFold(named, "events") || strings.EqualFold(named, "weighings"):
+		return "weighings", "", nil
+	default:
+		return "", "", fmt.Errorf("%s have no type to filter by", named)
+	}
 }
 
 // eventType takes the agent's types in any letter case, and a device's own as it is.

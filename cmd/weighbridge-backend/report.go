@@ -213,7 +213,7 @@ func newTicketsCommand(o *options) *cobra.Command {
 		if flags.format == formatJSON {
 			return printJSON(command, tickets)
 		}
-		return writeRows(flags.formats.writer(flags.format), ticketColumns(flags, query.Label), slices.Concat(tickets.Paired, tickets.Unpaired))
+		return writeRows(flags.formats.writer(flags.format), ticketColumns(flags, query.Label), tickets.Paired, tickets.Unpaired)
 	})
 	return command
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
 	"github.com/weighbridge-io/weighbridge/bridge/consumer/consumertest"
@@ -62,6 +63,8 @@ func TestReportsOnADatabaseOfTheFirstFormat(t *testing.T) {
 		"there are: weight":       {"report", "curve", "Weight"},
 		"applies only to CSV":     {"report", "--locale", "de", "--json"},
 		"is not a language":       {"export", "--locale", "german!"},
+		"have no type":            {"export", "aggregates", "--type", "weight_measured"},
+		"is no event":             {"export", "--type", "AGGREGATE"},
 		"need --consumer":         {"verify", "--group", "erp"},
 		"the consumer's database": {"verify", "--consumer", database + ".none"},
 	} {
@@ -97,18 +100,29 @@ func TestVerifyHoldsAConsumerAgainstTheHistory(t *testing.T) {
 	wantText(t, run(t, verify...), "erp has 3 of the 3")
 }
 
-func TestVerifyNamesAnImageThatWasPutBack(t *testing.T) {
+func TestAnImageThatWasPutBackIsNamedAndBooksNoRiseTwice(t *testing.T) {
 	t.Parallel()
 	url, database := servertest.Rabbit(t).URL(), filepath.Join(t.TempDir(), "history.db")
 	background(t, "msg=consuming", "history", "--url", url, "--database", database)
 	folder, image := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "image")
+	const readingsATurn = 20
+	start := time.Now().Add(-time.Hour).Truncate(time.Minute)
 	for turn, dataDir := range []string{folder, folder, image} {
-		agent := startGatewayIn(t, dataDir, "gw1", servers.FreeAddr(), []string{url}, "")
-		kind := fmt.Sprint("TURN_", turn)
-		agent.publish(t, "devices/meter/event", `{"type":"`+kind+`"}`)
-		servertest.Eventually(t, kind, func() bool {
-			text, _ := try(t, "history", "export", "events", "--database", database)
-			return strings.Contains(text, kind)
+		agent := startGatewayIn(t, dataDir, "gw1", servers.FreeAddr(), []string{url}, "reduce: {window: 1s, counters: [energy]}")
+		var readings []string
+		for n := turn * readingsATurn; n < (turn+1)*readingsATurn; n++ {
+			readings = append(readings, fmt.Sprintf(`{"time":%d,"energy":%d}`, start.Unix()+int64(n), 5000+n))
+		}
+		agent.publish(t, "devices/meter/raw", "["+strings.Join(readings, ",")+"]")
+		agent.publish(t, "devices/meter/event", `{"type":"TURN"}`)
+		// The meter rises by one from each reading to the next.
+		last := (turn+1)*readingsATurn - 1
+		servertest.EventuallyNil(t, func() error {
+			text, _ := try(t, "history", "report", "curve", "energy", "--step", "all", "--format", "csv", "--database", database)
+			if !strings.Contains(text, fmt.Sprintf(",%d,%d,,", 5000+last, last)) {
+				return fmt.Errorf("want a consumption of %d in\n%s", last, text)
+			}
+			return nil
 		})
 		servertest.Must(t, agent.Stop(syscall.SIGTERM))
 		if turn == 0 {
@@ -116,4 +130,5 @@ func TestVerifyNamesAnImageThatWasPutBack(t *testing.T) {
 		}
 	}
 	wantText(t, fails(t, "history", "verify", "--database", database), "REUSED   plant1/gw1/meter events", "older image", "were used twice")
+	wantText(t, run(t, "history", "export", "--type", "DOUBLE_BOOKING_REMOVED", "--json", "--database", database), `{"channel":"energy","consumption":20}`)
 }

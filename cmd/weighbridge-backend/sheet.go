@@ -69,19 +69,21 @@ type column[Row any] struct {
 	cell func(Row) string
 }
 
-func writeRows[Row any](out sheet.Writer, columns []column[Row], rows []Row) error {
+func writeRows[Row any](out sheet.Writer, columns []column[Row], lists ...[]Row) error {
 	heads := make([]sheet.Column, len(columns))
 	for i, column := range columns {
 		heads[i] = sheet.Column{Name: column.name, Kind: column.kind}
 	}
 	out.Begin(heads)
 	cells := make([]sheet.Cell, len(columns))
-	for _, row := range rows {
-		for i, column := range columns {
-			cells[i] = sheet.Optional(column.cell(row))
-		}
-		if err := out.Row(cells); err != nil {
-			return err
+	for _, rows := range lists {
+		for _, row := range rows {
+			for i, column := range columns {
+				cells[i] = sheet.Optional(column.cell(row))
+			}
+			if err := out.Row(cells); err != nil {
+				return err
+			}
 		}
 	}
 	return out.Flush()

@@ -101,8 +101,9 @@ func (v verification) failure() error {
 			"`replay --from` fetches events and aggregates from the archive", v.Missing))
 	}
 	if v.Reused > 0 {
-		failures = append(failures, fmt.Errorf("%d series numbers were used twice. Check the consumption and the orders of those devices "+
-			"at that time; --from a later time then leaves them out", v.Reused))
+		failures = append(failures, fmt.Errorf("%d series numbers were used twice. `history export --type %s` lists what the history "+
+			"left out. Check the orders and silo flows of those devices at that time; --from a later time then leaves them out",
+			v.Reused, history.TypeDoubleBookingRemoved))
 	}
 	if other := v.Consumer; other != nil && other.Missing > 0 {
 		failures = append(failures, fmt.Errorf("%s lacks %d messages. They may wait in its queue, or in `dead list`; "+
@@ -132,7 +133,7 @@ func printVerdict(command *cobra.Command, verdict history.Verdict) {
 	}
 	for _, reuse := range verdict.Reuses {
 		say(command, "REUSED   %s: numbers %d to %d were used twice, from %s on. The gateway's data folder was put back from an older "+
-			"image, or copied, so a meter's rise or an open minute may be booked twice", describeSeries(reuse.Series), reuse.First, reuse.Last, reuse.Time)
+			"image, or copied", describeSeries(reuse.Series), reuse.First, reuse.Last, reuse.Time)
 	}
 	for _, drop := range verdict.Drops {
 		count := "an unknown number of"

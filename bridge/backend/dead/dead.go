@@ -80,7 +80,8 @@ func (q Queue) letter(delivery *amqp.Delivery) Letter {
 	case Invalid:
 		var event message.Event[message.InvalidMessage]
 		if letter.Group == "" && json.Unmarshal(delivery.Body, &event) == nil && event.Type == message.TypeInvalidMessage {
-			letter.Topic, letter.Reason, letter.Time = event.Data.Topic, event.Data.Reason, event.Time.Std()
+			letter.Topic, letter.Reason = event.Data.Topic, event.Data.Reason
+			letter.Time = event.Time.Std()
 		}
 	default:
 		letter.Group = string(q)
@@ -139,13 +140,17 @@ func (q Queue) Retry(ctx context.Context, conn *link.Conn, pick func(Letter) boo
 	_, err = q.scan(ctx, conn, All, func(batch []amqp.Delivery) (done []*amqp.Delivery, err error) {
 		var copies []relay.Letter
 		for i := range batch {
-			if letter := q.letter(&batch[i]); !pick(letter) {
+			letter := q.letter(&batch[i])
+			if !pick(letter) {
 				continue
-			} else if again, ok := q.again(&batch[i], letter); ok {
-				copies, done = append(copies, again), append(done, &batch[i])
-			} else {
-				outcome.Left++
 			}
+			again, ok := q.again(&batch[i], letter)
+			if !ok {
+				outcome.Left++
+				continue
+			}
+			copies = append(copies, again)
+			done = append(done, &batch[i])
 		}
 		if err := publisher.Publish(ctx, copies...); err != nil {
 			return nil, fmt.Errorf("send again: %w", err)

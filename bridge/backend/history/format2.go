@@ -82,7 +82,8 @@ func moveAggregates(ctx context.Context, c sqldb.Conversion) error {
 
 func mendStoredJSON(ctx context.Context, c sqldb.Conversion) error {
 	for _, target := range [][2]string{{"events", "data"}, {"weighings", "data"}, {"live_values", "labels"}} {
-		table, column, rowID := target[0], target[1], rowID(c.DB)
+		table, column := target[0], target[1]
+		rowID := rowID(c.DB)
 		rows := sqldb.SelectFrom(c.Tx, fmt.Sprintf(`SELECT CAST(%s AS TEXT), CAST(%s AS TEXT) FROM %s
 			WHERE CAST(%[2]s AS TEXT) LIKE '%%\u%%' ESCAPE '!'`, rowID, column, table))
 		mended := map[string]string{}

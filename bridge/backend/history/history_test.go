@@ -59,6 +59,7 @@ func TestBothDatabases(t *testing.T) {
 		"tickets pair alike in any span":                  ticketsPairAlikeInAnySpan,
 		"SQL sees numbers and JSON":                       sqlSeesNumbersAndJSON,
 		"reused numbers are kept and named":               reusedNumbersAreKeptAndNamed,
+		"a restored gateway books nothing twice":          aRestoredGatewayBooksNothingTwice,
 		"a newer schema is refused":                       newerSchemaIsRefused,
 	} {
 		for _, driver := range drivers {

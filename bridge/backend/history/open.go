@@ -70,16 +70,18 @@ type Store struct {
 	db sqldb.DB
 }
 
-// SQLite's cache for each connection, in KiB.
+// SQLite's cache for each connection, in KiB. The driver takes twice that in memory.
 const (
-	largeCache = "cache_size(-16000)"
-	smallCache = "cache_size(-1000)"
+	// writeCache holds the pages that a full batch of some hundred devices changes.
+	writeCache = "cache_size(-6000)"
+	// readCache is small, as reports read most pages once, and the system's cache has them.
+	readCache = "cache_size(-1000)"
 )
 
 // Open makes an SQLite file if there is none. It does not wait for PostgreSQL, and makes no tables.
 func Open(ctx context.Context, location Location) (*Store, error) {
 	// FULL syncs each commit, which must happen before its messages are acknowledged.
-	return open(ctx, location, largeCache, "journal_mode(WAL)", "synchronous(FULL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
+	return open(ctx, location, writeCache, "journal_mode(WAL)", "synchronous(FULL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
 }
 
 func open(ctx context.Context, location Location, sqlitePragmas ...string) (*Store, error) {
@@ -137,7 +139,7 @@ func openToRead(ctx context.Context, location Location) (*Store, error) {
 	if err := location.requireFile(); err != nil {
 		return nil, err
 	}
-	store, err := open(ctx, location, largeCache, "query_only(true)")
+	store, err := open(ctx, location, readCache, "query_only(true)")
 	if err == nil && location.Postgres == "" {
 		store.db.SetMaxOpenConns(maxReaders)
 	}
@@ -155,7 +157,7 @@ func OpenToServe(ctx context.Context, location Location) (*Store, error) {
 		if err := location.requireFile(); err != nil {
 			return nil, err
 		}
-		store, err := open(ctx, location, smallCache, "synchronous(NORMAL)")
+		store, err := open(ctx, location, readCache, "synchronous(NORMAL)")
 		if err == nil {
 			store.db.SetMaxOpenConns(maxConnections)
 		}

@@ -32,7 +32,7 @@ type Grouping struct {
 // Add takes a word of a command line: order, device, site, label:NAME or a step.
 func (g *Grouping) Add(word string) error {
 	kind, label, _ := strings.Cut(strings.TrimSpace(word), ":")
-	switch kind = strings.ToLower(kind); kind {
+	switch strings.ToLower(kind) {
 	case "site":
 		g.Site = true
 	case "device":
@@ -161,6 +161,20 @@ func (s *Store) label(where *sqldb.Where, name string) string {
 	quoted, _ := json.Marshal(name) // A string cannot fail.
 	return "data ->> " + where.Parameter("$.labels."+string(quoted))
 }
+
+// whereMayHaveLabel passes over most weighings that lack the label, by a search of their text, which
+// is several times quicker than reading their JSON.
+func (s *Store) whereMayHaveLabel(where *sqldb.Where, name string) {
+	// Other characters have more than one spelling in JSON.
+	plainStart := name[:len(name)-len(strings.TrimLeft(name, plainInJSON))]
+	search := "instr(data, %s) > 0"
+	if s.db.Dialect == sqldb.Postgres {
+		search = "strpos(data::text, %s::text) > 0"
+	}
+	where.Add(fmt.Sprintf(search, where.Parameter(`"`+plainStart)))
+}
+
+const plainInJSON = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 func number(value *apd.NullDecimal) json.Number {
 	if !value.Valid {

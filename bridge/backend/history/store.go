@@ -36,7 +36,7 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 	events := s.db.Rows(s.stored(eventsTable))
 	live := s.db.Rows(s.stored(liveTable))
 	channels := channelSet{}
-	var weighings []*consumer.Any
+	var weighings, restored []*consumer.Any
 	for i := range fresh {
 		one := &fresh[i]
 		repeat, err := s.storedWithoutReceipt(ctx, tx, set, one)
@@ -48,7 +48,11 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 		}
 		switch data := one.Data.(type) {
 		case message.Aggregate:
-			channels.addAggregate(one, data)
+			if one.Reused {
+				restored = append(restored, one)
+			} else {
+				channels.addAggregate(one, data)
+			}
 		case message.WeightMeasured:
 			weighings = append(weighings, one)
 		case message.LiveValue:
@@ -73,6 +77,12 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 	}
 	if err := s.addChannels(ctx, tx, channels); err != nil {
 		return err
+	}
+	// These come last, as each is compared with all that is stored.
+	for _, one := range restored {
+		if err := s.addRestored(ctx, tx, one, one.Data.(message.Aggregate)); err != nil {
+			return err
+		}
 	}
 	return s.addWeighings(ctx, tx, weighings)
 }

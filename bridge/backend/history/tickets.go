@@ -86,7 +86,11 @@ func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error
 	if err != nil {
 		return Tickets{}, err
 	}
-	tickets := Tickets{Paired: []Ticket{}, Unpaired: []Ticket{}}
+	var mostPairs int
+	for _, ofTruck := range weighings {
+		mostPairs += len(ofTruck) / 2
+	}
+	tickets := Tickets{Paired: make([]Ticket, 0, mostPairs), Unpaired: []Ticket{}}
 	for truck, rest := range weighings {
 		for len(rest) > 0 {
 			ticket := Ticket{Site: truck.site, Label: truck.label, Unit: truck.unit, First: rest[0]}
@@ -189,7 +193,7 @@ func (s *Store) readLabelled(ctx context.Context, query TicketsQuery, span Filte
 func (s *Store) readSlice(ctx context.Context, label string, slice Filter, admit func() error) (map[truck][]Weighing, error) {
 	where := slice.where(s.db, "time")
 	labelled := s.label(where, label)
-	where.Add(labelled + " IS NOT NULL")
+	s.whereMayHaveLabel(where, label)
 	query := "SELECT site, " + labelled + ", unit, id, gateway, device, time, " + s.exact("net") + " FROM weighings" + where.String()
 	found := map[truck][]Weighing{}
 	var site string

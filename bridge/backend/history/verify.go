@@ -27,7 +27,7 @@ type Gap struct {
 }
 
 // Reuse is a run of series numbers that each stand for more than one message: the gateway went on
-// from an earlier state of its data folder. Both are kept, so a meter's rise may be booked twice.
+// from an earlier state of its data folder. Both are kept, less what TypeDoubleBookingRemoved records.
 type Reuse struct {
 	Series
 	First uint64 `json:"first"`

@@ -29,6 +29,7 @@ func (s *Store) whereWeighings(filter WeighingFilter) *sqldb.Where {
 	where.Equal("order_id", filter.Order)
 	where.Equal("limit_check", filter.Check)
 	if filter.Label != "" {
+		s.whereMayHaveLabel(where, filter.Label)
 		where.Equal(s.label(where, filter.Label), filter.LabelValue)
 	}
 	return where

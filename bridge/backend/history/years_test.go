@@ -242,6 +242,15 @@ func ticketsPairAlikeInAnySpan(r *rig) {
 	if want := []string{"shuttle 23980 in", "B 18000.5 out", "shuttle 23980 in", "left <nil> ", "units <nil> ", "units <nil> "}; !slices.Equal(got, want) {
 		r.t.Errorf("got %q, want %q", got, want)
 	}
+
+	// JSON has several spellings for such a name, and another label's value may look like it.
+	const odd = `Nr. <ü> "1"`
+	r.store(letter("odd", 1, weighing("9", "t", "", odd, "x")), letter("odd", 2, weighing("7", "t", "", "note", odd)),
+		letter("odd", 3, weighing("5", "t", "", odd, "x")))
+	tickets, err = store.Tickets(r.t.Context(), history.TicketsQuery{Label: odd})
+	if err != nil || len(tickets.Paired) != 1 || len(tickets.Unpaired) != 0 || tickets.Paired[0].Net.String() != "4" {
+		r.t.Errorf("got %+v, %v", tickets, err)
+	}
 }
 
 func sqlSeesNumbersAndJSON(r *rig) {
@@ -289,6 +298,9 @@ func reusedNumbersAreKeptAndNamed(r *rig) {
 	want := []history.Reuse{{Series: verdict.Reuses[0].Series, First: 60, Last: 70, Time: consumertest.Epoch.Add(time.Hour + time.Minute)}}
 	if !reflect.DeepEqual(verdict.Reuses, want) || verdict.Reused != 11 || verdict.Missing != 0 || r.value("SELECT COUNT(*) FROM weighings") != "91" {
 		r.t.Errorf("got %+v", verdict)
+	}
+	if counts := r.kits[0].Status().Channels[history.Channel]; counts.Reused != 11 {
+		r.t.Errorf("the kit counted %+v", counts)
 	}
 }
 

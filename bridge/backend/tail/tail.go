@@ -54,7 +54,8 @@ func (t Tail) Run(ctx context.Context, out io.Writer, log *slog.Logger) error {
 			return nil
 		}
 		_, failure = io.WriteString(out, t.Format(delivery)+"\n")
-		if shown++; failure != nil || shown == t.Count {
+		shown++
+		if failure != nil || shown == t.Count {
 			stop()
 			return errEnough
 		}

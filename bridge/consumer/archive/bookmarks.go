@@ -44,7 +44,8 @@ func (f *BookmarkFile) Save(_ context.Context, name string, next int64) error {
 	if err != nil {
 		return err
 	}
-	if list.Next[name] = next; next == 0 {
+	list.Next[name] = next
+	if next == 0 {
 		delete(list.Next, name)
 	}
 	if len(list.Next) == 0 {

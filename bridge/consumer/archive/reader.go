@@ -19,7 +19,7 @@ import (
 
 const (
 	headerOffset = "x-stream-offset"
-	batchSize    = 500
+	batchSize    = 1000
 	// clockMargin allows for gateway clocks that are ahead: the stream is indexed by arrival.
 	clockMargin = time.Hour
 	// An empty stream says nothing, so it is told from a slow one by its count and this wait.
@@ -75,13 +75,15 @@ func (r Reader) Read(ctx context.Context, conn *link.Conn, handle func([]amqp.De
 			return progress, err
 		}
 		last := batch[len(batch)-1]
-		if batch = slices.DeleteFunc(batch, r.passesOver); len(batch) > 0 {
+		batch = slices.DeleteFunc(batch, r.passesOver)
+		if len(batch) > 0 {
 			if err := handle(batch); err != nil {
 				return progress, err
 			}
 		}
 		progress.Next = relay.Integer(&last, headerOffset) + 1
-		progress.Read, progress.Selected = progress.Total-max(end-progress.Next, 0), progress.Selected+int64(len(batch))
+		progress.Read = progress.Total - max(end-progress.Next, 0)
+		progress.Selected += int64(len(batch))
 		if err := r.Bookmarks.Save(context.WithoutCancel(ctx), r.Name, progress.Next); err != nil {
 			return progress, fmt.Errorf("save the bookmark: %w", err)
 		}
@@ -225,7 +227,8 @@ func receive(ctx context.Context, deliveries <-chan amqp.Delivery, end int64) ([
 		if err != nil {
 			return nil, err
 		}
-		if batch = append(batch, delivery); len(batch) == batchSize || relay.Integer(&delivery, headerOffset)+1 >= end {
+		batch = append(batch, delivery)
+		if len(batch) == batchSize || relay.Integer(&delivery, headerOffset)+1 >= end {
 			return batch, nil
 		}
 	}

@@ -54,19 +54,29 @@ var table = sqldb.Table{
 	Columns: sqldb.Columns(sqldb.BytesType, "receipts"),
 }
 
-func (r Receipt) place(consumer string) (blockKey, entry) {
+func (r Receipt) blockKey(consumer string) blockKey {
 	key := blockKey{consumer, r.Series, int64(r.Seq / blockSize)}
 	if r.ID == "" {
 		key.ID, key.block = r.MessageID, unnumbered
 	}
-	return key, entry{r.Seq % blockSize, pack(r.MessageID), r.Time.Std().UnixMilli()}
+	return key
 }
 
-// Claim records the receipts, and tells for each whether it is the first of its message. Where
-// another instance is claiming for the same device, it waits for that one's outcome.
-//
-// A series number that comes again under another id is another message, and is recorded too.
-func Claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, receipts []Receipt) (first []bool, err error) {
+// Outcome is what Claim made of a receipt.
+type Outcome uint8
+
+const (
+	// Fresh is a message that was not recorded before.
+	Fresh Outcome = iota
+	// Repeat is one that was.
+	Repeat
+	// Reused is a fresh one whose series number was recorded under another id.
+	Reused
+)
+
+// Claim records the receipts that are no Repeat. Where another instance is claiming for the same
+// device, it waits for that one's commit.
+func Claim(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, receipts []Receipt) ([]Outcome, error) {
 	devices := make([]string, len(receipts))
 	for i, receipt := range receipts {
 		devices[i] = receipt.Device
@@ -86,19 +96,39 @@ type block struct {
 	changed bool
 }
 
-func record(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, receipts []Receipt) (first []bool, err error) {
-	var blocks []block
-	numbers := map[blockKey]int{}
-	keys := db.Keys(table)
-	for _, receipt := range receipts {
-		key, _ := receipt.place(consumer)
-		if _, listed := numbers[key]; !listed {
-			numbers[key] = len(blocks)
-			keys.Add(len(blocks), key.values()...)
-			blocks = append(blocks, block{key: key})
+func (b *block) add(receipt Receipt) Outcome {
+	added := entry{receipt.Seq % blockSize, pack(receipt.MessageID), receipt.Time.Std().UnixMilli()}
+	outcome := Fresh
+	for _, known := range b.entries {
+		if known.id == added.id {
+			return Repeat
+		}
+		if known.place == added.place && receipt.Seq > 0 {
+			outcome = Reused
 		}
 	}
-	err = keys.Find(ctx, tx, func(row *sql.Rows) (err error) {
+	b.entries = append(b.entries, added)
+	b.changed = true
+	return outcome
+}
+
+func record(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, receipts []Receipt) ([]Outcome, error) {
+	blocks := make([]block, 0, len(receipts))
+	blockOf := make([]int, len(receipts))
+	numbers := make(map[blockKey]int, len(receipts))
+	keys := db.Keys(table)
+	for i, receipt := range receipts {
+		key := receipt.blockKey(consumer)
+		number, listed := numbers[key]
+		if !listed {
+			number = len(blocks)
+			numbers[key] = number
+			keys.Add(number, key.values()...)
+			blocks = append(blocks, block{key: key})
+		}
+		blockOf[i] = number
+	}
+	err := keys.Find(ctx, tx, func(row *sql.Rows) (err error) {
 		var at int
 		var encoded sql.RawBytes
 		if err := row.Scan(&at, &encoded); err != nil {
@@ -111,14 +141,9 @@ func record(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, recei
 		return nil, err
 	}
 
-	first = make([]bool, len(receipts))
+	outcomes := make([]Outcome, len(receipts))
 	for i, receipt := range receipts {
-		key, added := receipt.place(consumer)
-		into := &blocks[numbers[key]]
-		first[i] = !slices.ContainsFunc(into.entries, func(known entry) bool { return known.id == added.id })
-		if first[i] {
-			into.entries, into.changed = append(into.entries, added), true
-		}
+		outcomes[i] = blocks[blockOf[i]].add(receipt)
 	}
 	rows := db.Rows(table)
 	for _, block := range blocks {
@@ -127,7 +152,7 @@ func record(ctx context.Context, db sqldb.DB, tx *sql.Tx, consumer string, recei
 			rows.Add(encodeBlock(block.entries))
 		}
 	}
-	return first, rows.Replace(ctx, tx)
+	return outcomes, rows.Replace(ctx, tx)
 }
 
 // Filter picks receipts. A field that is empty picks all.

@@ -146,11 +146,14 @@ func Unwrap(delivery *amqp.Delivery, exchange string) (Letter, error) {
 	var event message.Event[message.InvalidMessage]
 	err := json.Unmarshal(delivery.Body, &event)
 	letter := Copy(delivery, exchange)
-	letter.MessageId, letter.Type, letter.ContentType = Text(delivery, headerID), Text(delivery, headerType), Text(delivery, headerContentType)
+	letter.MessageId = Text(delivery, headerID)
+	letter.Type = Text(delivery, headerType)
+	letter.ContentType = Text(delivery, headerContentType)
 	for _, name := range []string{headerID, headerType, headerContentType} {
 		delete(letter.Headers, name)
 	}
-	if letter.Body = []byte(event.Data.Payload); err == nil && event.Data.Encoding == message.EncodingBase64 {
+	letter.Body = []byte(event.Data.Payload)
+	if err == nil && event.Data.Encoding == message.EncodingBase64 {
 		letter.Body, err = base64.StdEncoding.DecodeString(event.Data.Payload)
 	}
 	return letter, err

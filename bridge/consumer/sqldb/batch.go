@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,14 @@ type batch struct {
 	dialect Dialect
 	columns []Column
 	values  []any
+}
+
+// add doubles the room, where append would copy a large batch many times over.
+func (b *batch) add(values ...any) {
+	if len(b.values)+len(values) > cap(b.values) {
+		b.values = slices.Grow(b.values, len(b.values)+len(values))
+	}
+	b.values = append(b.values, values...)
 }
 
 // run runs the statement over all rows. scan is nil for one that returns none.

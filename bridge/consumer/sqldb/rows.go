@@ -69,7 +69,7 @@ func (db DB) Rows(table Table) *Rows {
 
 // Add takes the next values, in the order of the key and then the columns. A row may take several
 // calls. Each is nil, a string, int64, float64, bool or []byte, or comes from DB.Time.
-func (r *Rows) Add(values ...any) { r.values = append(r.values, values...) }
+func (r *Rows) Add(values ...any) { r.add(values...) }
 
 // Insert writes the rows. After an error, the transaction must be rolled back.
 func (r *Rows) Insert(ctx context.Context, tx *sql.Tx) error { return r.write(ctx, tx, "") }
@@ -110,7 +110,10 @@ func (db DB) Keys(table Table) *Keys {
 }
 
 // Add takes one key, and a number by which the caller knows it.
-func (k *Keys) Add(at int, key ...any) { k.values = append(append(k.values, int64(at)), key...) }
+func (k *Keys) Add(at int, key ...any) {
+	k.add(int64(at))
+	k.add(key...)
+}
 
 // Find calls scan for each key that has a row. That holds the key's number, and then the table's Columns.
 func (k *Keys) Find(ctx context.Context, tx *sql.Tx, scan func(*sql.Rows) error) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -147,6 +148,12 @@ func (c *Conn) Batch(publish func()) {
 	c.socket.beginBatch()
 	defer c.socket.endBatch()
 	publish()
+}
+
+// TCP is the connection's socket, below any TLS. It is only for setting options.
+func (c *Conn) TCP() (socket *net.TCPConn, isTCP bool) {
+	socket, isTCP = belowTLS(c.socket.conn).(*net.TCPConn)
+	return socket, isTCP
 }
 
 // Done is closed when the connection has ended, for whatever reason.

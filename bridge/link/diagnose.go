@@ -90,11 +90,17 @@ func (d *diagnosis) connect(ctx context.Context) bool {
 		return d.record(StageLookup, d.address.String(), err)
 	}
 	d.conn, err = dialOne(ctx, d.config, d.address, "weighbridge check "+d.gateway.Source())
-	dial, _ := errors.AsType[*DialError](err)
+	var failed Stage
+	if dial, ok := errors.AsType[*DialError](err); ok {
+		failed = dial.Stage
+	}
+	if isAlert(err) {
+		failed = StageTLS
+	}
 	for _, stage := range []Stage{StageLookup, StageTCP, StageTLS, StageLogin} {
 		switch {
 		case stage == StageTLS && node.TLS == nil:
-		case dial != nil && (dial.Stage == stage || stage == StageTLS && isAlert(err)):
+		case stage == failed:
 			return d.record(stage, node.Address(), err)
 		default:
 			d.record(stage, node.Address(), nil)

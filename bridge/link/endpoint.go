@@ -84,11 +84,16 @@ func (e Endpoint) secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 // Sever closes a connection from Open without waiting. What the kernel has not sent yet is
 // discarded, so it cannot reach the broker later, behind what the next connection sends.
 func Sever(conn net.Conn) {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
+	conn = belowTLS(conn)
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0) // Fails only if it is closed already.
 	}
 	_ = conn.Close()
+}
+
+func belowTLS(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
 }

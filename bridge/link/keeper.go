@@ -74,7 +74,9 @@ func (k *Keeper) Run(ctx context.Context, use func(context.Context, *Conn) error
 			next = at + 1
 			began := time.Now()
 			err = k.serve(ctx, conn, use)
-			if backoff.Lasted(time.Since(began)); k.worked.Swap(false) {
+			backoff.Lasted(time.Since(began))
+			worked := k.worked.Swap(false)
+			if worked {
 				backoff.Reset()
 			}
 		}

@@ -44,7 +44,8 @@ func (s *socket) Write(data []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.batching > 0 && len(data) < batchBytes {
-		if s.gathered = append(s.gathered, data...); len(s.gathered) < batchBytes {
+		s.gathered = append(s.gathered, data...)
+		if len(s.gathered) < batchBytes {
 			return len(data), nil
 		}
 		return len(data), s.flushLocked()

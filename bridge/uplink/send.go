@@ -113,7 +113,8 @@ func (s *session) publish(lane *lane, parcel *Stored, now time.Time) int64 {
 	key := parcel.Key + lane.keySuffix
 	size, err := measure(&parcel.Parcel, key, s.conn.Config.FrameSize)
 	if err != nil {
-		if !s.setAside(lane, *parcel, err.Error()) {
+		hasLeft := s.setAside(lane, *parcel, err.Error())
+		if !hasLeft {
 			lane.refused++
 			s.wake()
 		}

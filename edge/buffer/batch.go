@@ -123,6 +123,9 @@ func (b *Batch) Delete(key string) { b.change(opDelete, key, nil) }
 // MarkSnapshot says that this batch holds all state, so that earlier state is void.
 func (b *Batch) MarkSnapshot() { b.snapshot = true }
 
+// IsSnapshot reports whether MarkSnapshot was called.
+func (b *Batch) IsSnapshot() bool { return b.snapshot }
+
 // Backdate says how long the batch's oldest live value has waited. All of them turn into backfill that much sooner.
 func (b *Batch) Backdate(age time.Duration) { b.age = age }
 

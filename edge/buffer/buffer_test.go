@@ -129,7 +129,7 @@ func TestDrainGivesTheDiskBackWhileAnotherFlowIsStuck(t *testing.T) {
 	}
 	r.mustDrainWhole(forwarded)
 	r.settle()
-	if left := r.diskUse(); left > 3*r.sizes.lap+r.sizes.ballast {
+	if left := r.diskUse(); left > 3*r.sizes.lap+r.sizes.reserveFile {
 		t.Fatalf("%d of %d bytes are left: %v", left, full, r.glob("*"))
 	}
 	r.mustDrainWhole(events)
@@ -288,4 +288,24 @@ func TestCommitsTakesAndBackgroundWorkTogether(t *testing.T) {
 		t.Fatalf("got %d and %d parcels; %v; the folder holds %v", len(got[events]), len(got[forwarded]), ctx.Err(), r.glob("*"))
 	}
 	r.mustHaveProblems()
+}
+
+func TestBacklogIsBuiltOnTheDiskWithoutSharedMemory(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, small())
+	r.folder.memoryDir = filepath.Join(t.TempDir(), "missing")
+	r.mustKeepABacklog()
+}
+
+func (r *rig) mustKeepABacklog() {
+	r.t.Helper()
+	r.feed(10, 100, events)
+	r.settle()
+	r.mustHaveProblems()
+	if len(r.glob(segmentPrefix+"*")) == 0 || len(r.glob(temporaryPrefix+"*")) > 0 {
+		r.t.Fatalf("the folder holds %v", r.glob("*"))
+	}
+	r.crash()
+	r.mustBeWhole()
+	r.mustDrainWhole(events)
 }

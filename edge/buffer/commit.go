@@ -64,6 +64,7 @@ type ringStatus struct {
 	// snapshotLap holds the newest snapshot. It is 0 while the ring has none.
 	lap, snapshotLap uint32
 	lapBegun         time.Time
+	halfFull         bool
 	// room is what can be written without more disk space.
 	used, room, footprint int64
 	snapshotSize          int64
@@ -195,7 +196,7 @@ func (c *committer) writeLocked(d *draft) (commit ring.Commit, err error) {
 		c.ring.Turn()
 		c.status.lapBegun = c.now()
 	}
-	err = c.folder.withBallast(func() error {
+	err = c.folder.withReserveFile(func() error {
 		if err := c.prepareLocked(); err != nil {
 			return err
 		}
@@ -231,15 +232,16 @@ func (c *committer) lapSizeLocked() int64 {
 // reviewLocked publishes the ring's status, and asks for a snapshot if one is due.
 func (c *committer) reviewLocked() {
 	status, canTurn := &c.status, c.canTurnLocked()
-	wasHalfFull := status.used >= c.sizes.lap/2
+	wasHalfFull := status.halfFull
 	room, nextRoom := c.ring.Room()
 	if canTurn {
 		room += nextRoom
 	}
 	status.lap, status.used = c.ring.Lap(), c.ring.Used()
 	status.room, status.footprint = room, c.ring.Footprint()
+	status.halfFull = status.used >= c.lapSizeLocked()/2
 	c.space.noteRing(status)
-	if !canTurn && !wasHalfFull && status.used >= c.sizes.lap/2 {
+	if !canTurn && !wasHalfFull && status.halfFull {
 		signal(c.wakeMoving)
 	}
 

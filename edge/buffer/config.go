@@ -64,8 +64,8 @@ type sizes struct {
 	lap int64
 	// segment is where a segment is cut, and one smaller than tail is rewritten as part of the next.
 	segment, tail int64
-	// ballast is held in a file, to go on with on a full disk.
-	ballast int64
+	// reserveFile is disk space claimed in advance, and given up to go on writing on a full disk.
+	reserveFile int64
 	// diskMargin is the free space that moving a lap to the backlog takes. With less, the disk counts as full.
 	diskMargin int64
 
@@ -78,19 +78,19 @@ func (c *Config) sizes(diskSize int64) sizes {
 	usable := min(limit, cmp.Or(diskSize, limit))
 	lap := min(max(usable/16, 128<<10), 4<<20) &^ (64<<10 - 1)
 	s := sizes{
-		limit:     limit,
-		reserve:   max(limit/32, 128<<10),
-		damaged:   limit / 16,
-		lap:       lap,
-		segment:   min(lap, 1<<20),
-		tail:      min(lap/4, 256<<10) + 24<<10,
-		ballast:   min(lap/4, 1<<20) + 128<<10,
-		forwarded: int64(cmp.Or(c.ForwardedPercent, DefaultForwardedPercent)),
-		invalid:   int64(cmp.Or(c.InvalidPercent, DefaultInvalidPercent)),
-		setAside:  int64(cmp.Or(c.SetAsidePercent, DefaultSetAsidePercent)),
+		limit:       limit,
+		reserve:     max(limit/32, 128<<10),
+		damaged:     limit / 16,
+		lap:         lap,
+		segment:     min(lap, 1<<20),
+		tail:        min(lap/4, 256<<10) + 24<<10,
+		reserveFile: min(lap/4, 1<<20) + 128<<10,
+		forwarded:   int64(cmp.Or(c.ForwardedPercent, DefaultForwardedPercent)),
+		invalid:     int64(cmp.Or(c.InvalidPercent, DefaultInvalidPercent)),
+		setAside:    int64(cmp.Or(c.SetAsidePercent, DefaultSetAsidePercent)),
 	}
 	s.diskMargin = lap + s.segment + 256<<10
 	// The ring takes two laps, and a third may be on its way into the backlog.
-	s.messages = limit - s.reserve - s.ballast - 3*lap
+	s.messages = limit - s.reserve - s.reserveFile - 3*lap
 	return s
 }

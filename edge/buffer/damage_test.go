@@ -114,7 +114,7 @@ func TestDamageCostsOnlyWhatItTouches(t *testing.T) {
 		{"removed", previousLap, removed, outcome{350, 0, true, false}},
 		{"both removed", "RING?", removed, outcome{300, 0, true, false}},
 		{"zeroed", formatName, zeroed, outcome{survive: 350}},
-		{"removed", ballastName, removed, outcome{survive: 350}},
+		{"removed", reserveFileName, removed, outcome{survive: 350}},
 		{"zeroed", "backlog-*/*.sst", zeroed, outcome{survive: 350, keptAside: true}},
 		{"flipped", "backlog-*/*.sst", flipped, outcome{survive: 350, keptAside: true}},
 		{"halved", "backlog-*/*.sst", halved, outcome{survive: 350, keptAside: true}},

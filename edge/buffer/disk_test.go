@@ -106,7 +106,7 @@ func TestSystem_FullDiskCarriesEventsForEverWhileTheUplinkWorks(t *testing.T) {
 func TestSystem_UsedUpRingIsFreedByConfirmsAlone(t *testing.T) {
 	r, disk := onDisk(t, 16<<20, small())
 	r.feed(1, 1, events)
-	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
+	check(t, os.Remove(filepath.Join(r.options.Dir, reserveFileName)))
 	check(t, disk.Fill(0))
 	var stuck *Batch
 	for commits := 0; stuck == nil && commits < 1000; commits++ {
@@ -143,7 +143,7 @@ func TestSystem_DiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
 	defer func() { check(t, thaw()) }()
 	moving.Go(func() { r.pass(moveAfter) })
 	servertest.Eventually(t, "Badger to have built a segment", func() bool {
-		tables, _ := filepath.Glob(filepath.Join(memoryDir, r.folder.stagingPrefix+"*", "*.sst"))
+		tables, _ := filepath.Glob(filepath.Join(sharedMemoryDir, r.folder.stagingPrefix+"*", "*.sst"))
 		return len(tables) > 0
 	})
 	runtime.GC()
@@ -151,6 +151,14 @@ func TestSystem_DiskThatHangsDuringMovesStopsNothingElse(t *testing.T) {
 	if stats := r.Stats(); stats.Count > 0 || len(r.glob(segmentPrefix+"*")) > 0 {
 		t.Fatalf("the disk did not hang: %+v", stats)
 	}
+}
+
+func TestSystem_BacklogIsBuiltOnTheDiskWhileSharedMemoryIsFull(t *testing.T) {
+	full := servertest.Disk(t, 16<<20)
+	check(t, full.Fill(64<<10))
+	r := newRig(t, small())
+	r.folder.memoryDir = full.Dir()
+	r.mustKeepABacklog()
 }
 
 func TestSystem_GarbageTakesOnlyItsShareOfASmallDisk(t *testing.T) {
@@ -217,7 +225,7 @@ func TestSystem_BacklogDrainsWhenNothingCanBeWritten(t *testing.T) {
 	r.feed(20, 100, events)
 	r.settle()
 	check(t, r.Close())
-	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
+	check(t, os.Remove(filepath.Join(r.options.Dir, reserveFileName)))
 	check(t, disk.Fill(0))
 	r.open()
 	// A copy-on-write file system needs new blocks even for the ring.

@@ -18,14 +18,14 @@ import (
 
 // What the buffer's folder holds beside the ring and its format. Anything else in it is left alone.
 const (
-	ballastName     = "RESERVE"
+	reserveFileName = "RESERVE"
 	segmentPrefix   = "backlog-"
 	damagedPrefix   = "damaged-"
 	temporaryPrefix = "tmp-"
 )
 
-// memoryDir is where Linux keeps files that are only in memory.
-const memoryDir = "/dev/shm"
+// sharedMemoryDir is where Linux keeps files that are only in memory.
+const sharedMemoryDir = "/dev/shm"
 
 // folder is the locked folder, its small files, and the damaged databases that are kept in it.
 type folder struct {
@@ -33,10 +33,12 @@ type folder struct {
 	log *slog.Logger
 	// marked is set if the folder says that it has this version's format.
 	marked bool
+	// memoryDir is where databases are built if it has room.
+	memoryDir string
 	// stagingPrefix starts the names of its staging folders, and of no other buffer's.
 	stagingPrefix string
 
-	ballastMu sync.Mutex
+	reserveFileMu sync.Mutex
 
 	damagedMu sync.Mutex
 	damaged   []damagedFolder
@@ -56,7 +58,7 @@ func openFolder(path string, log *slog.Logger) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir, log: log}
+	f := &folder{dir: dir, log: log, memoryDir: sharedMemoryDir}
 	err = f.lock()
 	if err == nil {
 		err = f.checkFormat()
@@ -119,7 +121,7 @@ func (f *folder) remove(name string) error {
 
 // stage makes an empty folder with that much room: in memory if possible, or else in this one.
 func (f *folder) stage(size int64) (path string, err error) {
-	for _, parent := range []string{memoryDir, f.dir.Name()} {
+	for _, parent := range []string{f.memoryDir, f.dir.Name()} {
 		err = unix.ENOSPC
 		if _, free := disk.Space(parent); free > size {
 			path, err = os.MkdirTemp(parent, f.stagingPrefix)
@@ -133,38 +135,38 @@ func (f *folder) stage(size int64) (path string, err error) {
 
 // clearStaging frees the memory that a killed agent left behind.
 func (f *folder) clearStaging() {
-	left, _ := filepath.Glob(filepath.Join(memoryDir, f.stagingPrefix+"*"))
+	left, _ := filepath.Glob(filepath.Join(f.memoryDir, f.stagingPrefix+"*"))
 	for _, path := range left {
 		_ = os.RemoveAll(path) // It may be another user's.
 	}
 }
 
-func (f *folder) ballast() int64 {
-	if info, err := os.Stat(f.path(ballastName)); err == nil {
+func (f *folder) reserveFileSize() int64 {
+	if info, err := os.Stat(f.path(reserveFileName)); err == nil {
 		return info.Size()
 	}
 	return 0
 }
 
-func (f *folder) holdBallast(size int64) error {
-	f.ballastMu.Lock()
-	defer f.ballastMu.Unlock()
-	file, err := os.OpenFile(f.path(ballastName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+func (f *folder) claimReserveFile(size int64) error {
+	f.reserveFileMu.Lock()
+	defer f.reserveFileMu.Unlock()
+	file, err := os.OpenFile(f.path(reserveFileName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	return errors.Join(disk.Allocate(file, size), file.Close())
 }
 
-// withBallast calls write, and once more without the ballast if the disk was full.
-func (f *folder) withBallast(write func() error) error {
+// withReserveFile calls write, and once more without the reserve file if the disk was full.
+func (f *folder) withReserveFile(write func() error) error {
 	full := write()
 	if !disk.IsFull(full) {
 		return full
 	}
-	f.ballastMu.Lock()
-	defer f.ballastMu.Unlock()
-	if err := os.Remove(f.path(ballastName)); err != nil {
+	f.reserveFileMu.Lock()
+	defer f.reserveFileMu.Unlock()
+	if err := os.Remove(f.path(reserveFileName)); err != nil {
 		return full
 	}
 	// Some file systems hand out freed blocks only once the removal is durable.

@@ -158,7 +158,7 @@ func TestSystem_MigrationSurvivesADiskThatFillsBeforeEachStep(t *testing.T) {
 func TestSystem_MigrationOnAFullDiskUsesTheOldReserve(t *testing.T) {
 	disk := servertest.Disk(t, 16<<20)
 	r := format1On(t, disk, "buffer")
-	check(t, r.folder.holdBallast(1<<20))
+	check(t, r.folder.claimReserveFile(1<<20))
 	check(t, disk.Fill(0))
 	r.settle()
 	if left := r.glob(journalPrefix + "*"); len(left) > 0 {
@@ -226,6 +226,6 @@ func writeFormatSample(t *testing.T) {
 	r.Confirm(eventsFlow, 1)
 	r.catalog.loseLocked(damageOf(live, 7))
 	check(t, r.Close())
-	check(t, os.Remove(filepath.Join(r.options.Dir, ballastName)))
+	check(t, os.Remove(filepath.Join(r.options.Dir, reserveFileName)))
 	check(t, os.CopyFS(fmt.Sprint("testdata/format", FormatVersion), os.DirFS(r.options.Dir)))
 }

@@ -50,7 +50,7 @@ func (m *mover) run(ctx context.Context) {
 		m.health.report(taskMove, err)
 	}
 	ringDamaged := m.backlog.ringDamaged.Swap(false)
-	m.health.report(taskClaim, errors.Join(m.space.restoreBallast(), m.committer.maintain(ringDamaged)))
+	m.health.report(taskClaim, errors.Join(m.space.restoreReserveFile(), m.committer.maintain(ringDamaged)))
 }
 
 // sweepLocked removes the segments and journals that are no longer needed.
@@ -84,7 +84,7 @@ type move struct {
 func (m *mover) moveLocked() (bool, error) {
 	state := m.space.state()
 	status := state.ring
-	due := m.now().Sub(status.lapBegun) >= moveAfter || status.used >= m.sizes.lap/2
+	due := m.now().Sub(status.lapBegun) >= moveAfter || status.halfFull
 	if !due {
 		return false, nil
 	}
@@ -92,7 +92,7 @@ func (m *mover) moveLocked() (bool, error) {
 	if next == nil {
 		return false, nil
 	}
-	available := state.diskFree + state.ballast
+	available := state.diskFree + state.reserveFile
 	if available <= m.tooLittle && m.now().Before(m.retryAt) {
 		return false, syscall.ENOSPC
 	}

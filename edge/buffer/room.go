@@ -44,9 +44,9 @@ type space struct {
 
 // spaceState has its sizes in bytes.
 type spaceState struct {
-	ring              ringStatus
-	used              usage
-	diskFree, ballast int64
+	ring                  ringStatus
+	used                  usage
+	diskFree, reserveFile int64
 	// capacity is the room for messages, which a small disk lowers.
 	capacity int64
 	// short is set while live values should be shed.
@@ -107,10 +107,10 @@ func (s *space) noteRing(status *ringStatus) {
 // measure looks at the disk, which others fill and empty too.
 func (s *space) measure() {
 	_, free := disk.Space(s.folder.dir.Name())
-	ballast := s.folder.ballast()
+	reserveFile := s.folder.reserveFileSize()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.diskFree, s.ballast = free, ballast
+	s.diskFree, s.reserveFile = free, reserveFile
 	s.updateLocked()
 }
 
@@ -154,7 +154,7 @@ func (s *space) updateLocked() {
 		ClassSamples:   open,
 		ClassForwarded: open && used.forwarded <= s.sizes.forwarded*percent,
 		ClassInvalid:   open && used.invalid <= s.sizes.invalid*percent && kept <= 90*percent,
-		ClassReserve:   reserveLeft && s.diskFree+s.ballast+s.ring.room > progressRoom,
+		ClassReserve:   reserveLeft && s.diskFree+s.reserveFile+s.ring.room > progressRoom,
 	} {
 		had := s.room[class].Swap(room)
 		if had != room {
@@ -163,11 +163,11 @@ func (s *space) updateLocked() {
 	}
 }
 
-// restoreBallast puts the ballast in place when the disk can spare it.
-func (s *space) restoreBallast() error {
-	if s.state().ballast == s.sizes.ballast || !s.canSpare(s.sizes.ballast) {
+// restoreReserveFile puts the reserve file in place when the disk can spare it.
+func (s *space) restoreReserveFile() error {
+	if s.state().reserveFile == s.sizes.reserveFile || !s.canSpare(s.sizes.reserveFile) {
 		return nil
 	}
 	defer s.measure()
-	return s.folder.holdBallast(s.sizes.ballast)
+	return s.folder.claimReserveFile(s.sizes.reserveFile)
 }

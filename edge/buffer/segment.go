@@ -133,7 +133,7 @@ func (b *segmentBuilder) write(f *folder) (*segment, error) {
 		return nil, err
 	}
 	temporary := temporaryPrefix + s.format()
-	err = f.withBallast(func() (err error) {
+	err = f.withReserveFile(func() (err error) {
 		s.seal, err = badgerlog.Copy(staged, f.path(temporary))
 		if err != nil {
 			return errors.Join(err, f.remove(temporary), f.dir.Sync())

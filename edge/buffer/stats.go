@@ -65,7 +65,7 @@ func (b *Buffer) Stats() Stats {
 	space := b.space.state()
 	damagedFolders, damagedBytes := b.folder.listDamaged()
 	stats := Stats{
-		Bytes: space.ring.footprint + space.used.backlog + space.ballast + damagedBytes, Limit: b.sizes.limit,
+		Bytes: space.ring.footprint + space.used.backlog + space.reserveFile + damagedBytes, Limit: b.sizes.limit,
 		MessageBytes: space.used.total, Capacity: space.capacity, DiskFree: space.diskFree, DamagedFolders: damagedFolders,
 		Commits: space.ring.commits, FailedCommits: space.ring.failedCommits, CommittedBytes: space.ring.committedBytes,
 		SyncTime: space.ring.syncTime, LastSyncTime: space.ring.lastSyncTime,

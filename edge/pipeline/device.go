@@ -11,7 +11,8 @@ import (
 
 // device is all that the pipeline keeps for one scale or sensor.
 type device struct {
-	id, stateKey string
+	id     string
+	record record
 	// owner is the one source that may speak for it, or empty if any may.
 	owner   string
 	reducer *aggregate.Device
@@ -40,7 +41,8 @@ type device struct {
 	gone   string
 	goneAt message.Time
 
-	changed, changedLazily, watched bool
+	// The first three are set while state has it on a list.
+	changed, changedLazily, seriesChanged, watched bool
 }
 
 // code writes or reads what the pipeline stores ahead of the reducer's state.

@@ -26,6 +26,7 @@ type devices struct {
 	// emit takes the facts of every reducer.
 	emit func(*device, message.Fact)
 
+	// byID has every device that was heard or that the config names.
 	byID        map[string]*device
 	labelTakers labelTakers
 	// self stands for the gateway in messages that are about no device.
@@ -38,7 +39,7 @@ func (d *devices) count() int { return len(d.byID) - 1 }
 
 // register adds a device that still lacks its reducer and series.
 func (d *devices) register(id string) *device {
-	added := &device{id: id, stateKey: devicePrefix + id, owner: d.plan.Owners[id], heardAt: d.schedule.now.Mono}
+	added := &device{id: id, record: newRecord(id), owner: d.plan.Owners[id], heardAt: d.schedule.now.Mono}
 	added.resends.key = resendsPrefix + id
 	added.emit = func(fact message.Fact) { d.emit(added, fact) }
 	d.byID[id] = added
@@ -56,15 +57,10 @@ func (d *devices) create(id, profile, topic string) *device {
 	return added
 }
 
-// known finds a device that was heard or that the config names. It returns nil for any other.
-func (d *devices) known(id string) *device {
-	return d.byID[id]
-}
-
-// admit creates a device. At the limit of devices it makes room, or fails.
-func (d *devices) admit(id, profile, topic string) (*device, error) {
+// admit creates a device. At the limit of devices it makes room, or fails. inUse are not forgotten for it.
+func (d *devices) admit(id, profile, topic string, inUse []*device) (*device, error) {
 	if !d.hasRoom() {
-		d.sweep()
+		d.sweep(inUse)
 	}
 	if !d.hasRoom() {
 		return nil, fmt.Errorf("the gateway already has %d devices: raise max_devices, or check that the id in the topic is right",
@@ -79,7 +75,7 @@ func (d *devices) hasRoom() bool {
 
 // sweep forgets every device that was never understood. If that is not enough, it forgets the
 // longest silent tenth of those that are long gone.
-func (d *devices) sweep() {
+func (d *devices) sweep(inUse []*device) {
 	now := d.schedule.now.Mono
 	if now < d.nextSweep {
 		return
@@ -87,21 +83,21 @@ func (d *devices) sweep() {
 	var gone []*device
 	for _, each := range d.byID {
 		switch {
-		case each == d.self || d.plan.Declared[each.id] || !each.isIdle():
+		case each == d.self || d.plan.Declared[each.id] || !each.isIdle() || slices.Contains(inUse, each):
 		case !each.wasUnderstood():
 			d.forget(each)
 		case now-each.heardAt >= forgetAfter:
 			gone = append(gone, each)
 		}
 	}
-	if d.count() < d.plan.MaxDevices {
+	if d.hasRoom() {
 		return
 	}
 	slices.SortFunc(gone, func(a, b *device) int { return cmp.Compare(a.heardAt, b.heardAt) })
 	for _, each := range gone[:min(len(gone), d.plan.MaxDevices/10+1)] {
 		d.forget(each)
 	}
-	if d.count() >= d.plan.MaxDevices {
+	if !d.hasRoom() {
 		d.nextSweep = now + sweepPause
 	}
 }

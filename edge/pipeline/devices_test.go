@@ -11,6 +11,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
@@ -166,5 +167,18 @@ func TestALabelGoesToOneWeighingOfTheScaleThatListens(t *testing.T) {
 		if gone.Subject == "gate" {
 			t.Errorf("got %+v", gone)
 		}
+	}
+}
+
+func TestAtTheLimitOneMessagesDevicesDoNotDisplaceEachOther(t *testing.T) {
+	r := newRig(t)
+	r.config.MaxDevices = 2 // One is the serial scale.
+	r.reload()
+	samples := []message.Sample{{Time: r.now.Wall, Channels: []message.Channel{{Name: "value", Value: message.MustDecimal("1")}}}}
+	r.Sink("hub", "h/").Deliver(&input.Delivery{
+		Topic: "hub", Acknowledged: true, Inputs: []input.Input{{Device: "a", Samples: samples}, {Device: "b", Samples: samples}},
+	})
+	if count, invalid := r.counted(), stored[message.InvalidMessage](r); count != 1 || len(invalid) != 1 {
+		t.Errorf("of two samples, %d were counted and %d refused", count, len(invalid))
 	}
 }

@@ -126,10 +126,8 @@ func (t *trial) isProvable(copied flight, isAgain bool) bool {
 		return timeIsUnique || (t.SetsDup && idsAdvance)
 	case copied.relayedCopy && !isAgain:
 		return timeIsUnique
-	case t.Path == "Mosquitto":
-		return !copied.relayedCopy
 	}
-	return timeIsUnique && !copied.relayedCopy
+	return !copied.relayedCopy
 }
 
 func (t *trial) transmit(next *flight) {
@@ -137,7 +135,11 @@ func (t *trial) transmit(next *flight) {
 	next.sent = true
 	publish := mqtt.Publish{Topic: "devices/a/raw", Payload: []byte(next.payload), QoS: 1, PacketID: next.id, Relayed: t.isRelayed()}
 	publish.Dup = isAgain && (t.SetsDup || t.isRelayed())
-	publish.Renumbered = t.Path == "RabbitMQ"
+	if t.Path == "RabbitMQ" {
+		// Its packet ids prove nothing, so the subscriber marks only what it knows to be stored.
+		publish.Redelivered = isAgain && t.taken[next.n]
+		publish.Dup = publish.Redelivered
+	}
 	if !t.isRelayed() {
 		publish.QoS = t.QoS
 	}
@@ -167,14 +169,8 @@ func (t *trial) sync() {
 	}
 }
 
-// spared is how many messages come before the first fault. RabbitMQ delivers again under new packet
-// ids, so a device's first repeat of its own bytes cannot be told from that.
-func (t *trial) spared() int {
-	if t.Path == "RabbitMQ" {
-		return 50
-	}
-	return 8
-}
+// spared is how many messages come before the first fault.
+const spared = 8
 
 // round sends up to a window of messages. Then they are acknowledged, or the link or the gateway fails.
 func (t *trial) round() {
@@ -193,7 +189,7 @@ func (t *trial) round() {
 		}
 	}
 	switch fate := t.random.IntN(12); {
-	case t.made < t.spared() || fate > 2:
+	case t.made < spared || fate > 2:
 		t.sync()
 		t.unacknowledged = nil
 		t.sleep()

@@ -78,16 +78,15 @@ func (in *intake) deviceOf(source string, delivery *input.Delivery, next *input.
 }
 
 func (in *intake) admit(source string, delivery *input.Delivery, next *input.Input) (*device, error) {
-	from := in.devices.known(next.Device)
-	isReading := next.Kind == input.KindSamples || next.Kind == input.KindEvent
+	from := in.devices.byID[next.Device]
 	switch {
 	case from == nil && next.Kind == input.KindInvalid && !in.devices.hasRoom():
 		return nil, nil // A name in an unreadable message displaces nobody.
 	case from == nil:
-		return in.devices.admit(next.Device, next.Profile, delivery.Topic)
+		return in.devices.admit(next.Device, next.Profile, delivery.Topic, in.from)
 	case from.owner != "" && from.owner != source:
 		return nil, fmt.Errorf("%q is the id of a serial scale or another device that the gateway reads itself: give the MQTT device another", from.id)
-	case next.Kind == input.KindSamples || (isReading && next.Profile != ""):
+	case next.Kind == input.KindSamples || (next.Kind == input.KindEvent && next.Profile != ""):
 		in.devices.follow(from, next.Profile, delivery.Topic)
 	}
 	return from, nil

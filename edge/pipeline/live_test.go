@@ -42,3 +42,22 @@ func TestALiveValueThatWaitedAtTheGatewayIsNotCurrent(t *testing.T) {
 		})
 	}
 }
+
+// The crashes fall between the commit of a live value and that of the scale's other changes, and elsewhere.
+func TestASerialScalesLiveValuesKeepTheirNumbersAcrossCrashes(t *testing.T) {
+	r := newRig(t)
+	for n := range time.Duration(30) {
+		r.weigh("0.000", 2*time.Second+n*30*time.Millisecond)
+		r.commit()
+		r.crash()
+	}
+	values := stored[message.LiveValue](r)
+	for i, value := range values {
+		if value.SeriesSeq != uint64(i+1) || value.SeriesID != values[0].SeriesID {
+			t.Fatalf("live value %d is %+v", i+1, value.Envelope)
+		}
+	}
+	if len(values) < 70 {
+		t.Errorf("%d live values in 73 s", len(values))
+	}
+}

@@ -67,19 +67,26 @@ func (p *parts) tick() {
 func (p *parts) seal(next *buffer.Batch, snapshot bool) sealed {
 	batch := p.outbox.batch
 	if snapshot {
-		batch.MarkSnapshot()
-		p.outbox.lineage.saved = false
-		for _, each := range p.devices.byID {
-			p.state.changed(each)
-			p.state.saveWhole(batch, &each.resends)
-		}
-		for _, each := range p.senders.byName {
-			p.state.saveWhole(batch, &each.resends)
-		}
-		p.state.deletedKeys = nil
+		p.beginSnapshot(batch)
 	}
 	p.state.saveLineage(batch, &p.outbox.lineage)
 	p.state.saveChanges(batch, p.schedule.startCommit())
-	p.values.save(batch, snapshot)
+	p.values.save(batch)
 	return p.outbox.seal(next)
+}
+
+// beginSnapshot saves the memories of resends whole, and marks the rest of the state as changed.
+func (p *parts) beginSnapshot(batch *buffer.Batch) {
+	batch.MarkSnapshot()
+	p.outbox.lineage.saved = false
+	p.state.deletedKeys = nil
+	all := make([]*resends, 0, len(p.devices.byID)+len(p.senders.byName))
+	for _, each := range p.devices.byID {
+		p.state.changed(each)
+		all = append(all, &each.resends)
+	}
+	for _, each := range p.senders.byName {
+		all = append(all, &each.resends)
+	}
+	p.state.saveWhole(batch, all)
 }

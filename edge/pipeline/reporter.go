@@ -53,7 +53,11 @@ func (r *reporter) post(about *device, fact message.Fact) message.Parcel {
 	if err != nil {
 		r.drop(about)
 	}
-	r.state.changed(about)
+	if fact.Data.Type() == message.TypeLiveValue {
+		r.state.liveValueMade(about)
+	} else {
+		r.state.changed(about)
+	}
 	return parcel
 }
 
@@ -61,7 +65,7 @@ func (r *reporter) post(about *device, fact message.Fact) message.Parcel {
 // is a series by itself.
 func (r *reporter) postNow(id string, data message.Data) message.Parcel {
 	fact := message.Fact{Time: r.schedule.now.Wall, Data: data}
-	if about := r.devices.known(id); about != nil {
+	if about := r.devices.byID[id]; about != nil {
 		return r.post(about, fact)
 	}
 	parcel, err := r.outbox.post(nil, id, fact)

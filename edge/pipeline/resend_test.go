@@ -51,8 +51,8 @@ func TestWhatCountsAsAResend(t *testing.T) {
 		"an uptime":                         {payload: uptime, interrupt: broken, want: distinct},
 		"only a seq":                        {payload: seqOnly, interrupt: broken, want: distinct},
 		"Mosquitto delivers again":          {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 118}, want: resend},
-		"RabbitMQ delivers again":           {payload: secondsOnly, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1, Renumbered: true}, want: resend},
-		"RabbitMQ, and bytes that repeat":   {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1, Renumbered: true}, want: distinct},
+		"RabbitMQ delivers again":           {payload: steady, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1, Redelivered: true}, want: resend},
+		"a broker's DUP and a new id":       {payload: secondsOnly, interrupt: broken, first: mqtt.Publish{Relayed: true}, again: mqtt.Publish{Dup: true, PacketID: 1}, want: distinct},
 	} {
 		for _, crash := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, crash %v", name, crash), func(t *testing.T) {
@@ -74,7 +74,7 @@ func TestWhatCountsAsAResend(t *testing.T) {
 				if crash && r.connection != before {
 					r.crash()
 				}
-				publish.Dup, publish.Renumbered = c.again.Dup, c.again.Renumbered
+				publish.Dup, publish.Redelivered = c.again.Dup, c.again.Redelivered
 				if c.again.PacketID > 0 {
 					publish.PacketID = c.again.PacketID - 1
 				}
@@ -157,6 +157,37 @@ func TestADevicesFirstMessageIsAResendOnlyByBothProofs(t *testing.T) {
 		r.publish(mqtt.Publish{Topic: "devices/a/raw", Payload: []byte(payload), QoS: 1, PacketID: 1, Dup: true})
 		if got := r.counted(); got != want {
 			t.Errorf("%s: counted %d, want %d", payload, got, want)
+		}
+	}
+}
+
+// A sleeper's packet ids start at 1 each time. The first copy of its next message is lost, so that comes with DUP.
+func TestADoorThatOpensAgainAfterAGoodbyeIsNoResend(t *testing.T) {
+	r := newRig(t)
+	r.send("door", "1")
+	r.send("door", "0")
+	r.reconnect(true)
+	r.publish(mqtt.Publish{Topic: "devices/door/raw", Payload: []byte("1"), QoS: 1, PacketID: 1, Dup: true})
+	if got := r.counted(); got != 3 {
+		t.Errorf("counted %d of 3", got)
+	}
+}
+
+func TestAClientThatLeavesWithMessagesInFlightSendsThemAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		payload func(int) string
+		count   int
+	}{"a long run": {changing, 64}, "a running clock": {fineTime, 5}} {
+		r := newRig(t)
+		for n := range c.count {
+			r.send("a", c.payload(n))
+		}
+		r.reconnect(true)
+		for n := c.count - 3; n < c.count; n++ {
+			r.publish(mqtt.Publish{Topic: "devices/a/raw", Payload: []byte(c.payload(n)), QoS: 1, PacketID: uint16(n + 1), Dup: true})
+		}
+		if got := r.counted(); got != uint64(c.count) {
+			t.Errorf("%s: counted %d of %d", name, got, c.count)
 		}
 	}
 }

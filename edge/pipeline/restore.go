@@ -63,7 +63,7 @@ func (r restorer) restoreRecords() error {
 		var err error
 		prefix, name := splitKey(key)
 		switch prefix {
-		case lineageKey, resendsPrefix:
+		case lineageKey, resendsPrefix, deltasPrefix:
 		case devicePrefix:
 			err = r.restoreDevice(name, value)
 		case senderPrefix:
@@ -91,7 +91,9 @@ func splitKey(key string) (prefix, name string) {
 
 func (r restorer) restoreDevice(id string, stored []byte) error {
 	restored := r.devices.register(id)
-	codec := compact.Reader(stored)
+	deltas := r.State[deltasPrefix+id]
+	restored.record.hasDeltas = len(deltas) > 0
+	codec := compact.Reader(applyDeltas(stored, deltas))
 	restored.code(&codec, r.schedule.now.Mono)
 	restored.resends.Memory = resend.Restore(r.State[resendsPrefix+id])
 	return r.restoreReducer(restored, &codec)

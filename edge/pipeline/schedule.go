@@ -15,9 +15,13 @@ const (
 	messagePatience = 500 * time.Millisecond
 	// sharedDelay is how long something waits for a commit that is probably coming anyway.
 	sharedDelay = 250 * time.Millisecond
+	// eventDelay lets the events of scales that are read together share a commit.
+	eventDelay = 2 * time.Millisecond
 
 	// Ticks fall on a grid, so that all devices share them.
 	tickInterval = 250 * time.Millisecond
+	// tickSlack is how late after its tick a commit may start, and still count as on the grid.
+	tickSlack = 25 * time.Millisecond
 
 	never = time.Duration(math.MaxInt64)
 )
@@ -51,11 +55,13 @@ func (s *schedule) commitWithin(delay time.Duration) {
 // others come to share the commit, so the time is counted from the last one. A quiet gateway thus
 // commits at once, and a busy one as seldom as its least patient sender allows.
 func (s *schedule) await(patience time.Duration) {
-	due := s.committedAt + min(patience, stateDelay)
-	if patience >= 2*tickInterval {
-		due = due.Truncate(tickInterval) // It shares a tick's wake-up.
+	patience = min(patience, stateDelay)
+	due := s.committedAt + patience
+	if patience >= 2*tickInterval && due > s.now.Mono {
+		// It goes on to the next tick, and shares that wake-up.
+		due = (due - tickSlack).Truncate(tickInterval) + tickInterval
 	}
-	s.commitWithin(max(due-s.now.Mono, 0))
+	s.commitWithin(min(max(due-s.now.Mono, 0), patience))
 }
 
 func (s *schedule) stateChanged() { s.commitWithin(stateDelay) }
@@ -69,12 +75,12 @@ func (s *schedule) stateChangedLazily() {
 
 func (s *schedule) messageMade() { s.await(messagePatience) }
 
-// eventMade commits at once, unless the event can share the commit that its sender waits for.
+// eventMade commits all but at once, unless the event can share the commit that its sender waits for.
 func (s *schedule) eventMade() {
 	if s.senderWaits {
 		s.commitWithin(sharedDelay)
 	} else {
-		s.commitWithin(0)
+		s.commitWithin(eventDelay)
 	}
 }
 

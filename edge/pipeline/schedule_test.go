@@ -44,3 +44,19 @@ func TestCommitsAreAsRareAsSendersAllowAndAtOnceWhenQuiet(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterAnEventSendersWaitAsLongAsTheyCanAndNoLonger(t *testing.T) {
+	const ms, patience = time.Millisecond, 500 * time.Millisecond
+	for event := 1000 * ms; event < 1250*ms; event += 10 * ms {
+		for arrival := event; arrival < event+patience; arrival += 10 * ms {
+			s := newSchedule()
+			s.now.Mono = event
+			s.startCommit()
+			s.now.Mono = arrival
+			s.await(patience)
+			if s.commitDue < event+patience-tickSlack || s.commitDue > arrival+patience {
+				t.Fatalf("after a commit at %v, what comes at %v is due at %v", event, arrival, s.commitDue)
+			}
+		}
+	}
+}

@@ -3,15 +3,18 @@ package pipeline
 import (
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
+	"github.com/weighbridge-io/weighbridge/edge/pipeline/resend"
 )
 
-// stateVersion is the format of the records under the keys below.
-const stateVersion = 2
+// stateVersion is the format of the records under the keys below. Format 3 only adds to format 2: the
+// deltas of devices' records, and chunks of resend memory that leave out an unchanged topic.
+const stateVersion = 3
 
 // Keys in the buffer's state. Any other key belongs to a Space.
 const (
 	lineageKey    = "lineage"
 	devicePrefix  = "D/"
+	deltasPrefix  = "E/"
 	resendsPrefix = "R/"
 	senderPrefix  = "S/"
 )
@@ -23,9 +26,13 @@ type state struct {
 	devices []*device
 	// lazyDevices have changes that can wait, whatever is committed before.
 	lazyDevices []*device
+	// renumbered need only their series saved.
+	renumbered  []*device
 	resends     []*resends
 	deletedKeys []string
-	scratch     []byte
+
+	records recordWriter
+	scratch []byte
 }
 
 // changed has the next commit save the device.
@@ -50,6 +57,18 @@ func (s *state) changedLazily(of *device) {
 	s.schedule.tickAfter(0)
 }
 
+// liveValueMade has the next commit save the device's series, so that no number is given twice. Its lazy
+// changes still wait: a crash may then bring a second live value for that interval, and nothing worse.
+func (s *state) liveValueMade(of *device) {
+	switch {
+	case !of.changedLazily || of.record.stored == nil:
+		s.changed(of)
+	case !of.seriesChanged:
+		of.seriesChanged = true
+		s.renumbered = append(s.renumbered, of)
+	}
+}
+
 func (s *state) resendsChanged(memory *resends) {
 	if memory.listed || !memory.Unsaved() {
 		return
@@ -61,8 +80,9 @@ func (s *state) resendsChanged(memory *resends) {
 
 // forget has the next commit delete the device's records. Nothing is saved for it from then on.
 func (s *state) forget(gone *device) {
-	s.delete(gone.stateKey)
-	gone.stateKey = ""
+	s.delete(gone.record.wholeKey)
+	s.delete(gone.record.deltasKey)
+	gone.record = record{}
 	s.forgetResends(&gone.resends)
 }
 
@@ -89,6 +109,10 @@ func (s *state) saveChanges(batch *buffer.Batch, withLazy bool) {
 	if withLazy {
 		s.saveLazyDevices(batch)
 	}
+	for _, each := range s.renumbered {
+		s.saveSeries(batch, each)
+	}
+	s.renumbered = emptied(s.renumbered)
 	for _, memory := range s.resends {
 		memory.listed = false
 		if memory.key != "" && memory.Unsaved() {
@@ -110,21 +134,44 @@ func (s *state) saveLazyDevices(batch *buffer.Batch) {
 
 func (s *state) saveDevice(batch *buffer.Batch, saved *device) {
 	saved.changed, saved.changedLazily = false, false
-	if saved.stateKey == "" {
+	saved.seriesChanged = false
+	if saved.record.wholeKey == "" {
 		return
 	}
 	codec := compact.Writer(s.scratch[:0])
 	saved.code(&codec, 0)
 	s.scratch = saved.reducer.AppendState(codec.Data())
-	batch.Put(saved.stateKey, s.scratch)
+	s.records.write(batch, &saved.record, s.scratch, s.schedule.now.Mono)
 	saved.askForTick(s.schedule)
 }
 
-// saveWhole adds a memory to a snapshot.
-func (s *state) saveWhole(batch *buffer.Batch, memory *resends) {
-	if !memory.IsEmpty() {
-		s.scratch = memory.AppendWhole(s.scratch[:0])
-		batch.Put(memory.key, s.scratch)
+// saveSeries replaces only the series, with which a device's record starts.
+func (s *state) saveSeries(batch *buffer.Batch, saved *device) {
+	if !saved.seriesChanged || saved.record.stored == nil {
+		return
+	}
+	saved.seriesChanged = false
+	var old series
+	rest := compact.Reader(saved.record.stored)
+	old.code(&rest)
+	codec := compact.Writer(s.scratch[:0])
+	saved.series.code(&codec)
+	s.scratch = append(codec.Data(), rest.Data()...)
+	s.records.write(batch, &saved.record, s.scratch, s.schedule.now.Mono)
+}
+
+// saveWhole adds all memories to a snapshot.
+func (s *state) saveWhole(batch *buffer.Batch, all []*resends) {
+	memories := make([]*resend.Memory, len(all))
+	for i, each := range all {
+		memories[i] = &each.Memory
+	}
+	resend.ForgetBursts(memories, s.schedule.now.Mono)
+	for _, each := range all {
+		if !each.IsEmpty() {
+			s.scratch = each.AppendWhole(s.scratch[:0])
+			batch.Put(each.key, s.scratch)
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ func (tx *Tx) HasRoom(class buffer.Class) bool { return tx.parts.outbox.hasRoom(
 
 // Knows reports whether the device was ever heard, or is named in the config.
 func (tx *Tx) Knows(id string) bool {
-	return id != message.GatewaySubject && tx.parts.devices.known(id) != nil
+	return id != message.GatewaySubject && tx.parts.devices.byID[id] != nil
 }
 
 // Admit makes a device known that has not been heard yet. It fails at the limit of devices.
@@ -33,7 +33,7 @@ func (tx *Tx) Admit(id string) error {
 	if input.CheckDevice(id) != nil {
 		return fmt.Errorf("%.100q cannot be the id of a device", id)
 	}
-	_, err := tx.parts.devices.admit(id, "", "")
+	_, err := tx.parts.devices.admit(id, "", "", nil)
 	return err
 }
 

@@ -51,8 +51,8 @@ func (v *values) all(space Space) map[string][]byte {
 }
 
 // save adds what has changed to the batch, or for a snapshot everything.
-func (v *values) save(batch *buffer.Batch, snapshot bool) {
-	if snapshot {
+func (v *values) save(batch *buffer.Batch) {
+	if batch.IsSnapshot() {
 		for key := range v.byKey {
 			v.changedKeys[key] = struct{}{}
 		}

@@ -1,7 +1,9 @@
 package resend
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"time"
 )
 
@@ -11,6 +13,9 @@ const (
 	minKept     = 320
 	maxKept     = 16384
 	keptSeconds = 3
+
+	silentAfter      = 10 * time.Second
+	maxSilentSurplus = 8 * maxKept
 )
 
 // kind says what a fingerprint can prove.
@@ -69,27 +74,53 @@ func (r *recent) add(f fingerprint, now time.Duration) {
 	if now-r.second >= time.Second {
 		copy(r.perSecond[1:], r.perSecond[:])
 		r.perSecond[0], r.second = 0, now
+		if len(r.all) > 2*r.needed() {
+			r.keep(r.needed()) // A burst is over.
+		}
 	}
 	if len(r.all) == cap(r.all) {
-		r.makeRoom()
+		r.keep(r.needed())
 	}
 	r.all = append(r.all, f)
 	r.perSecond[0]++
 	r.unsaved++
 }
 
-// makeRoom forgets the oldest, and leaves room for an eighth more than it keeps.
-func (r *recent) makeRoom() {
+// needed is how many must be kept.
+func (r *recent) needed() int {
 	lately := 0
 	for _, count := range r.perSecond {
 		lately += int(count)
 	}
-	keep := min(max(minKept, lately, r.unsaved), maxKept, len(r.all))
-	kept := r.all[len(r.all)-keep:]
-	wanted := keep + keep/8 + 8
+	return min(max(minKept, lately, r.unsaved), maxKept)
+}
+
+// keep forgets all but that many of the newest, and leaves room for an eighth more.
+func (r *recent) keep(count int) {
+	count = min(count, len(r.all))
+	kept := r.all[len(r.all)-count:]
+	wanted := count + count/8 + 8
 	if cap(r.all) < wanted || cap(r.all) > 2*wanted {
 		r.all = make([]fingerprint, 0, wanted)
 	}
 	r.all = append(r.all[:0], kept...)
-	r.unsaved = min(r.unsaved, keep)
+	r.unsaved = min(r.unsaved, count)
+}
+
+// ForgetBursts bounds what senders leave behind that sent a burst and fell silent. While they keep more
+// than maxSilentSurplus between them, the longest silent goes back to its last minKept.
+func ForgetBursts(memories []*Memory, now time.Duration) {
+	var silent []*recent
+	surplus := 0
+	for _, each := range memories {
+		if r := &each.recent; r.count() > minKept && now-r.second >= silentAfter {
+			silent = append(silent, r)
+			surplus += r.count() - minKept
+		}
+	}
+	slices.SortFunc(silent, func(a, b *recent) int { return cmp.Compare(a.second, b.second) })
+	for ; surplus > maxSilentSurplus; silent = silent[1:] {
+		surplus -= silent[0].count() - minKept
+		silent[0].keep(minKept)
+	}
 }

@@ -41,14 +41,14 @@ type Memory struct {
 	closed bool
 	// unsaved is set while a change is in no commit yet.
 	unsaved bool
+	// savedTopic is newestTopic as of the last chunk.
+	savedTopic uint64
 
 	connection uint64
 	// followsBreak is set when the connection before this one broke, or we have restarted since.
 	followsBreak bool
 	// fresh counts the new messages of this connection, up to catchUpMessages.
 	fresh int
-	// deliverable is how many of the newest messages a broker may yet deliver again on this connection.
-	deliverable int
 	// excused is the sum of the last message that its time excused, until anything else comes.
 	excused uint64
 }
@@ -72,6 +72,9 @@ func arrivalOf(delivery *input.Delivery) arrival {
 func (m *Memory) Repeats(delivery *input.Delivery, connection uint64, now message.Instant) bool {
 	m.use(connection)
 	next := arrivalOf(delivery)
+	if next.Redelivered && m.recent.find(0, maxKept, next.hasSum) >= 0 {
+		return true
+	}
 	if next.Repeat && m.protocolProves(next, now.Wall) {
 		return true
 	}
@@ -101,15 +104,11 @@ func (m *Memory) use(connection uint64) {
 	m.unsaved = m.unsaved || m.closed
 	m.closed = false
 	m.fresh = 0
-	m.deliverable = distinctReach
 	m.excused = 0
 }
 
 // protocolProves judges a message that its sender has marked as a repeat.
 func (m *Memory) protocolProves(next arrival, now message.Time) bool {
-	if next.Renumbered {
-		return m.isDeliveredAgain(next)
-	}
 	age := m.findNumbered(next)
 	switch {
 	case age < 0:
@@ -122,21 +121,7 @@ func (m *Memory) protocolProves(next arrival, now message.Time) bool {
 	}
 	// Its ids have started again before, or it has said goodbye since. So this one may belong to
 	// a new round.
-	return m.numbers.run >= 2 && m.allDiffer()
-}
-
-// isDeliveredAgain judges a repeat that has a new packet id. Only its bytes can name the earlier copy,
-// and only if the device never repeats them. A broker delivers again in order, and before anything new.
-func (m *Memory) isDeliveredAgain(next arrival) bool {
-	if m.fresh > 0 {
-		return false
-	}
-	age := m.recent.find(0, m.deliverable, next.hasSum)
-	if age < 0 || !m.allDiffer() {
-		return false
-	}
-	m.deliverable = age
-	return true
+	return m.numbers.run >= 2 && m.bytesIdentify(next)
 }
 
 func (a arrival) hasSum(p fingerprint) bool { return p.sum() == a.sum }
@@ -160,14 +145,24 @@ func (m *Memory) findNumbered(next arrival) int {
 	return -1
 }
 
-// allDiffer reports whether there are several recent messages, and no two of them are the same.
-func (m *Memory) allDiffer() bool {
+// bytesIdentify reports whether the device has shown that it never sends the same bytes twice. A few
+// messages differ by chance, as a door's "open" and "closed" do, so it takes a long run or a clock that runs.
+func (m *Memory) bytesIdentify(next arrival) bool {
 	sums := make([]uint64, min(m.recent.count(), distinctReach))
+	risingTimes := 0
 	for age := range sums {
-		sums[age] = m.recent.at(age).sum()
+		stored := m.recent.at(age)
+		sums[age] = stored.sum()
+		if stored.kind() == uniqueTime {
+			risingTimes++
+		}
+	}
+	hasRunningClock := next.First != 0 && risingTimes >= 2
+	if len(sums) < longRun && !hasRunningClock {
+		return false
 	}
 	slices.Sort(sums)
-	return len(sums) >= 2 && len(slices.Compact(sums)) == len(sums)
+	return len(slices.Compact(sums)) == len(sums)
 }
 
 // timeProves reports whether a stored message has these bytes, with a time that its device gives only once.

@@ -13,12 +13,19 @@ import (
 
 const sumBytes = 8
 
+// The flags in a chunk's head.
+const (
+	flagClosed = 1 << iota
+	// flagSameTopic stands in for newestTopic. State format 2 never has it.
+	flagSameTopic
+)
+
 // Unsaved reports whether AppendChunk has anything new to store.
 func (m *Memory) Unsaved() bool { return m.unsaved }
 
 // AppendWhole appends one chunk that holds the whole memory.
 func (m *Memory) AppendWhole(stored []byte) []byte {
-	m.recent.unsaved = m.recent.count()
+	m.recent.unsaved, m.savedTopic = m.recent.count(), 0
 	return m.AppendChunk(stored)
 }
 
@@ -46,9 +53,20 @@ func (m *Memory) codeHead(codec *compact.Codec, kept, count *uint) {
 	m.numbers.code(codec)
 	m.times.code(codec)
 	m.stay.code(codec)
-	codec.Bool(&m.closed)
+	var flags uint8
+	if m.closed {
+		flags |= flagClosed
+	}
+	if m.newestTopic == m.savedTopic {
+		flags |= flagSameTopic
+	}
+	compact.Uint(codec, &flags)
+	m.closed = flags&flagClosed != 0
 	compact.Int(codec, &m.newest)
-	compact.Uint(codec, &m.newestTopic)
+	if flags&flagSameTopic == 0 {
+		compact.Uint(codec, &m.newestTopic)
+	}
+	m.savedTopic = m.newestTopic
 	compact.Uint(codec, kept)
 	compact.Uint(codec, count)
 }

@@ -34,6 +34,9 @@ func TestAMemoryStaysSmallAndComesBackWhole(t *testing.T) {
 	}
 	for _, stored := range [][]byte{chunks, memory.AppendWhole(nil)} {
 		restored := Restore(stored)
+		if restored.newestTopic != memory.newestTopic || restored.newest != memory.newest {
+			t.Errorf("restored the newest time %v on the topic %x", restored.newest, restored.newestTopic)
+		}
 		if !reflect.DeepEqual(restored.recent.all, memory.recent.all) || !restored.Repeats(nth(69_800, true), 1, message.Instant{}) {
 			t.Errorf("restored %d of %d fingerprints", restored.recent.count(), memory.recent.count())
 		}
@@ -48,6 +51,42 @@ func TestABurstIsRememberedWhole(t *testing.T) {
 	}
 	if !memory.Repeats(nth(0, true), 2, message.Instant{}) {
 		t.Error("its first message is forgotten")
+	}
+}
+
+func burst(at time.Duration) *Memory {
+	memory := new(Memory)
+	for n := range maxKept {
+		memory.Repeats(nth(n, false), 1, message.Instant{Mono: at})
+	}
+	memory.AppendChunk(nil)
+	return memory
+}
+
+func TestABurstIsForgottenOnceItsSenderGoesOnSlowly(t *testing.T) {
+	memory := burst(0)
+	for second := 1; second <= keptSeconds; second++ {
+		memory.Repeats(nth(maxKept+second, false), 1, message.Instant{Mono: time.Duration(second) * time.Second})
+	}
+	if size := cap(memory.recent.all); size > 2*minKept {
+		t.Errorf("it has room for %d fingerprints", size)
+	}
+}
+
+func TestBurstsOfSilentSendersAreBoundedAndTheOldestGoFirst(t *testing.T) {
+	var memories []*Memory
+	for minute := range time.Duration(12) {
+		memories = append(memories, burst(minute*time.Minute))
+	}
+	ForgetBursts(memories, 11*time.Minute)
+	for i, memory := range memories {
+		want := maxKept
+		if i < 3 {
+			want = minKept
+		}
+		if got := memory.recent.count(); got != want || !memory.Repeats(nth(maxKept-minKept, true), 2, message.Instant{}) {
+			t.Errorf("sender %d keeps %d fingerprints, want the newest %d", i, got, want)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -59,6 +60,16 @@ func (a Alarm) name() string {
 		name += " below " + a.Below.String()
 	}
 	return name
+}
+
+// alarmChannels lists the channels that alarms watch, each once.
+func (s *Settings) alarmChannels() (names []string) {
+	for _, alarm := range s.Alarms {
+		if !slices.Contains(names, alarm.Channel) {
+			names = append(names, alarm.Channel)
+		}
+	}
+	return names
 }
 
 // thresholds are an Alarm's limits in one unit. A limit that cannot be converted to it is nil.
@@ -278,28 +289,28 @@ func (r *alarmRule) isBlank() bool {
 	return len(r.removed) == 0 && !slices.ContainsFunc(r.alarms, func(a alarm) bool { return a.phase != alarmIdle })
 }
 
-func (r *alarmRule) move(c *compact.Codec, present message.Time) {
-	moveAlarm := func(c *compact.Codec, a *alarm) {
-		a.move(c, present)
+func (r *alarmRule) code(c *compact.Codec, present message.Time) {
+	codeAlarm := func(c *compact.Codec, a *alarm) {
+		a.code(c, present)
 		if a.phase != alarmIdle {
 			c.Bool(&a.isNull)
 		}
 	}
-	compact.List(c, &r.alarms, moveAlarm)
-	compact.List(c, &r.removed, moveAlarm)
+	compact.List(c, &r.alarms, codeAlarm)
+	compact.List(c, &r.removed, codeAlarm)
 }
 
-func (a *alarm) move(c *compact.Codec, present message.Time) {
+func (a *alarm) code(c *compact.Codec, present message.Time) {
 	compact.Uint(c, &a.phase)
 	if a.phase == alarmIdle {
 		return
 	}
 	compact.Text(c, &a.Alarm.Alarm)
-	moveName(c, &a.Channel)
-	moveName(c, &a.Side)
-	moveName(c, &a.Unit)
-	moveDecimals(c, &a.Limit, &a.Value, &a.Peak)
-	moveTime(c, &a.Since, present)
-	moveSpans(c, &a.held)
+	stored.Name(c, &a.Channel)
+	stored.Name(c, &a.Side)
+	stored.Name(c, &a.Unit)
+	stored.Decimals(c, &a.Limit, &a.Value, &a.Peak)
+	stored.Time(c, &a.Since, present)
+	stored.Spans(c, &a.held)
 	c.Bool(&a.isPast)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
@@ -68,12 +69,12 @@ func (c *cadence) learn(elapsed time.Duration) {
 	c.isWhole = true
 }
 
-func (c *cadence) move(codec *compact.Codec) {
+func (c *cadence) code(codec *compact.Codec) {
 	hasDebts := c.lent > 0 || c.skipped > 0
-	moveFlags(codec, &c.isWhole, &hasDebts)
+	stored.Flags(codec, &c.isWhole, &hasDebts)
 	compact.Uint(codec, &c.counted)
-	moveSpans(codec, &c.pace, &c.countingFor)
+	stored.Spans(codec, &c.pace, &c.countingFor)
 	if hasDebts {
-		moveSpans(codec, &c.lent, &c.skipped)
+		stored.Spans(codec, &c.lent, &c.skipped)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -152,7 +153,8 @@ func (c *clock) follow(at mark) place {
 		c.present = at
 	case ahead == 0:
 		p.elapsed = at.arrived - c.present.arrived
-		c.lent, c.present = c.lent+p.elapsed, at
+		c.lent += p.elapsed
+		c.present = at
 	}
 	if c.hasJump && at.arrived-c.jump.arrived > nearPresent {
 		c.hasJump = false
@@ -242,36 +244,36 @@ func (c *clock) problems() []message.Problem {
 	}}
 }
 
-// move stores times relative to the present, and arrivals relative to the last sign of life, seen.
+// code stores times relative to the present, and arrivals relative to the last sign of life, seen.
 // The wait for more late samples goes on from where it stood at resumed.
-func (c *clock) move(codec *compact.Codec, seen, resumed time.Duration) {
+func (c *clock) code(codec *compact.Codec, seen, resumed time.Duration) {
 	hasPast, hasOffset := c.past.count > 0, c.offset != clockOffset{}
-	moveFlags(codec, &c.started, &c.present.own, &c.hasJump, &c.adjacent, &hasPast, &hasOffset)
-	moveArrival(codec, &c.present.arrived, seen)
-	moveSpans(codec, &c.spacing, &c.lent)
+	stored.Flags(codec, &c.started, &c.present.own, &c.hasJump, &c.adjacent, &hasPast, &hasOffset)
+	stored.Moment(codec, &c.present.arrived, seen)
+	stored.Spans(codec, &c.spacing, &c.lent)
 	if c.hasJump {
-		c.jump.move(codec, c.present.time, seen)
+		c.jump.code(codec, c.present.time, seen)
 	}
 	if hasPast {
-		c.past.move(codec, c.present.time, resumed)
+		c.past.code(codec, c.present.time, resumed)
 	}
 	if hasOffset {
-		moveSpans(codec, &c.offset.known, &c.offset.trial)
-		moveTime(codec, &c.offset.trialSince, c.present.time)
+		stored.Spans(codec, &c.offset.known, &c.offset.trial)
+		stored.Time(codec, &c.offset.trialSince, c.present.time)
 	}
 }
 
-func (r *pastRun) move(c *compact.Codec, present message.Time, resumed time.Duration) {
+func (r *pastRun) code(c *compact.Codec, present message.Time, resumed time.Duration) {
 	compact.Uint(c, &r.count)
 	c.Bool(&r.isAlone)
-	r.last.move(c, present, resumed)
-	r.alone.move(c, present, resumed)
+	r.last.code(c, present, resumed)
+	r.alone.code(c, present, resumed)
 }
 
-func (m *mark) move(c *compact.Codec, present message.Time, seen time.Duration) {
+func (m *mark) code(c *compact.Codec, present message.Time, seen time.Duration) {
 	c.Bool(&m.own)
-	moveTime(c, &m.time, present)
-	moveArrival(c, &m.arrived, seen)
+	stored.Time(c, &m.time, present)
+	stored.Moment(c, &m.arrived, seen)
 }
 
 // clockOffset learns how far a device's clock is ahead of the gateway's. Old times come from a

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/aggregate/weighing"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
@@ -88,13 +89,11 @@ func (q *eventQueue) due() time.Duration {
 
 func (q *eventQueue) configure(settings *Settings) {
 	var channels []string
-	if isOn(settings.Curve.Weighings) {
-		channels = append(channels, message.ChannelWeight)
+	if isOn(settings.Curve.Alarms) {
+		channels = settings.alarmChannels()
 	}
-	for _, alarm := range settings.Alarms {
-		if isOn(settings.Curve.Alarms) && !slices.Contains(channels, alarm.Channel) {
-			channels = append(channels, alarm.Channel)
-		}
+	if isOn(settings.Curve.Weighings) && !slices.Contains(channels, message.ChannelWeight) {
+		channels = append(channels, message.ChannelWeight)
 	}
 	q.traces = carryOver(channels, q.traces,
 		func(channel string, t trace) bool { return t.channel == channel },
@@ -211,14 +210,14 @@ func (t *trace) between(from, to message.Time) *message.Curve {
 	return curve
 }
 
-// move saves the waiting events, but not the traces. After reading, call decodeWaiting.
-func (q *eventQueue) move(c *compact.Codec, present message.Time) {
+// code saves the waiting events, but not the traces. After reading, call decodeWaiting.
+func (q *eventQueue) code(c *compact.Codec, present message.Time) {
 	compact.List(c, &q.waiting, func(c *compact.Codec, event *waitingEvent) {
 		if !c.Reading() && event.stored == nil {
 			// Events hold only texts, times and finite numbers, which always encode.
 			event.stored, _ = json.Marshal(storedEvent{event.fact.Data.Type(), event.fact.Data})
 		}
-		moveTime(c, &event.fact.Time, present)
+		stored.Time(c, &event.fact.Time, present)
 		compact.Text(c, &event.fact.TimeQuality)
 		c.Bytes(&event.stored)
 	})
@@ -234,14 +233,14 @@ type storedEvent struct {
 func (q *eventQueue) decodeWaiting() error {
 	for i := range q.waiting {
 		event := &q.waiting[i]
-		var stored message.RawEvent
-		err := json.Unmarshal(event.stored, &stored)
-		if err != nil || !stored.Type.IsAgents() {
+		var raw message.RawEvent
+		err := json.Unmarshal(event.stored, &raw)
+		if err != nil || !raw.Type.IsAgents() {
 			return errors.New("a waiting event is unreadable")
 		}
-		event.fact.Data, err = message.DecodeData(stored.Type, stored.Data)
+		event.fact.Data, err = message.DecodeData(raw.Type, raw.Data)
 		if err != nil {
-			return fmt.Errorf("a waiting %s: %w", stored.Type, err)
+			return fmt.Errorf("a waiting %s: %w", raw.Type, err)
 		}
 		event.stored = nil // it shares the caller's bytes
 	}

@@ -3,6 +3,8 @@ package aggregate
 import (
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
+	"github.com/weighbridge-io/weighbridge/aggregate/weighing"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -44,7 +46,10 @@ func (r *flowRule) configure(settings *Settings) {
 
 // add skips late samples: the change across their gap was booked as a whole.
 func (r *flowRule) add(s *message.Sample, c *call) {
-	weight := numberOf(s, message.ChannelWeight)
+	weight := weighing.Channel(s)
+	if weight != nil && !hasNumber(s, weight) {
+		weight = nil
+	}
 	if weight != nil {
 		c.windows.statsAt(s.Time, weight, c).hasFlow = true
 	}
@@ -101,13 +106,21 @@ func (r *flowRule) closeBlock(c *call) {
 		}
 	}
 	r.level, r.direction = level, direction
-	sums := c.windows.statsAt(r.last.Time, &message.Channel{Name: message.ChannelWeight, Unit: r.unit}, c)
+	sums := c.windows.statsAt(r.last.Time, &message.Channel{Name: weightName(&c.live.fields), Unit: r.unit}, c)
 	sums.hasFlow = true
 	if direction > 0 {
 		sums.inflow = sums.inflow.Add(change)
 	} else {
 		sums.outflow = sums.outflow.Sub(change)
 	}
+}
+
+// weightName is the name under which a scale sends its weight.
+func weightName(fields *latestFields) string {
+	if fields.channelIndex(message.ChannelWeight, 0) < 0 && fields.channelIndex(weighing.ChannelNet, 0) >= 0 {
+		return weighing.ChannelNet
+	}
+	return message.ChannelWeight
 }
 
 // weighed starts afresh after a tare or zero, which moves the weight but no material.
@@ -136,11 +149,11 @@ func (r *flowRule) flush(c *call) {
 
 func (r *flowRule) isBlank() bool { return !r.hasLevel && !r.isOpen }
 
-func (r *flowRule) move(c *compact.Codec, present message.Time) {
-	moveFlags(c, &r.hasLevel, &r.isOpen)
-	moveName(c, &r.unit)
+func (r *flowRule) code(c *compact.Codec, present message.Time) {
+	stored.Flags(c, &r.hasLevel, &r.isOpen)
+	stored.Name(c, &r.unit)
 	compact.Int(c, &r.direction)
-	moveDecimals(c, &r.level, &r.lowest, &r.highest, &r.last.Value)
-	moveTime(c, &r.last.Time, present)
-	moveSpans(c, &r.age, &r.stood)
+	stored.Decimals(c, &r.level, &r.lowest, &r.highest, &r.last.Value)
+	stored.Time(c, &r.last.Time, present)
+	stored.Spans(c, &r.age, &r.stood)
 }

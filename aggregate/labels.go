@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -197,17 +198,17 @@ func (r *labelRule) useUp(end message.Time) {
 
 func (r *labelRule) isBlank() bool { return len(r.readers) == 0 }
 
-func (r *labelRule) move(c *compact.Codec, present message.Time) {
-	moveRead := func(c *compact.Codec, one *read) {
-		compact.List(c, &one.labels, moveLabel)
-		moveTime(c, &one.first, present)
-		moveTime(c, &one.last, one.first)
+func (r *labelRule) code(c *compact.Codec, present message.Time) {
+	codeRead := func(c *compact.Codec, one *read) {
+		compact.List(c, &one.labels, stored.Label)
+		stored.Time(c, &one.first, present)
+		stored.Time(c, &one.last, one.first)
 	}
 	c.Bool(&r.isLoadOn)
-	moveTime(c, &r.usedUntil, present)
+	stored.Time(c, &r.usedUntil, present)
 	compact.List(c, &r.readers, func(c *compact.Codec, state *reader) {
 		compact.Text(c, &state.device)
-		moveRead(c, &state.newest)
-		compact.List(c, &state.waiting, moveRead)
+		codeRead(c, &state.newest)
+		compact.List(c, &state.waiting, codeRead)
 	})
 }

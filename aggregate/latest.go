@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -154,19 +155,19 @@ func (f *latestFields) takeFresh(s *message.Sample) {
 	}
 }
 
-func (f *latestFields) move(c *compact.Codec, present message.Time, hasLabels bool) {
+func (f *latestFields) code(c *compact.Codec, present message.Time, hasLabels bool) {
 	compact.List(c, &f.channels, func(c *compact.Codec, channel *latestChannel) {
-		moveFlags(c, &channel.fresh, &channel.Missing)
-		moveName(c, &channel.Name)
-		moveName(c, &channel.Unit)
+		stored.Flags(c, &channel.fresh, &channel.Missing)
+		stored.Name(c, &channel.Name)
+		stored.Name(c, &channel.Unit)
 		c.Decimal(&channel.Value)
-		moveTime(c, &channel.time, present)
+		stored.Time(c, &channel.time, present)
 	})
 	if hasLabels {
 		compact.List(c, &f.labels, func(c *compact.Codec, label *latestLabel) {
 			c.Bool(&label.fresh)
-			moveLabel(c, &label.Label)
-			moveTime(c, &label.time, present)
+			stored.Label(c, &label.Label)
+			stored.Time(c, &label.time, present)
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -184,21 +185,21 @@ func (l *live) resume(now message.Instant, downtime, interval time.Duration) {
 	l.sendBy = now.Mono + l.end.Sub(l.time) + liveGrace - downtime
 }
 
-func (l *live) move(c *compact.Codec, present message.Time) {
+func (l *live) code(c *compact.Codec, present message.Time) {
 	isOdd := l.quality != "" || l.originalTime != "" || l.condition != ""
 	hasLabels := len(l.fields.labels) > 0
 	isStable, isMoving := l.stability == message.Stable, l.stability == message.Moving
-	moveFlags(c, &l.pending, &isStable, &isMoving, &isOdd, &hasLabels)
+	stored.Flags(c, &l.pending, &isStable, &isMoving, &isOdd, &hasLabels)
 	if isStable {
 		l.stability = message.Stable
 	} else if isMoving {
 		l.stability = message.Moving
 	}
-	moveTime(c, &l.time, present)
+	stored.Time(c, &l.time, present)
 	if isOdd {
 		compact.Text(c, &l.quality)
 		compact.Text(c, &l.originalTime)
 		compact.Text(c, &l.condition)
 	}
-	l.fields.move(c, present, hasLabels)
+	l.fields.code(c, present, hasLabels)
 }

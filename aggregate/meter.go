@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -187,14 +188,14 @@ func (r *meterRule) problems(c *call) (problems []message.Problem) {
 
 func (r *meterRule) isBlank() bool { return len(r.meters) == 0 }
 
-func (r *meterRule) move(c *compact.Codec, present message.Time) {
+func (r *meterRule) code(c *compact.Codec, present message.Time) {
 	compact.List(c, &r.meters, func(c *compact.Codec, m *meter) {
-		moveName(c, &m.channel)
-		moveName(c, &m.unit)
-		moveTime(c, &m.newest, present)
-		moveTime(c, &m.arrived, present)
+		stored.Name(c, &m.channel)
+		stored.Name(c, &m.unit)
+		stored.Time(c, &m.newest, present)
+		stored.Time(c, &m.arrived, present)
 		c.Bool(&m.isWaiting)
-		moveSpans(c, &m.gaps[0], &m.gaps[1])
-		m.register.move(c, present)
+		stored.Spans(c, &m.gaps[0], &m.gaps[1])
+		m.register.code(c, present)
 	})
 }

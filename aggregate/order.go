@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -237,27 +238,27 @@ func (r *orderRule) flush(c *call) {
 
 func (r *orderRule) isBlank() bool { return len(r.orders) == 0 }
 
-func (r *orderRule) move(c *compact.Codec, present message.Time) {
-	compact.List(c, &r.orders, func(c *compact.Codec, o **order) { need(o).move(c, present) })
+func (r *orderRule) code(c *compact.Codec, present message.Time) {
+	compact.List(c, &r.orders, func(c *compact.Codec, o **order) { need(o).code(c, present) })
 }
 
-func (o *order) move(c *compact.Codec, present message.Time) {
+func (o *order) code(c *compact.Codec, present message.Time) {
 	hasLimits := o.terms.Limits != nil
-	moveFlags(c, &o.isCompleted, &hasLimits)
+	stored.Flags(c, &o.isCompleted, &hasLimits)
 	compact.Text(c, &o.name)
-	moveTime(c, &o.started, present)
-	moveTime(c, &o.from, o.started)
-	moveName(c, &o.terms.Unit)
-	moveOptional(c, &o.terms.Target)
+	stored.Time(c, &o.started, present)
+	stored.Time(c, &o.from, o.started)
+	stored.Name(c, &o.terms.Unit)
+	stored.Optional(c, &o.terms.Target, (*compact.Codec).Decimal)
 	if hasLimits {
-		moveOptional(c, &need(&o.terms.Limits).Under)
-		moveOptional(c, &o.terms.Limits.Over)
+		stored.Optional(c, &need(&o.terms.Limits).Under, (*compact.Codec).Decimal)
+		stored.Optional(c, &o.terms.Limits.Over, (*compact.Codec).Decimal)
 	}
-	o.tally.move(c)
+	o.tally.code(c)
 	if o.isCompleted {
 		compact.Text(c, &o.command)
 		compact.Uint(c, &o.reports)
-		moveTime(c, &o.until, present)
+		stored.Time(c, &o.until, present)
 		compact.Int(c, &o.owedSince)
 		compact.Int(c, &o.caughtUp)
 	}

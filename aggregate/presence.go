@@ -3,6 +3,7 @@ package aggregate
 import (
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -170,28 +171,28 @@ func (p *presence) due(c *call) time.Duration {
 	return max(p.seen.Mono, p.excused) + patience
 }
 
-// move dates the last sign of life by the wall clock when reading, which shows now.
-func (p *presence) move(c *compact.Codec, present message.Time, now message.Instant) {
+// code dates the last sign of life by the wall clock when reading, which shows now.
+func (p *presence) code(c *compact.Codec, present message.Time, now message.Instant) {
 	hasSerial, hasOutage := p.serial != "", p.rhythm.outage > 0
-	moveFlags(c, &p.connected, &p.hasLeft, &hasSerial, &hasOutage, &p.isOnChange)
-	p.moveSeen(c, present, now)
-	p.rhythm.move(c, hasOutage)
+	stored.Flags(c, &p.connected, &p.hasLeft, &hasSerial, &hasOutage, &p.isOnChange)
+	p.codeSeen(c, present, now)
+	p.rhythm.code(c, hasOutage)
 	if hasSerial {
 		compact.Text(c, &p.serial)
 	}
 }
 
-func (p *presence) moveSeen(c *compact.Codec, present message.Time, now message.Instant) {
-	moveTime(c, &p.seen.Wall, present)
+func (p *presence) codeSeen(c *compact.Codec, present message.Time, now message.Instant) {
+	stored.Time(c, &p.seen.Wall, present)
 	if c.Reading() {
 		p.seen.Mono = now.Mono - min(max(now.Wall.Sub(p.seen.Wall), 0), 366*day)
 	}
 }
 
-func (r *rhythm) move(c *compact.Codec, hasOutage bool) {
-	moveSpans(c, &r.usual, &r.longest, &r.period)
+func (r *rhythm) code(c *compact.Codec, hasOutage bool) {
+	stored.Spans(c, &r.usual, &r.longest, &r.period)
 	compact.Uint(c, &r.evidence)
 	if hasOutage {
-		moveSpans(c, &r.outage, &r.active)
+		stored.Spans(c, &r.outage, &r.active)
 	}
 }

@@ -26,6 +26,9 @@ func (c *call) lookAt(name string) (channel *message.Channel, why, nextStep stri
 	case at < 0:
 		return nil, fmt.Sprintf("it watches the channel %q, and the device sends %s", name, fields.namesLike(name)),
 			"Name the channel as the device does, or give the setting only to the devices that have it."
+	case ruleOf[*silenceRule](c.Device).hasStopped(name, c):
+		return nil, fmt.Sprintf("the channel %q last came at %s, and the device still sends others", name, fields.channels[at].time),
+			"Check the sensor and its wiring. If the channel comes only when it changes, set disconnect_after."
 	case fields.channels[at].Missing:
 		return nil, fmt.Sprintf("the channel %q has no value", name), "Check the sensor and its wiring."
 	}

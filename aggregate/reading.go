@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -90,12 +91,12 @@ func (r *readingRule) remember(fields uint32, at message.Time) bool {
 
 func (r *readingRule) isBlank() bool { return len(r.runs) == 0 && r.receipt == 0 }
 
-func (r *readingRule) move(c *compact.Codec, present message.Time) {
-	moveTime(c, &r.receipt, 0)
+func (r *readingRule) code(c *compact.Codec, present message.Time) {
+	stored.Time(c, &r.receipt, 0)
 	compact.List(c, &r.runs, func(c *compact.Codec, run *takenRun) {
 		compact.Uint(c, &run.fields)
-		moveTime(c, &run.first, present)
-		moveTime(c, &run.last, run.first)
-		moveSpans(c, &run.step)
+		stored.Time(c, &run.first, present)
+		stored.Time(c, &run.last, run.first)
+		stored.Spans(c, &run.step)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -267,16 +268,16 @@ func (r *register) believe(consumed message.Decimal, usual float64) verdict {
 	return verdict{time: first.Time, consumed: consumed}
 }
 
-func (r *register) move(c *compact.Codec, present message.Time) {
-	moveFlags(c, &r.known, &r.hasCounted)
-	moveDecimals(c, &r.total.Value, &r.beforeReset)
-	moveTime(c, &r.total.Time, present)
+func (r *register) code(c *compact.Codec, present message.Time) {
+	stored.Flags(c, &r.known, &r.hasCounted)
+	stored.Decimals(c, &r.total.Value, &r.beforeReset)
+	stored.Time(c, &r.total.Time, present)
 	compact.Uint(c, &r.shown)
-	moveFloat32(c, &r.usualStep)
-	moveSpans(c, &r.usualGap)
+	stored.Float32(c, &r.usualStep)
+	stored.Spans(c, &r.usualGap)
 	compact.List(c, &r.held, func(c *compact.Codec, reading *heldReading) {
 		c.Decimal(&reading.Value)
-		moveTime(c, &reading.Time, present)
+		stored.Time(c, &reading.Time, present)
 		compact.Uint(c, &reading.count)
 	})
 }

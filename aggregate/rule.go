@@ -19,6 +19,7 @@ var ruleKinds = []ruleKind{
 	{tag: 6, create: create[labelRule], isWanted: func(s *Settings) bool { return len(s.Weighing.LabelsFrom) > 0 }},
 	{tag: 7, create: create[orderRule], isWanted: func(*Settings) bool { return false }}, // A command starts it.
 	{tag: 8, create: create[readingRule], isWanted: func(s *Settings) bool { return isOn(s.Each) }},
+	{tag: 9, create: create[silenceRule], isWanted: func(s *Settings) bool { return len(s.Alarms) > 0 }},
 }
 
 type ruleKind struct {
@@ -50,9 +51,9 @@ type rule interface {
 	problems(*call) []message.Problem
 	// isBlank reports whether there is nothing to save. A rule that is blank and not wanted is dropped.
 	isBlank() bool
-	// move writes or reads the rule's state, with times relative to present. It must not allocate
+	// code writes or reads the rule's state, with times relative to present. It must not allocate
 	// in writing. Later versions may append fields, which older ones skip.
-	move(c *compact.Codec, present message.Time)
+	code(c *compact.Codec, present message.Time)
 }
 
 type ruleDefaults struct{}
@@ -114,6 +115,14 @@ func startRule[R rule](d *Device) R {
 	})
 	d.rules.start(kind)
 	return ruleOf[R](d)
+}
+
+// need returns what field points to, making it first if it is nil.
+func need[T any](field **T) *T {
+	if *field == nil {
+		*field = new(T)
+	}
+	return *field
 }
 
 // carryOver gives one state for each setting: the old one that matches, or else a fresh one.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/aggregate/weighing"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
@@ -187,6 +188,7 @@ func (r *scaleRule) pending() (settled message.Time, ok bool) {
 	return r.scale.Pending()
 }
 
+// due counts samples without a weight as silence.
 func (r *scaleRule) due(c *call) time.Duration {
 	if r.scale == nil {
 		return never
@@ -195,7 +197,7 @@ func (r *scaleRule) due(c *call) time.Duration {
 	if !ok {
 		return never
 	}
-	return c.afterSilence(silence)
+	return c.afterSilence(max(silence-r.cadence.skipped, 0))
 }
 
 func (r *scaleRule) tick(c *call) { r.scale.Tick(r.callAtLast(c.clock.present, c)) }
@@ -206,7 +208,7 @@ func (r *scaleRule) endPast(c *call) {
 	}
 }
 
-// flush also forgets the scale.
+// flush reports a load that is still on, and forgets the scale.
 func (r *scaleRule) flush(c *call) {
 	if r.scale != nil {
 		r.scale.Flush(r.callAtLast(c.clock.present, c))
@@ -239,8 +241,8 @@ func sentence(words string) string {
 
 func (r *scaleRule) isBlank() bool { return r.scale == nil || r.scale.IsBlank() }
 
-func (r *scaleRule) move(c *compact.Codec, _ message.Time) {
-	moveName(c, &r.unit)
-	r.cadence.move(c)
+func (r *scaleRule) code(c *compact.Codec, _ message.Time) {
+	stored.Name(c, &r.unit)
+	r.cadence.code(c)
 	need(&r.scale).Code(c)
 }

@@ -145,3 +145,81 @@ func TestATareMovesNothingOutOfASilo(t *testing.T) {
 		t.Errorf("%g in and %g out", in, out)
 	}
 }
+
+func TestASiloThatSendsNetAndGrossHasFlows(t *testing.T) {
+	r := newRig(t, parse(t, "weighing: {rule: silo}"))
+	r.hold("net=900.0 gross=1000.0", 5*time.Second)
+	r.hold("net=700.0 gross=800.0", 5*time.Second)
+	r.wait(2 * time.Minute)
+	channels := all[message.Aggregate](r)[0].Channels
+	expectJSON(t, []any{len(channels), channels["net"].Outflow}, "[2,200.0]")
+}
+
+// change sends one sample without a flag, as Sparkplug and OPC UA do, and then waits.
+func (r *rig) change(fields string, wait time.Duration) {
+	changed := sample(r.now.Wall, fields)
+	changed.OnChange = true
+	r.send(changed)
+	r.wait(wait)
+}
+
+func TestASenderOnChangeMayRepeatItself(t *testing.T) {
+	for name, repeat := range map[string]func(*rig){
+		"never": func(*rig) {},
+		"as a heartbeat": func(r *rig) {
+			r.flag = message.StabilityUnknown
+			r.wait(25 * time.Second)
+			r.repeat("weight=0.00", 30*time.Second, 2*time.Minute)
+		},
+		"in a birth": func(r *rig) { r.change("weight=0.00", 5*time.Second) },
+		"in two births": func(r *rig) {
+			r.wait(time.Hour)
+			r.change("weight=0.00", 50*ms)
+			r.change("weight=0.00", 5*time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, Settings{})
+			r.change("weight=0.00", 5*time.Second)
+			repeat(r)
+			for _, weight := range []string{"8.20", "12.65"} {
+				r.change("weight=3.10", 100*ms)
+				r.change("weight="+weight, 4*time.Second)
+				r.change("weight=0.00", 5*time.Second)
+			}
+			for _, weighed := range all[message.WeightMeasured](r) {
+				if weighed.Doubts != nil {
+					t.Errorf("%s has the doubts %q", weighed.Net, weighed.Doubts)
+				}
+			}
+			r.expect("8.20", "12.65")
+		})
+	}
+}
+
+func TestASenderOnChangeNeedNotReturnToExactlyZero(t *testing.T) {
+	r := newRig(t, Settings{})
+	var want []string
+	for range 10 {
+		r.change("weight=0.02", 5*time.Second)
+		r.change("weight=3.10", 100*ms)
+		r.change("weight=8.22", 4*time.Second)
+		r.change("weight=2.00", 100*ms)
+		want = append(want, "8.22")
+	}
+	r.change("weight=0.02", 5*time.Second)
+	r.expect(want...)
+}
+
+func TestOtherChannelsDoNotHoldAWeighingBack(t *testing.T) {
+	for rule, want := range map[Rule]string{RuleFirst: "8.20", RuleSilo: "0.00 to 8.20 by 8.20"} {
+		r := newRig(t, Settings{Weighing: Weighing{Rule: rule}})
+		for _, weight := range []string{"0.00", "8.20"} {
+			r.change("weight="+weight, 0)
+			for range 30 {
+				r.change("temperature=20", 100*ms)
+			}
+		}
+		r.expect(want)
+	}
+}

@@ -71,7 +71,11 @@ func TestTheManualsExamplesAreValid(t *testing.T) {
 	for _, example := range examples {
 		text, _, _ := strings.Cut(example, "```")
 		var config struct {
-			Reduce Settings `yaml:"reduce"`
+			Reduce  Settings `yaml:"reduce"`
+			Devices []struct {
+				ID       string `yaml:"id"`
+				Settings `yaml:",inline"`
+			} `yaml:"devices"`
 		}
 		if err := settings.Parse("reducing.md", []byte(text), &config); err != nil {
 			t.Error(err)

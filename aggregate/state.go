@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -26,14 +27,14 @@ var ErrNewerState = errors.New("the device's state was saved by a newer version 
 func (d *Device) AppendState(dst []byte) []byte {
 	c := &d.codec
 	*c = compact.Writer(append(dst, stateVersion))
-	d.moveParts(c, message.Instant{})
+	d.codeParts(c, message.Instant{})
 	for _, active := range d.rules {
 		if active.isBlank() {
 			continue
 		}
 		dst = append(c.Data(), ruleKinds[active.kind].tag, 0)
 		*c = compact.Writer(dst)
-		active.move(c, d.clock.present.time)
+		active.code(c, d.clock.present.time)
 		*c = compact.Writer(putLength(c.Data(), len(dst)))
 	}
 	dst = append(c.Data(), endTag)
@@ -95,7 +96,7 @@ func (d *Device) resume(now message.Instant) {
 }
 
 func (d *Device) read(c *compact.Codec, now message.Instant) error {
-	d.moveParts(c, now)
+	d.codeParts(c, now)
 	for {
 		var tag uint8
 		compact.Uint(c, &tag)
@@ -109,22 +110,22 @@ func (d *Device) read(c *compact.Codec, now message.Instant) error {
 			continue
 		}
 		codec := compact.Reader(section)
-		d.rules.start(kind).move(&codec, d.clock.present.time)
+		d.rules.start(kind).code(&codec, d.clock.present.time)
 		if codec.Err() != nil {
 			return fmt.Errorf("section %d: %w", tag, codec.Err())
 		}
 	}
 }
 
-// moveParts writes or reads the parts that every device has. now matters only in reading.
-func (d *Device) moveParts(c *compact.Codec, now message.Instant) {
-	moveTime(c, &d.clock.present.time, message.EarliestBelievable)
+// codeParts writes or reads the parts that every device has. now matters only in reading.
+func (d *Device) codeParts(c *compact.Codec, now message.Instant) {
+	stored.Time(c, &d.clock.present.time, message.EarliestBelievable)
 	present := d.clock.present.time
-	d.presence.move(c, present, now)
-	d.clock.move(c, d.presence.seen.Mono, d.resumed(c, now))
-	d.live.move(c, present)
-	d.windows.move(c, present, d.resumed(c, now), d.live.fields.channels)
-	d.events.move(c, present)
+	d.presence.code(c, present, now)
+	d.clock.code(c, d.presence.seen.Mono, d.resumed(c, now))
+	d.live.code(c, present)
+	d.windows.code(c, present, d.resumed(c, now), d.live.fields.channels)
+	d.events.code(c, present)
 }
 
 // resumed is the moment that saved waits count from. They go on from where they stood at the last

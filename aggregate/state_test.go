@@ -207,6 +207,7 @@ func BenchmarkAdd(b *testing.B) {
 		now.Wall, now.Mono = now.Wall.Add(10*ms), now.Mono+10*ms
 		s := &samples[i%len(samples)]
 		s.Time = now.Wall
+		_ = device.Admits(samples[i%len(samples):][:1])
 		device.Add(s, now, emit)
 	}
 }

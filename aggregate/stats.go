@@ -3,6 +3,7 @@ package aggregate
 import (
 	"math"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -89,23 +90,23 @@ func (s *stats) summary() message.ChannelStats {
 	return summary
 }
 
-// move leaves out the name and unit if they are those of likely, which may be nil.
-func (s *stats) move(c *compact.Codec, start, present message.Time, likely *message.Channel) {
+// code leaves out the name and unit if they are those of likely, which may be nil.
+func (s *stats) code(c *compact.Codec, start, present message.Time, likely *message.Channel) {
 	isLikely := likely != nil && s.name == likely.Name && s.unit == likely.Unit
 	hasMissing := s.missing > 0
 	hasSpread := s.squares != 0 || s.offsets != 0
 	hasOrigin := s.origin != s.first.Value
-	moveFlags(c, &isLikely, &hasMissing, &hasSpread, &hasOrigin, &s.isCounter, &s.hasFlow)
+	stored.Flags(c, &isLikely, &hasMissing, &hasSpread, &hasOrigin, &s.isCounter, &s.hasFlow)
 	if !isLikely {
-		moveName(c, &s.name)
-		moveName(c, &s.unit)
+		stored.Name(c, &s.name)
+		stored.Name(c, &s.unit)
 	} else if c.Reading() && likely != nil {
 		s.name, s.unit = likely.Name, likely.Unit
 	}
 	compact.Uint(c, &s.count)
-	moveDecimals(c, &s.sum, &s.min, &s.max, &s.first.Value, &s.last.Value)
-	moveTime(c, &s.first.Time, start)
-	moveTime(c, &s.last.Time, present)
+	stored.Decimals(c, &s.sum, &s.min, &s.max, &s.first.Value, &s.last.Value)
+	stored.Time(c, &s.first.Time, start)
+	stored.Time(c, &s.last.Time, present)
 	if hasMissing {
 		compact.Uint(c, &s.missing)
 	}
@@ -122,7 +123,7 @@ func (s *stats) move(c *compact.Codec, start, present message.Time, likely *mess
 		c.Decimal(&s.consumption)
 	}
 	if s.hasFlow {
-		moveDecimals(c, &s.inflow, &s.outflow)
+		stored.Decimals(c, &s.inflow, &s.outflow)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -93,7 +94,7 @@ func (t *tally) summary(terms *message.OrderTerms) message.ProductionCompleted {
 	return done
 }
 
-// tolerableErrors is the table in Annex I of Directive 76/211/EEC, which begins at 5 g. Each row
+// tolerableErrors is the table in Annex I, 2.4 of Directive 76/211/EEC, which begins at 5 g. Each row
 // reaches up to a nominal quantity in grams, and gives the error in tenths of a percent or of a gram.
 var tolerableErrors = []struct{ upTo, perMille, decigrams int64 }{
 	{upTo: 50, perMille: 90},
@@ -130,13 +131,13 @@ func tolerances(target *message.Decimal, unit string) (t1, t2 message.Decimal, o
 	return t1, t2, false
 }
 
-func (t *tally) move(c *compact.Codec) {
+func (t *tally) code(c *compact.Codec) {
 	for _, count := range [...]*uint64{&t.count, &t.missed, &t.under, &t.over, &t.belowT1, &t.belowT2, &t.nets.count} {
 		compact.Uint(c, count)
 	}
-	compact.List(c, &t.totals, moveQuantity)
+	compact.List(c, &t.totals, stored.Quantity)
 	if t.nets.count > 0 {
-		moveDecimals(c, &t.nets.sum, &t.nets.min, &t.nets.max, &t.nets.origin)
+		stored.Decimals(c, &t.nets.sum, &t.nets.min, &t.nets.max, &t.nets.origin)
 		c.Float(&t.nets.offsets)
 		c.Float(&t.nets.squares)
 	}

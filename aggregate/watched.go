@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -64,12 +65,12 @@ func (w watchedField) read(s *message.Sample) (next watchedField, found bool) {
 
 func (r *watchRule) isBlank() bool { return len(r.fields) == 0 }
 
-func (r *watchRule) move(c *compact.Codec, present message.Time) {
+func (r *watchRule) code(c *compact.Codec, present message.Time) {
 	compact.List(c, &r.fields, func(c *compact.Codec, field *watchedField) {
-		moveFlags(c, &field.known, &field.isNumber)
+		stored.Flags(c, &field.known, &field.isNumber)
 		compact.Text(c, &field.name)
 		compact.Text(c, &field.text)
 		c.Decimal(&field.number)
-		moveTime(c, &field.time, present)
+		stored.Time(c, &field.time, present)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -201,33 +202,33 @@ func (ws windows) due() time.Duration {
 	return due
 }
 
-// move saves each window's wait as it stood at resumed. known has the channels that it likely holds.
-func (ws *windows) move(c *compact.Codec, present message.Time, resumed time.Duration, known []latestChannel) {
+// code saves each window's wait as it stood at resumed. known has the channels that it likely holds.
+func (ws *windows) code(c *compact.Codec, present message.Time, resumed time.Duration, known []latestChannel) {
 	compact.List(c, (*[]*window)(ws), func(c *compact.Codec, field **window) {
 		w := need(field)
-		w.move(c, present, resumed, known)
+		w.code(c, present, resumed, known)
 		likely := message.Channel{Name: message.WeighingsNet}
 		if len(known) > 0 {
 			likely.Unit = known[0].Unit
 		}
-		compact.List(c, &w.weighings.all, func(c *compact.Codec, s *stats) { s.move(c, w.start, present, &likely) })
+		compact.List(c, &w.weighings.all, func(c *compact.Codec, s *stats) { s.code(c, w.start, present, &likely) })
 	})
 }
 
-// move leaves out the weighings.
-func (w *window) move(c *compact.Codec, present message.Time, resumed time.Duration, known []latestChannel) {
-	moveTime(c, &w.start, present)
-	moveTime(c, &w.end, w.start)
+// code leaves out the weighings.
+func (w *window) code(c *compact.Codec, present message.Time, resumed time.Duration, known []latestChannel) {
+	stored.Time(c, &w.start, present)
+	stored.Time(c, &w.end, w.start)
 	compact.Text(c, &w.quality)
 	compact.List(c, &w.channels.all, func(c *compact.Codec, s *stats) {
 		var likely *message.Channel
 		if len(known) > 0 {
 			likely, known = &known[0].Channel, known[1:]
 		}
-		s.move(c, w.start, present, likely)
+		s.code(c, w.start, present, likely)
 	})
 	wait := (w.due - resumed).Round(time.Millisecond)
-	moveSpans(c, &wait)
+	stored.Spans(c, &wait)
 	if c.Reading() {
 		w.due = resumed + wait
 	}

@@ -28,7 +28,7 @@ type input struct {
 	// steady is how long the value had been the same when the last reading came.
 	steady   time.Duration
 	isRising bool
-	// A sender on change never repeats itself, is silent at 0, and does not jitter.
+	// A sender on change is silent while it is empty, does not jitter, and repeats itself only rarely.
 	isOnChange, hasRepeated bool
 	// turns counts those since the last long 0, and jitters the quick, large ones in a row.
 	turns, jitters uint8
@@ -55,7 +55,7 @@ func (w *weigher) addReading(next *reading, labels []message.Label, elapsed time
 		in.last, in.hasLast = *next, true
 		w.display.learn(next, 0, false, false)
 	} else {
-		w.followSender(next, elapsed, settle)
+		w.followSender(next, elapsed, c)
 	}
 	w.noise.sincePick += elapsed
 	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !w.isResent(next) {
@@ -96,16 +96,34 @@ func (w *weigher) heightForNoise(value float64, s *Settings) float64 {
 	return value - w.zero.base()
 }
 
+// heartbeatGap is the silence after which a sender on change may repeat itself.
+const heartbeatGap = 10 * time.Second
+
+// isStreamed reports whether a repeat of the last reading shows that the scale sends all the time.
+// A source that sends on change also repeats its values once in each birth or new subscription.
+func (in *input) isStreamed(elapsed time.Duration, c *Call) bool {
+	isSecondRepeat := in.steady > 0 && in.gap < heartbeatGap
+	return elapsed < heartbeatGap && (isSecondRepeat || !c.saysOnChange)
+}
+
+// wasSilentEmpty reports whether the last reading was an empty scale's, and a silence followed it.
+func (w *weigher) wasSilentEmpty(elapsed time.Duration, c *Call) bool {
+	in := &w.input
+	isResidue := c.saysOnChange && elapsed >= in.patience() && math.Abs(in.last.value-w.zero.level) <= loadDivisions*w.display.step
+	return isResidue || (in.last.value == 0 && elapsed >= long)
+}
+
 // followSender learns the step from a new reading, and whether the scale sends only on change.
-func (w *weigher) followSender(next *reading, elapsed, settle time.Duration) {
+func (w *weigher) followSender(next *reading, elapsed time.Duration, c *Call) {
 	in, change := &w.input, next.value-w.input.last.value
 	if change == 0 && next.shown.Exp == in.last.shown.Exp {
-		if next.flag == in.last.flag {
+		if next.flag == in.last.flag && in.isStreamed(elapsed, c) {
 			in.hasRepeated, in.isOnChange = true, false
 		}
 		return
 	}
-	if in.last.value == 0 && elapsed >= long && !in.hasRepeated {
+	settle := c.Settings.SettleTime()
+	if !in.hasRepeated && w.wasSilentEmpty(elapsed, c) {
 		in.isOnChange, in.turns = true, 0
 		w.noise = noise{}
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
@@ -26,11 +27,11 @@ func (w *weigher) readReleased(c *compact.Codec) {
 	var largest, least int64
 	var changes, flickers uint8
 	in := &w.input
-	codeFlags(c, &w.isLoaded, &isEmpty, &hasPlateau, &hasRebound, &in.hasLast, &in.isRising, &hasTaring,
+	stored.Flags(c, &w.isLoaded, &isEmpty, &hasPlateau, &hasRebound, &in.hasLast, &in.isRising, &hasTaring,
 		&w.isOverloaded, &w.silo.isKnown, &w.hasPrinted, &hasPrelude)
-	w.unit = readReleasedName(c)
-	codeSpans(c, &w.elapsed, &unusedSpan)
-	codeDecimals(c, &w.display.grid, &in.last.shown)
+	stored.Name(c, &w.unit)
+	stored.Spans(c, &w.elapsed, &unusedSpan)
+	stored.Decimals(c, &w.display.grid, &in.last.shown)
 	compact.Int(c, &largest)
 	compact.Int(c, &least)
 	compact.Uint(c, &changes)
@@ -60,7 +61,7 @@ func (w *weigher) readReleased(c *compact.Codec) {
 		w.readReleasedPlateau(c)
 	}
 	if hasRebound {
-		codeSpans(c, &unusedSpan)
+		stored.Spans(c, &unusedSpan)
 		w.zero.ringing = readReleasedFloat(c)
 	}
 	if w.silo.isKnown {
@@ -79,10 +80,10 @@ func (w *weigher) readReleasedPlateau(c *compact.Codec) {
 	var hasHeld bool
 	var current, held message.Decimal
 	run := &w.run
-	codeFlags(c, &run.isFlagged, &hasHeld)
+	stored.Flags(c, &run.isFlagged, &hasHeld)
 	compact.Uint(c, &run.count)
-	codeSpans(c, &run.length, &w.input.steady)
-	codeDecimals(c, &run.weight, &current, &held)
+	stored.Spans(c, &run.length, &w.input.steady)
+	stored.Decimals(c, &run.weight, &current, &held)
 	run.mean = run.weight.Float() + readReleasedFloat(c)
 	if hasHeld {
 		run.weight, run.mean = held, held.Float()
@@ -93,11 +94,11 @@ func (w *weigher) readReleasedPlateau(c *compact.Codec) {
 // readReleased reports whether the load is one to weigh.
 func (l *load) readReleased(c *compact.Codec) bool {
 	var hasPeak, hasVouched, isInherited, hasMore, isExcusable bool
-	codeFlags(c, &hasPeak, &l.hasRested, &hasVouched, &l.hasTare, &isInherited, &l.isReported, &hasMore, &isExcusable)
-	readReleasedName(c)
+	stored.Flags(c, &hasPeak, &l.hasRested, &hasVouched, &l.hasTare, &isInherited, &l.isReported, &hasMore, &isExcusable)
+	stored.Name(c, new(string)) // its unit
 	c.Decimal(&l.peak.shown)
 	if l.hasRested {
-		codeDecimals(c, &l.best.weight, &l.first, &l.last)
+		stored.Decimals(c, &l.best.weight, &l.first, &l.last)
 	}
 	if hasVouched {
 		c.Decimal(&l.best.weight)
@@ -106,8 +107,8 @@ func (l *load) readReleased(c *compact.Codec) bool {
 		c.Decimal(&l.tare)
 	}
 	if hasMore {
-		codeSpans(c, &l.overloaded, &l.best.length)
-		compact.List(c, &l.labels, codeLabel)
+		stored.Spans(c, &l.overloaded, &l.best.length)
+		compact.List(c, &l.labels, stored.Label)
 	}
 	l.peak.value, l.hasJumped = l.peak.shown.Float(), true
 	if l.hasRested || hasVouched {
@@ -122,11 +123,11 @@ func (w *weigher) readReleasedTaring(c *compact.Codec) {
 	var hasGhost, hasSuspect bool
 	var commanded, before message.Decimal
 	a := &w.adjustment
-	codeFlags(c, &w.tare.isKnown, &a.isUnderWay, &a.wasSudden, &a.isNoticed, &hasGhost, &hasSuspect, &w.tare.isHidden)
-	codeDecimals(c, &w.tare.value, &commanded)
-	codeSpans(c, &a.awaited, &a.announced)
+	stored.Flags(c, &w.tare.isKnown, &a.isUnderWay, &a.wasSudden, &a.isNoticed, &hasGhost, &hasSuspect, &w.tare.isHidden)
+	stored.Decimals(c, &w.tare.value, &commanded)
+	stored.Spans(c, &a.awaited, &a.announced)
 	if a.isUnderWay {
-		codeSpans(c, &a.length)
+		stored.Spans(c, &a.length)
 		c.Decimal(&before)
 	}
 	if hasGhost {
@@ -140,21 +141,10 @@ func (w *weigher) readReleasedTaring(c *compact.Codec) {
 	}
 }
 
-func readReleasedName(c *compact.Codec) (name string) {
-	common := []string{"", "weight", "kg", "g", "lb", "value", "gross", "tare", "above", "below"}
-	var code uint
-	compact.Uint(c, &code)
-	if code > 0 && code <= uint(len(common)) {
-		return common[code-1]
-	}
-	compact.Text(c, &name)
-	return name
-}
-
 func readReleasedFloat(c *compact.Codec) float64 {
-	var raw uint32
-	compact.Uint(c, &raw)
-	return float64(math.Float32frombits(raw))
+	var value float32
+	stored.Float32(c, &value)
+	return float64(value)
 }
 
 // date gives an upgraded load the time of the first call that has one.

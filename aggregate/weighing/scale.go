@@ -25,7 +25,8 @@ type Call struct {
 	// Time is the sample's, or else the gateway's. Stamp is the same moment by the gateway's clock.
 	Time, Stamp message.Time
 	Emit        func(Outcome)
-	isLate      bool
+	// isLate and saysOnChange describe the sample. The latter is its source's word that it sends on change.
+	isLate, saysOnChange bool
 }
 
 func (c *Call) report(outcome Outcome) {
@@ -44,11 +45,14 @@ type Scale struct {
 	past *weigher
 }
 
-// Channel is the sample's weight, or nil. Beside a gross or a tare, a net will do for it.
+// ChannelNet stands for the weight in a sample that has none, but has a gross or a tare.
+const ChannelNet = "net"
+
+// Channel is the sample's weight, or nil.
 func Channel(s *message.Sample) *message.Channel {
 	weight := s.Find(message.ChannelWeight)
 	if weight == nil && (s.Find(message.ChannelGross) != nil || s.Find(message.ChannelTare) != nil) {
-		return s.Find("net")
+		return s.Find(ChannelNet)
 	}
 	return weight
 }
@@ -57,7 +61,7 @@ func Channel(s *message.Sample) *message.Channel {
 func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c Call) {
 	w, rule, channel := &s.present, c.Settings.Rule, Channel(sample)
 	hasWeight := sample.Condition != "" || (channel != nil && !channel.Missing)
-	c.isLate = late
+	c.isLate, c.saysOnChange = late, sample.OnChange
 	if late && rule != Each && rule != Print {
 		// A silo's change across a gap was already reported as a whole.
 		if rule == Silo || (s.past == nil && !hasWeight) {

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/aggregate/internal/stored"
 	"github.com/weighbridge-io/weighbridge/bridge/message/compact"
 )
 
@@ -23,19 +23,19 @@ func (s *Scale) Code(c *compact.Codec) {
 	version := uint8(stateVersion)
 	compact.Uint(c, &version)
 	s.present.code(c)
-	codeOptional(c, &s.past, (*weigher).code)
+	stored.Optional(c, &s.past, func(c *compact.Codec, past *weigher) { past.code(c) })
 }
 
 func (w *weigher) code(c *compact.Codec) {
 	in, d, n, z, h := &w.input, &w.display, &w.noise, &w.zero, &w.health
 	isAdjusted := w.adjustment != adjustment{}
 	hasMore := h.advice != "" || len(in.labels) > 0 || w.tare.isKnown || w.silo.isKnown || w.joined != nil
-	codeFlags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown, &z.hasRested,
+	stored.Flags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown, &z.hasRested,
 		&z.isResidue, &h.wasEmpty, &w.isLoaded, &in.isOnChange, &w.silo.isKnown, &w.tare.isKnown, &isAdjusted,
 		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &h.lacksWeight, &hasMore)
 	compact.Text(c, &w.unit)
 	compact.Int(c, &in.time)
-	codeTime(c, &in.stamp, in.time)
+	stored.Time(c, &in.stamp, in.time)
 	in.before.code(c)
 	in.last.code(c)
 	c.Decimal(&d.grid)
@@ -47,20 +47,20 @@ func (w *weigher) code(c *compact.Codec) {
 	w.run.code(c, in)
 	if hasMore {
 		compact.Text(c, &h.advice)
-		compact.List(c, &in.labels, codeLabel)
-		codeDecimals(c, &w.tare.value, &w.silo.reported, &w.silo.latest)
-		codeOptional(c, &w.joined, func(l *load, c *compact.Codec) { l.code(c, in) })
+		compact.List(c, &in.labels, stored.Label)
+		stored.Decimals(c, &w.tare.value, &w.silo.reported, &w.silo.latest)
+		stored.Optional(c, &w.joined, func(c *compact.Codec, l *load) { l.code(c, in) })
 	}
 	if w.isLoaded {
 		w.load.code(c, in)
 	}
 	if isAdjusted {
 		a := &w.adjustment
-		codeFlags(c, &a.isUnderWay, &a.wasSudden, &a.isNoticed, &a.isFilling)
+		stored.Flags(c, &a.isUnderWay, &a.wasSudden, &a.isNoticed, &a.isFilling)
 		codeSomeSpans(c, &a.length, &a.staleFor, &a.awaited, &a.announced)
 		c.Float(&a.before)
 		c.Float(&a.tare)
-		codeOptional(c, &a.suspect, func(l *load, c *compact.Codec) { l.code(c, in) })
+		stored.Optional(c, &a.suspect, func(c *compact.Codec, l *load) { l.code(c, in) })
 	}
 	if c.Reading() && (in.hasLast || w.isAtSeam) {
 		d.infer()
@@ -81,29 +81,29 @@ func (r *run) code(c *compact.Codec, in *input) {
 		return
 	}
 	isSettled := r.settled != 0
-	codeFlags(c, &r.isFlagged, &r.isRest, &r.isFirm, &isSettled)
+	stored.Flags(c, &r.isFlagged, &r.isRest, &r.isFirm, &isSettled)
 	compact.Uint(c, &r.genuine)
 	c.Decimal(&r.weight)
 	if c.Reading() {
 		r.value = r.weight.Float()
 	}
 	codeFloats(c, r.value, &r.mean)
-	codeSpans(c, &r.length)
+	stored.Spans(c, &r.length)
 	if isSettled {
-		codeTime(c, &r.settled, in.stamp)
+		stored.Time(c, &r.settled, in.stamp)
 	}
 }
 
 func (l *load) code(c *compact.Codec, in *input) {
 	t := &l.trace
-	codeFlags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty, &l.isCalm)
-	codeTime(c, &l.began, in.stamp)
-	codeTime(c, &l.seen, in.time)
+	stored.Flags(c, &l.hasRested, &l.hasTare, &l.hasMoved, &l.hasJumped, &l.isOnTop, &l.isJoined, &l.isReported, &l.isFaulty, &l.isCalm)
+	stored.Time(c, &l.began, in.stamp)
+	stored.Time(c, &l.seen, in.time)
 	codeSomeSpans(c, &l.length, &t.length, &l.above, &l.higher, &l.below, &l.restlessFor, &l.overloaded, &l.nearPeak)
 	codeFloats(c, in.last.value, &l.current, &t.start)
 	codeFloats(c, 0, &l.restless, &t.sum)
 	if l.hasRested {
-		codeDecimals(c, &l.first, &l.last)
+		stored.Decimals(c, &l.first, &l.last)
 		codeFloats(c, l.last.Float(), &l.top, &l.low)
 	}
 	if l.hasTare {
@@ -114,40 +114,10 @@ func (l *load) code(c *compact.Codec, in *input) {
 	compact.Uint(c, &t.halvings)
 	compact.Uint(c, &t.count)
 	compact.List(c, &t.cells, codeCell)
-	compact.List(c, &l.labels, codeLabel)
+	compact.List(c, &l.labels, stored.Label)
 }
 
 // Like compact.Codec, each function below both writes and reads.
-
-func codeOptional[T any](c *compact.Codec, field **T, code func(*T, *compact.Codec)) {
-	isSet := *field != nil
-	c.Bool(&isSet)
-	if isSet && *field == nil {
-		*field = new(T)
-	}
-	if isSet {
-		code(*field, c)
-	}
-}
-
-func codeFlags(c *compact.Codec, flags ...*bool) {
-	var set uint32
-	for i, flag := range flags {
-		if *flag {
-			set |= 1 << i
-		}
-	}
-	compact.Uint(c, &set)
-	for i, flag := range flags {
-		*flag = set&(1<<i) != 0
-	}
-}
-
-func codeDecimals(c *compact.Codec, values ...*message.Decimal) {
-	for _, value := range values {
-		c.Decimal(value)
-	}
-}
 
 // codeSome codes which values differ from the usual one, and then only those.
 func codeSome[T comparable](c *compact.Codec, usual T, values []*T) (differs uint32) {
@@ -175,7 +145,7 @@ func codeSomeSpans(c *compact.Codec, spans ...*time.Duration) {
 	differs := codeSome(c, 0, spans)
 	for i, span := range spans {
 		if differs&(1<<i) != 0 {
-			codeSpans(c, span)
+			stored.Spans(c, span)
 		}
 	}
 }
@@ -200,37 +170,4 @@ func codeCell(c *compact.Codec, value *float32) {
 	reversed := bits.ReverseBytes32(math.Float32bits(*value))
 	compact.Uint(c, &reversed)
 	*value = math.Float32frombits(bits.ReverseBytes32(reversed))
-}
-
-// codeSpans codes whole milliseconds as an even number, and other durations as an odd one. The
-// number 1 is followed by a duration too long for that.
-func codeSpans(c *compact.Codec, spans ...*time.Duration) {
-	for _, span := range spans {
-		code := int64(1)
-		if *span%time.Millisecond == 0 {
-			code = span.Milliseconds() << 1
-		} else if span.Abs() < 1<<61 {
-			code = int64(*span)<<1 | 1
-		}
-		compact.Int(c, &code)
-		switch {
-		case code == 1:
-			compact.Int(c, span)
-		case code&1 == 0:
-			*span = time.Duration(code>>1) * time.Millisecond
-		default:
-			*span = time.Duration(code >> 1)
-		}
-	}
-}
-
-func codeTime(c *compact.Codec, t *message.Time, base message.Time) {
-	span := t.Sub(base)
-	codeSpans(c, &span)
-	*t = base.Add(span)
-}
-
-func codeLabel(c *compact.Codec, label *message.Label) {
-	compact.Text(c, &label.Name)
-	compact.Text(c, &label.Value)
 }

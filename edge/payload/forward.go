@@ -136,8 +136,10 @@ func addProperties(parcel *message.Parcel, p *mqtt.Publish) error {
 			break
 		}
 		name := property.Name
-		for uses[name]++; uses[name] > 1; uses[name]++ {
+		uses[name]++
+		for uses[name] > 1 {
 			name = fmt.Sprintf("%s#%d", name, uses[name])
+			uses[name]++
 		}
 		add(shorten(message.HeaderPropertyPrefix+name), property.Value)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/payload/tape"
 )
 
-// This file tells readings from fields that name something: the id of a truck, or the tag in a list.
+// A field may hold a reading, or name something: the id of a truck, or the tag in a list.
 
 // maxQuotedLabels is how many quoted whole numbers of a sample are kept as labels beside their channels.
 const maxQuotedLabels = 32

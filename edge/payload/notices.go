@@ -49,7 +49,8 @@ func (s *scope) readEventType() (string, error) {
 	var text []byte
 	if s.eventType != nil {
 		var absent string
-		if text, absent = s.eventType.expand(nil, &s.doc.Doc, tape.Root, nil); absent != "" {
+		text, absent = s.eventType.expand(nil, &s.doc.Doc, tape.Root, nil)
+		if absent != "" {
 			return "", absentField("type", absent)
 		}
 	} else if field := s.doc.Member(tape.Root, "type"); field != tape.None && s.doc.IsScalar(field) {

@@ -241,7 +241,7 @@ func (s *sampler) applyUnit(field tape.Value, owner int) error {
 	return nil
 }
 
-// describe gives a sample its stability, quality and time. It returns an origin's clock.
+// describe gives a sample its stability, quality and time. clock is as in origin.
 func (s *sampler) describe(sample *message.Sample, about *context, group *format.Group) (clock message.Time, err error) {
 	if flag := about.fields[roleStable]; flag != tape.None {
 		if sample.Stability, err = s.stability(flag, about.stable); err != nil {

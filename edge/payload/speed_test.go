@@ -26,6 +26,8 @@ routes:
 
 var hotShapes = []struct{ name, topic, body string }{
 	{"default", rawTopic, usualSample},
+	{"main load", rawTopic, `{"ts":1798761600120,"seq":4711,"weight":12.340,"unit":"kg","stable":true}`},
+	{"untimed", rawTopic, `{"weight":12.340,"unit":"kg","stable":true}`},
 	{"mapped", "plant/d1/data", `{"t":1798761600120,"m":{"net":12340,"still":true}}`},
 	{"bare", rawTopic, "12.340"},
 	{"labels", rawTopic, `{"seq":12345,"ts":"2027-01-01T00:00:00.120Z","weight":"12.340","product":"bolts M8"}`},

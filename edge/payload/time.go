@@ -15,7 +15,7 @@ import (
 // firstOfCentury is where many clocks start that were never set.
 const firstOfCentury = message.Time(946_684_800-24*60*60) * message.Time(time.Second)
 
-// readTime gives a sample the time in field, which may be None. It returns an origin's clock.
+// readTime gives a sample the time in field, which may be None. clock is as in origin.
 func (s *scope) readTime(field tape.Value, sample *message.Sample) (clock message.Time, err error) {
 	if field == tape.None {
 		s.takeReceiptTime(sample, "")
@@ -42,7 +42,7 @@ func (s *scope) readTime(field tape.Value, sample *message.Sample) (clock messag
 	return stamp.Time, nil
 }
 
-// groupTime gives a sample the time that its format says. It returns an origin's clock.
+// groupTime gives a sample the time that its format says. clock is as in origin.
 func (s *scope) groupTime(group *format.Group, sample *message.Sample) (clock message.Time) {
 	if group.Seconds.IsZero() || s.Time == noTime {
 		s.takeReceiptTime(sample, "")

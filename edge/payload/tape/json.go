@@ -208,7 +208,8 @@ func (d *Doc) quoted(at int) (content span, end int, err error) {
 		char, size := utf8.DecodeRune(text[at:])
 		switch {
 		case char == '\\':
-			if char, size = unescape(text[at:d.size]); size == 0 {
+			char, size = unescape(text[at:d.size])
+			if size == 0 {
 				return span{}, 0, d.expected(at, "a JSON escape")
 			}
 		case char < ' ':
@@ -232,7 +233,8 @@ func unescape(text []byte) (char rune, size int) {
 	char, size = codeUnit(text)
 	if utf16.IsSurrogate(char) {
 		low, lowSize := codeUnit(text[size:])
-		if char = utf16.DecodeRune(char, low); char != utf8.RuneError {
+		char = utf16.DecodeRune(char, low)
+		if char != utf8.RuneError {
 			size += lowSize
 		}
 	}

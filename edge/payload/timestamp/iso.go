@@ -32,8 +32,8 @@ func parseISO(text []byte) (w written, ok bool) {
 	date := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
 	sinceMidnight := time.Duration((hour*60+minute)*60+second)*time.Second + time.Duration(nanos)
 	const leapSecond = 60
-	if in.failed || len(in.rest) > 0 || int(date.Month()) != month ||
-		hour > 23 && sinceMidnight != 24*time.Hour || minute > 59 || second > leapSecond {
+	isTimeOfDay := (hour < 24 || sinceMidnight == 24*time.Hour) && minute < 60 && second <= leapSecond
+	if in.failed || len(in.rest) > 0 || int(date.Month()) != month || !isTimeOfDay {
 		return w, false
 	}
 	w.clock, w.zoned = date.Add(sinceMidnight-offset), zoned

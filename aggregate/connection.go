@@ -27,7 +27,7 @@ func (d *Device) Connected(serial, model string, now message.Instant, emit Emit)
 	}
 	p.connected, p.serial = true, cmp.Or(serial, p.serial)
 	p.see(now)
-	d.schedule()
+	d.reschedule()
 }
 
 // Disconnected reports the device gone, unless it already is. Open windows and a load on the scale
@@ -40,7 +40,7 @@ func (d *Device) Disconnected(reason string, now message.Instant, emit Emit) {
 	d.presence.connected = false
 	d.live.leave(c)
 	c.report(c.at, message.DeviceDisconnected{Reason: reason, LastSeen: d.presence.seen.Wall})
-	d.schedule()
+	d.reschedule()
 }
 
 // IsConnected reports whether the device is there.
@@ -53,7 +53,7 @@ func (d *Device) Rate() float64 { return d.presence.samplesPerSecond(d.clock.spa
 // to report. It is gone if it stays away for too long: for 5 s, while its interval is not known.
 func (d *Device) Left() {
 	d.presence.hasLeft = true
-	d.schedule()
+	d.reschedule()
 }
 
 // Excuse says that the gateway was not listening until now. That silence is not the device's: it
@@ -64,7 +64,7 @@ func (d *Device) Excuse(now message.Instant) {
 		w.due = max(w.due, now.Mono+windowGrace)
 	}
 	d.clock.past.last.arrived, d.clock.past.isAlone = now.Mono, false
-	d.schedule()
+	d.reschedule()
 }
 
 // Occupy says that a command may keep the device from sending until Release, as a tare does that
@@ -75,5 +75,5 @@ func (d *Device) Occupy() { d.presence.isOccupied = true }
 func (d *Device) Release(now message.Instant) {
 	d.presence.isOccupied = false
 	d.presence.excuse(now)
-	d.schedule()
+	d.reschedule()
 }

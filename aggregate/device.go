@@ -20,8 +20,9 @@ type Emit func(message.Fact)
 
 // Device reduces the samples of one device.
 type Device struct {
-	// due is no later than the next moment at which Tick has work.
-	due time.Duration
+	// due is no later than the next moment at which Tick has work, while isScheduled.
+	due         time.Duration
+	isScheduled bool
 
 	clock    clock
 	presence presence
@@ -50,7 +51,7 @@ func (d *Device) Configure(settings Settings) {
 	d.settings = settings.WithDefaults()
 	d.rules.configure(&d.settings)
 	d.events.configure(&d.settings)
-	d.schedule()
+	d.reschedule()
 }
 
 // Admits refuses a message that would take the device past its limit of channels. Call it once
@@ -98,7 +99,7 @@ func (d *Device) Add(s *message.Sample, now message.Instant, emit Emit) {
 	case c.place.standing == jumped && s.OwnTime:
 		d.windows.hasten(s.Time, c)
 	}
-	d.schedule()
+	d.reschedule()
 }
 
 // begin starts a call that no sample causes. Its facts are dated by the gateway.
@@ -107,13 +108,24 @@ func (d *Device) begin(now message.Instant, emit Emit) *call {
 	return &d.call
 }
 
-// schedule works out when Tick next has work.
-func (d *Device) schedule() {
+// reschedule ends each call that may have changed when Tick has work. That is worked out when it is
+// asked for, which is far less often than samples come.
+func (d *Device) reschedule() { d.isScheduled = false }
+
+// Due is the moment, by the monotonic clock, at which Tick next has work.
+func (d *Device) Due() (mono time.Duration, ok bool) {
+	if !d.isScheduled {
+		d.due, d.isScheduled = d.nextWork(), true
+	}
+	return d.due, d.due != never
+}
+
+func (d *Device) nextWork() time.Duration {
 	due := min(d.presence.due(&d.call), d.pastDue(), d.events.due(), d.live.due(), d.windows.due())
 	for _, active := range d.rules {
 		due = min(due, active.due(&d.call))
 	}
-	d.due = due
+	return due
 }
 
 func (d *Device) pastDue() time.Duration {
@@ -129,12 +141,9 @@ func (d *Device) endPast(c *call) {
 	d.clock.past = pastRun{}
 }
 
-// Due is the moment, by the monotonic clock, at which Tick next has work.
-func (d *Device) Due() (mono time.Duration, ok bool) { return d.due, d.due != never }
-
 // Tick sends what has waited long enough for more samples. It reports whether the state changed.
 func (d *Device) Tick(now message.Instant, emit Emit) (changed bool) {
-	if now.Mono < d.due {
+	if due, _ := d.Due(); now.Mono < due {
 		return false
 	}
 	d.tick(d.begin(now, emit))
@@ -156,7 +165,7 @@ func (d *Device) tick(c *call) {
 	if c.now.Mono >= d.presence.due(c) {
 		d.Disconnected("silent for "+d.presence.patience(c).Round(time.Second).String(), c.now, c.emit)
 	}
-	d.schedule()
+	d.reschedule()
 }
 
 // Flush sends all that the device still holds, so that it can be forgotten.
@@ -169,7 +178,7 @@ func (d *Device) Flush(now message.Instant, emit Emit) {
 	}
 	d.windows.send(c, func(*window) bool { return true })
 	d.events.release(never, c)
-	d.schedule()
+	d.reschedule()
 }
 
 // SendOverdueLive sends the live value of an interval that ended while the gateway was down. Call it

@@ -62,20 +62,15 @@ func (f *latestFields) forgetChannels(keep map[string]bool) {
 // makeRoom checks that a message's channels fit the limit. If need be, it forgets those that the
 // device has not sent in the message's window.
 func (f *latestFields) makeRoom(samples []message.Sample, settings *Settings) error {
-	unknown := 0
+	sent := 0
 	for i := range samples {
 		if count := len(samples[i].Labels); count > max(settings.MaxChannels, maxLabels) {
 			return fmt.Errorf("a sample has %d text fields: pick fields with a route, or raise max_channels", count)
 		}
-		at := -1
-		for j := range samples[i].Channels {
-			at = f.channelIndex(samples[i].Channels[j].Name, at+1)
-			if at < 0 {
-				unknown++
-			}
-		}
+		sent += len(samples[i].Channels)
 	}
-	if unknown == 0 || len(f.channels)+unknown <= settings.MaxChannels {
+	room := max(settings.MaxChannels-len(f.channels), 0)
+	if sent <= room || f.countUnknown(samples) <= room {
 		return nil
 	}
 
@@ -105,6 +100,20 @@ func (f *latestFields) makeRoom(samples []message.Sample, settings *Settings) er
 		f.forgetChannels(inUse)
 	}
 	return nil
+}
+
+// countUnknown counts a channel once for each sample that has it.
+func (f *latestFields) countUnknown(samples []message.Sample) (unknown int) {
+	for i := range samples {
+		at := -1
+		for j := range samples[i].Channels {
+			at = f.channelIndex(samples[i].Channels[j].Name, at+1)
+			if at < 0 {
+				unknown++
+			}
+		}
+	}
+	return unknown
 }
 
 // take remembers a sample's values as of t. One that is not current replaces only older values.

@@ -86,7 +86,7 @@ func (d *Device) BeginOrder(next message.Order, commandID string, now message.In
 	}
 	r.orders = append(r.orders, &order{name: next.Order, terms: next.OrderTerms, started: now.Wall, from: now.Wall})
 	c.report(c.at, message.OrderStarted{Order: next.Order, OrderTerms: next.OrderTerms, Command: commandID})
-	d.schedule()
+	d.reschedule()
 	return nil
 }
 
@@ -107,7 +107,7 @@ func (d *Device) CompleteOrder(name, commandID string, now message.Instant, emit
 		return err
 	}
 	ruleOf[*orderRule](d).running().complete(commandID, d.begin(now, emit))
-	d.schedule()
+	d.reschedule()
 	return nil
 }
 

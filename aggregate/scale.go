@@ -86,7 +86,7 @@ func (d *Device) AdjustmentFailed(now message.Instant, emit Emit) {
 func (d *Device) adjust(now message.Instant, emit Emit, tell func(*weighing.Scale, weighing.Call)) {
 	r := ruleOf[*scaleRule](d)
 	tell(&need(&r.scale).Scale, r.call(now.Wall, now.Wall, d.begin(now, emit)))
-	d.schedule()
+	d.reschedule()
 }
 
 func (r *scaleRule) configure(*Settings) {

@@ -92,7 +92,7 @@ func (d *Device) resume(now message.Instant) {
 	for _, w := range d.windows {
 		w.due = min(w.due, max(w.due-downtime, now.Mono+windowGrace))
 	}
-	d.schedule()
+	d.reschedule()
 }
 
 func (d *Device) read(c *compact.Codec, now message.Instant) error {

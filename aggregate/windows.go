@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -32,6 +31,13 @@ type window struct {
 }
 
 func (w *window) holds(t message.Time) bool { return t >= w.start && t < w.end }
+
+// noteQuality keeps the first doubt about a time in the window.
+func (w *window) noteQuality(quality message.TimeQuality) {
+	if quality != "" && w.quality == "" {
+		w.quality = quality
+	}
+}
 
 // isCrowded is true only for a device that keeps inventing units.
 func (w *window) isCrowded(c *call) bool {
@@ -70,7 +76,7 @@ func (ws *windows) add(s *message.Sample, c *call) {
 		return
 	}
 	w := ws.at(s.Time, c)
-	w.quality = cmp.Or(w.quality, s.TimeQuality)
+	w.noteQuality(s.TimeQuality)
 	if len(w.channels.all) == 0 {
 		w.channels.start(s.Channels)
 	}
@@ -105,7 +111,7 @@ func (ws *windows) addWeighing(at moment, net *message.Decimal, unit string, c *
 		t = max(t, c.clock.present.time)
 	}
 	w := ws.at(t, c)
-	w.quality = cmp.Or(w.quality, at.quality)
+	w.noteQuality(at.quality)
 	found, _ := w.weighings.of(&message.Channel{Name: message.WeighingsNet, Unit: unit, Missing: net == nil}, 0)
 	if net == nil {
 		found.missing++

@@ -67,7 +67,7 @@ func newTryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return t.run(decoder, command.InOrStdin(), command.OutOrStdout())
+		return t.run(decoder, inputOf(command), command.OutOrStdout())
 	}
 	return command
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,6 +119,8 @@ func (o *weighOptions) run(command *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
+	// Nothing here looks at the context, or needs cleaning up, so Ctrl-C ends the program at once.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
 	file, err := os.Open(path)
 	if err != nil {
 		return err

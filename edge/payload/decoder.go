@@ -187,6 +187,7 @@ func (d *Decoder) parse() error {
 	}
 	if len(s.known) > format.CachedNames {
 		s.forget()
+		d.sampler.fields.listed = listing{}
 	}
 	return err
 }

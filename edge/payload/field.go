@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -72,11 +71,11 @@ func (f Field) check(name string) error {
 // Bits is a range of bits, counted from 0 at the lowest, as an IO-Link device description does.
 type Bits struct{ low, width int }
 
-var bitRange = regexp.MustCompile(`^(\d{1,4})(?: *(?:-|\.\.\.?|:) *(\d{1,4}))?$`)
+var bitRange = lazyPattern(`^(\d{1,4})(?: *(?:-|\.\.\.?|:) *(\d{1,4}))?$`)
 
 // UnmarshalText reads one bit, or a range such as 16-31 in either order.
 func (b *Bits) UnmarshalText(text []byte) error {
-	ends := bitRange.FindStringSubmatch(string(text))
+	ends := bitRange().FindStringSubmatch(string(text))
 	if ends == nil {
 		return fmt.Errorf("%q is neither a bit such as 0 nor a range such as 16-31", text)
 	}

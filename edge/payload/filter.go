@@ -3,7 +3,6 @@ package payload
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +18,7 @@ type filter struct {
 	names []string
 }
 
-var namedLevel = regexp.MustCompile(`^\{(\w+)(\.\.\.)?\}$`)
+var namedLevel = lazyPattern(`^\{(\w+)(\.\.\.)?\}$`)
 
 func parseFilter(topic string) (filter, error) {
 	if topic == "" {
@@ -28,7 +27,7 @@ func parseFilter(topic string) (filter, error) {
 	f := filter{levels: strings.Split(topic, "/")}
 	f.names = make([]string, len(f.levels))
 	for i, level := range f.levels {
-		named := namedLevel.FindStringSubmatch(level)
+		named := namedLevel().FindStringSubmatch(level)
 		switch {
 		case named == nil && strings.ContainsAny(level, "{}"):
 			return f, fmt.Errorf("%q: a {name} must be a whole level", level)

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -43,11 +42,11 @@ func (f *Forward) UnmarshalText(text []byte) error {
 	return nil
 }
 
-var exchangeName = regexp.MustCompile(`^[\w.:/-]{0,255}$`)
+var exchangeName = lazyPattern(`^[\w.:/-]*$`)
 
 func (f *Forward) check() error {
 	switch {
-	case !exchangeName.MatchString(f.Exchange):
+	case len(f.Exchange) > message.MaxShortString || !exchangeName().MatchString(f.Exchange):
 		return errors.New("forward.exchange: must be a fixed name of at most 255 letters, digits and _ . : / -")
 	case f.Exchange == "amq.default" || strings.HasPrefix(f.Exchange, "amq.rabbitmq."):
 		return fmt.Errorf("forward.exchange: %s is RabbitMQ's own; name an exchange of yours", f.Exchange)

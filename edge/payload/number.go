@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,11 +19,11 @@ type reading struct {
 }
 
 var (
-	numbersInARow    = regexp.MustCompile(`^[-+]?\d[\d.,]*(\s*[;,\t|]\s*[-+]?\d[\d.,]*)+;?$`)
-	withDecimalComma = regexp.MustCompile(`^[-+]?(\d+|[1-9]\d{0,2}([.' \x{a0}\x{202f}]\d{3})+)(,\d+)?([eE][-+]?\d+)?$`)
-	withGroupCommas  = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
-	withGroupPoints  = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(\.\d{3})+$`)
-	withGroupSpaces  = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([' \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
+	numbersInARow    = lazyPattern(`^[-+]?\d[\d.,]*(\s*[;,\t|]\s*[-+]?\d[\d.,]*)+;?$`)
+	withDecimalComma = lazyPattern(`^[-+]?(\d+|[1-9]\d{0,2}([.' \x{a0}\x{202f}]\d{3})+)(,\d+)?([eE][-+]?\d+)?$`)
+	withGroupCommas  = lazyPattern(`^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
+	withGroupPoints  = lazyPattern(`^[-+]?[1-9]\d{0,2}(\.\d{3})+$`)
+	withGroupSpaces  = lazyPattern(`^[-+]?[1-9]\d{0,2}([' \x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
 
 	dropSpaces    = []string{" ", "", "'", "", "\u00a0", "", "\u202f", ""}
 	commaToPoint  = strings.NewReplacer(append(dropSpaces, ".", "", ",", ".")...)
@@ -63,7 +62,7 @@ func (o *Options) readNumber(text []byte) (reading, error) {
 		text = append([]byte("-"), digits...)
 	}
 	comma := isTrue(o.DecimalComma)
-	if comma && withGroupPoints.Match(text) {
+	if comma && withGroupPoints().Match(text) {
 		switch {
 		case isTrue(o.ThousandsPoint), bytes.Count(text, []byte(".")) > 1:
 			return parseNumber([]byte(commaToPoint.Replace(string(text)))), nil
@@ -77,11 +76,11 @@ func (o *Options) readNumber(text []byte) (reading, error) {
 	}
 	hasComma := bytes.IndexByte(text, ',') >= 0
 	switch {
-	case !hasComma && withGroupSpaces.Match(text), hasComma && !comma && o.DecimalComma != nil && withGroupCommas.Match(text):
+	case !hasComma && withGroupSpaces().Match(text), hasComma && !comma && o.DecimalComma != nil && withGroupCommas().Match(text):
 		return parseNumber([]byte(dropGroupings.Replace(string(text)))), nil
-	case !hasComma, !withDecimalComma.Match(text) && !withGroupCommas.Match(text):
+	case !hasComma, !withDecimalComma().Match(text) && !withGroupCommas().Match(text):
 		return plain, nil
-	case comma && withDecimalComma.Match(text):
+	case comma && withDecimalComma().Match(text):
 		return parseNumber([]byte(commaToPoint.Replace(string(text)))), nil
 	case o.DecimalComma != nil:
 		return reading{}, fmt.Errorf("%q is no number with decimal_comma: %t; change that for this topic, or list the field in labels", text, comma)
@@ -90,7 +89,7 @@ func (o *Options) readNumber(text []byte) (reading, error) {
 }
 
 // withUnit is a number, then a word after a space or a symbol or unit of mass without one.
-var withUnit = regexp.MustCompile(`^([-+]? *[\d.,' ]*\d(?:[eE][-+]?\d+)?)` +
+var withUnit = lazyPattern(`^([-+]? *[\d.,' ]*\d(?:[eE][-+]?\d+)?)` +
 	`(?:[\s\x{a0}]+([\pL%°‰][\pL%°/²³·23]{0,9})|([%‰]|°[CF]?|(?i:[mk]?g|t|lbs?|oz)))$`)
 
 // cutUnit splits text such as "21.5 °C".
@@ -98,7 +97,7 @@ func cutUnit(text []byte) (number, unit []byte, ok bool) {
 	if !startsLikeNumber(text) {
 		return nil, nil, false
 	}
-	parts := withUnit.FindSubmatch(text)
+	parts := withUnit().FindSubmatch(text)
 	if parts == nil {
 		return nil, nil, false
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
@@ -33,9 +32,9 @@ type filling struct {
 
 var (
 	// Other braces are text, so that JSON needs no escaping.
-	commandPlaceholder = regexp.MustCompile(`\{[A-Za-z_][\w.-]*\}`)
-	startsAsJSON       = regexp.MustCompile(`^\s*(\{\s*["}]|\[)`)
-	plainWord          = regexp.MustCompile(`^[\pL\pN_.-]+$`)
+	commandPlaceholder = lazyPattern(`\{[A-Za-z_][\w.-]*\}`)
+	startsAsJSON       = lazyPattern(`^\s*(\{\s*["}]|\[)`)
+	plainWord          = lazyPattern(`^[\pL\pN_.-]+$`)
 )
 
 func textFilling(text string) filling {
@@ -76,7 +75,7 @@ func (f *filler) lookUp(name string) (filling, error) {
 func (f *filler) fill(pattern string, spell func(before, name string, value filling) (string, error)) (string, error) {
 	var out strings.Builder
 	done := 0
-	for _, at := range commandPlaceholder.FindAllStringIndex(pattern, -1) {
+	for _, at := range commandPlaceholder().FindAllStringIndex(pattern, -1) {
 		out.WriteString(pattern[done:at[0]])
 		done = at[1]
 		name := pattern[at[0]+1 : at[1]-1]
@@ -96,17 +95,17 @@ func (f *filler) fill(pattern string, spell func(before, name string, value fill
 func asItIs(_, _ string, value filling) (string, error) { return value.text, nil }
 
 func asWord(_, name string, value filling) (string, error) {
-	if !value.isLevel && !plainWord.MatchString(value.text) {
+	if !value.isLevel && !plainWord().MatchString(value.text) {
 		return "", fmt.Errorf("%s is %.40q, and here may have only letters, digits, _ . and -", name, value.text)
 	}
 	return value.text, nil
 }
 
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+var jsonString = lazyPattern(`"(?:[^"\\]|\\.)*"`)
 
 // asJSON escapes a value within quotes, and elsewhere writes it as a JSON value of its own type.
 func asJSON(before, _ string, value filling) (string, error) {
-	if isInQuotes := strings.Contains(jsonString.ReplaceAllString(before, ""), `"`); isInQuotes {
+	if isInQuotes := strings.Contains(jsonString().ReplaceAllString(before, ""), `"`); isInQuotes {
 		quoted := textFilling(value.text).literal
 		return string(quoted[1 : len(quoted)-1]), nil
 	}
@@ -127,10 +126,10 @@ func (f *filler) topic(pattern string) (string, error) {
 }
 
 func (f *filler) payload(pattern string) ([]byte, error) {
-	spell, isJSON := asWord, startsAsJSON.MatchString(pattern)
+	spell, isJSON := asWord, startsAsJSON().MatchString(pattern)
 	if isJSON {
 		spell = asJSON
-	} else if commandPlaceholder.FindString(pattern) == pattern {
+	} else if commandPlaceholder().FindString(pattern) == pattern {
 		spell = asItIs
 	}
 	text, err := f.fill(pattern, spell)

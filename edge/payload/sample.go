@@ -231,12 +231,14 @@ func (s *sampler) applyUnit(field tape.Value, owner int) error {
 	if string(text) != s.lastUnit {
 		s.lastUnit = s.texts.text(bytes.TrimSpace(text))
 	}
-	unit := s.lastUnit
 	switch {
-	case owner < 0 && unit != "":
-		s.out.setLabel(s.slotFor("unit"), unit)
-	case owner >= 0 && s.out.channels[owner].Unit == "":
-		s.out.channels[owner].Unit = cmp.Or(unit, s.Unit)
+	case owner < 0 && s.lastUnit != "":
+		s.out.setLabel(s.slotFor("unit"), s.lastUnit)
+	case owner < 0 || s.out.channels[owner].Unit != "":
+	case s.lastUnit != "":
+		s.out.channels[owner].Unit = s.lastUnit
+	default:
+		s.out.channels[owner].Unit = s.Unit
 	}
 	return nil
 }

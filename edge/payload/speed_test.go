@@ -2,6 +2,7 @@ package payload_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
@@ -49,6 +50,42 @@ func TestHotShapesDoNotAllocate(t *testing.T) {
 		if allocations := testing.AllocsPerRun(100, func() { d.Decode(publish, now) }); allocations > 0 {
 			t.Errorf("%s: %v allocations", shape.name, allocations)
 		}
+	}
+}
+
+// A decoder keeps what it worked out for a message, for the next one of that layout.
+func TestAnEarlierMessageChangesNoLaterOne(t *testing.T) {
+	topics := []string{rawTopic, "plant/d1/data", "local/d1", "list/d1", "devices/d1/event"}
+	bodies := []string{
+		usualSample, `{"ts":1798761600130,"weight":-1,"unit":"g","stable":false}`, `{"ts":1798761600130,"weight":null,"unit":"g","stable":false}`,
+		`{"ts":null,"weight":"0012","unit":"","stable":true}`, `{"ts":null,"weight":"heavy","unit":"","stable":true}`,
+		`{"t":1798761600120,"m.net":12340,"m.still":true}`, `{"vals":7,"id":"a","type":"X"}`, `{"vals":8,"id":"0042","type":"Y"}`, "12.340",
+	}
+	var messages []example
+	for _, topic := range topics {
+		for _, body := range bodies {
+			messages = append(messages, example{topic, body, summary(decode(decoder(t, speedConfig), topic, body))})
+		}
+	}
+	d, random := decoder(t, speedConfig), rand.New(rand.NewPCG(1, 1))
+	for i, body := 0, 0; i < 5000; i++ {
+		body = (body + max(random.IntN(4)-2, 0)) % len(bodies)
+		next := messages[random.IntN(len(topics))*len(bodies)+body]
+		if got := summary(decode(d, next.topic, next.body)); got != next.want {
+			t.Fatalf("message %d, %s on %s:\n got %s\nwant %s", i, next.body, next.topic, got, next.want)
+		}
+	}
+}
+
+// BenchmarkMixed changes the layout with each message, as a plant of different slow sensors does.
+func BenchmarkMixed(b *testing.B) {
+	d := decoder(b, "")
+	publishes := []*mqtt.Publish{
+		{Topic: rawTopic, Payload: []byte(usualSample)},
+		{Topic: rawTopic, Payload: []byte(`{"ts":1798761600120,"temperature":21.5,"humidity":40.1}`)},
+	}
+	for i := 0; b.Loop(); i++ {
+		d.Decode(publishes[i%2], now)
 	}
 }
 

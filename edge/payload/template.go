@@ -2,7 +2,6 @@ package payload
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,11 +19,11 @@ type part struct {
 	rest bool
 }
 
-var placeholder = regexp.MustCompile(`\{[^{}]*\}|[^{}]+|[{}]`)
+var placeholder = lazyPattern(`\{[^{}]*\}|[^{}]+|[{}]`)
 
 func parseTemplate(text string, topic filter) (template, error) {
 	var parsed template
-	for _, piece := range placeholder.FindAllString(text, -1) {
+	for _, piece := range placeholder().FindAllString(text, -1) {
 		name := strings.TrimSuffix(strings.Trim(piece, "{}"), "...")
 		level := slices.Index(topic.names, name)
 		path, inPayload := strings.CutPrefix(name, "payload.")

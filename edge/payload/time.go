@@ -3,7 +3,7 @@ package payload
 import (
 	"bytes"
 	"cmp"
-	"strconv"
+	"math"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
@@ -81,14 +81,21 @@ func (s *scope) takeReceiptTime(sample *message.Sample, quality message.TimeQual
 
 // appendSeq appends the number in field, if that is a whole one.
 func (s *scope) appendSeq(seqs []uint64, field tape.Value) []uint64 {
-	whole, fraction, _ := bytes.Cut(s.shortText(field), []byte("."))
-	if len(whole) == 0 || len(bytes.TrimRight(fraction, "0")) > 0 {
+	text := s.shortText(field)
+	var number uint64
+	digits := 0
+	for ; digits < len(text) && text[digits]-'0' <= 9; digits++ {
+		digit := uint64(text[digits] - '0')
+		if number >= math.MaxUint64/10 && number > (math.MaxUint64-digit)/10 {
+			return seqs
+		}
+		number = number*10 + digit
+	}
+	isWhole := digits == len(text) || string(bytes.TrimRight(text[digits:], "0")) == "."
+	if digits == 0 || !isWhole {
 		return seqs
 	}
-	if number, err := strconv.ParseUint(string(whole), 10, 64); err == nil {
-		return append(seqs, number)
-	}
-	return seqs
+	return append(seqs, number)
 }
 
 // outerSeqs gives the numbers of a message that gives no sample, or of its array's items, so that they are not taken for lost.

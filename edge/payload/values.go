@@ -60,7 +60,7 @@ func (e *emitter) emitFound(s *slot, v tape.Value, bare bool) error {
 	case !number.isText:
 		e.setChannel(s, number, e.unitOr(unit, v))
 		return nil
-	case bare && numbersInARow.Match(text):
+	case bare && numbersInARow().Match(text):
 		return fmt.Errorf("%.40q is several values: give the topic a route whose `columns:` names them", text)
 	case !s.mustBeNumber && kind != tape.Loose && (e.Columns == nil || kind == tape.Bool):
 		return e.emitLabel(s, v)

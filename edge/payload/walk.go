@@ -3,7 +3,6 @@ package payload
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,16 @@ type walker struct {
 	nestedSamples string
 	// hasPlainWeight is set if the sample has a weight that is not quoted.
 	hasPlainWeight bool
+
+	// listed is set while the fields above, and rootContext, are those of a whole message.
+	listed      listing
+	rootContext context
+}
+
+// listing is all that the list of a whole message's fields depends on.
+type listing struct {
+	layout uint64
+	rules  *rules
 }
 
 // leaf is a field with a single value. That is None for the expected outputs of an object.
@@ -38,7 +47,8 @@ type context struct {
 
 // collectAround lists the fields of an object but for those that hold the samples at path.
 func (w *walker) collectAround(object tape.Value, path string, found *context) error {
-	w.leaves, found.timeRank = w.leaves[:0], 0
+	w.leaves, w.listed = w.leaves[:0], listing{}
+	found.timeRank = 0
 	for _, member := range w.doc.Children(object) {
 		if _, holdsSamples := w.doc.CutKey(member, path); !holdsSamples {
 			if err := w.collect(w.doc.Key(member), member, found); err != nil {
@@ -49,15 +59,31 @@ func (w *walker) collectAround(object tape.Value, path string, found *context) e
 	return nil
 }
 
-// collectSample lists the fields of a sample: an object, a row or a bare value.
+// collectSample lists the fields of a sample. A message like the one before keeps that one's list.
 func (w *walker) collectSample(v tape.Value, found *context) error {
+	wanted := listing{w.doc.Layout(), w.rules}
+	if v == tape.Root && w.listed == wanted {
+		*found = w.rootContext
+		return nil
+	}
+	w.listed = listing{}
+	err := w.collectAnew(v, found)
+	if v == tape.Root && err == nil {
+		w.listed, w.rootContext = wanted, *found
+	}
+	return err
+}
+
+// collectAnew lists the fields of an object, a row or a bare value.
+func (w *walker) collectAnew(v tape.Value, found *context) error {
 	w.leaves = w.leaves[:0]
 	w.nestedSamples, w.hasPlainWeight = "", false
 	found.timeRank = 0
 	switch w.doc.Kind(v) {
 	case tape.Object:
-		for member := w.doc.First(v); member != tape.None; member = w.doc.Next(v, member) {
-			if err := w.collect(w.doc.Key(member), member, found); err != nil {
+		doc := &w.doc
+		for member, end := v+1, doc.After(v); member < end; member = doc.After(member) {
+			if err := w.collect(doc.Key(member), member, found); err != nil {
 				return err
 			}
 		}
@@ -165,13 +191,13 @@ func (w *walker) collectNested(v tape.Value, rule *rule, found *context) error {
 	return w.collectChildren(rule.path, v, found)
 }
 
-var commaBetweenDigits = regexp.MustCompile(`\d,\d`)
+var commaBetweenDigits = lazyPattern(`\d,\d`)
 
 // checkCommas refuses an array such as [21,5], which may be one number with a decimal comma.
 func (w *walker) checkCommas(array tape.Value) error {
 	commasDivide := w.DecimalComma != nil && !*w.DecimalComma
 	text := w.doc.Text(array)
-	if commasDivide || w.doc.Kind(w.doc.First(array)) != tape.Number || bytes.IndexByte(text, '.') >= 0 || !commaBetweenDigits.Match(text) {
+	if commasDivide || w.doc.Kind(w.doc.First(array)) != tape.Number || bytes.IndexByte(text, '.') >= 0 || !commaBetweenDigits().Match(text) {
 		return nil
 	}
 	return fmt.Errorf("the commas in %.40q may be decimal commas: set decimal_comma: false if they divide whole numbers", text)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -27,9 +28,12 @@ var (
 )
 
 var (
-	// dataCell matches a number, a date or a time, which no heading is.
-	dataCell  = regexp.MustCompile(`^[-+−]?\s*[.,]?\d[-+\d.,:/'\p{Zs}eETZ]*\pL{0,3}$|\d:\d\d:\d\d`)
-	camelHump = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
+	// dataCell matches a number, a date or a time, which no heading is. These two are large, so only
+	// the command that needs them compiles them.
+	dataCell = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[-+−]?\s*[.,]?\d[-+\d.,:/'\p{Zs}eETZ]*\pL{0,3}$|\d:\d\d:\d\d`)
+	})
+	camelHump = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\p{Ll})(\p{Lu})`) })
 )
 
 // table reads the rows of a CSV file. A column that it lacks has the index -1.
@@ -137,12 +141,12 @@ func isBlank(cells []string) bool {
 func (t *table) isData(cells []string) bool {
 	numbers := len(dataColumns(cells))
 	isUnderHeadings := len(cells) == len(t.headings) && find(t.headings, weightWords) >= 0 && find(cells, weightWords) < 0
-	return dataCell.MatchString(cells[0]) || numbers >= 2 || (numbers == 1 && isUnderHeadings)
+	return dataCell().MatchString(cells[0]) || numbers >= 2 || (numbers == 1 && isUnderHeadings)
 }
 
 func dataColumns(cells []string) (columns []int) {
 	for i, cell := range cells {
-		if dataCell.MatchString(cell) {
+		if dataCell().MatchString(cell) {
 			columns = append(columns, i)
 		}
 	}
@@ -151,7 +155,7 @@ func dataColumns(cells []string) (columns []int) {
 
 // words splits a heading such as "Net weight (kg)" or "netWeight_kg".
 func words(heading string) []string {
-	spaced := strings.ToLower(camelHump.ReplaceAllString(heading, "$1 $2"))
+	spaced := strings.ToLower(camelHump().ReplaceAllString(heading, "$1 $2"))
 	return strings.FieldsFunc(spaced, func(char rune) bool { return !unicode.IsLetter(char) })
 }
 
@@ -288,7 +292,7 @@ func (t *table) read(number int, line []byte, each func(*message.Sample)) error 
 	if len(cells) <= max(t.time, t.weight) {
 		return fmt.Errorf("%.40q has too few cells: each sample needs one line of its own", line)
 	}
-	if len(cells) > t.width && t.delimiter == "," && dataCell.MatchString(cells[t.width]) {
+	if len(cells) > t.width && t.delimiter == "," && dataCell().MatchString(cells[t.width]) {
 		return fmt.Errorf("%.40q has too many cells: a number with a comma in it needs quotes", line)
 	}
 	s := &t.sample

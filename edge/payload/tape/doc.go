@@ -67,6 +67,14 @@ type Doc struct {
 	bytes []byte
 	size  int
 	nodes []node
+
+	// containers counts the arrays and objects of JSON.
+	containers int
+	// isRefillable is set for a short JSON object of scalars whose texts all lie in its source.
+	isRefillable bool
+	// spare takes turns with bytes, so that refill has the last source beside the new one.
+	spare  []byte
+	layout uint64
 }
 
 // Kind is the type of v.
@@ -97,13 +105,8 @@ func (d *Doc) First(v Value) Value {
 	return v + 1
 }
 
-// Next is the child of parent that follows child, or None.
-func (d *Doc) Next(parent, child Value) Value {
-	if next := d.nodes[child].next; next < d.nodes[parent].next {
-		return next
-	}
-	return None
-}
+// After is the first value that is not within v. The children of v run from v+1 up to it.
+func (d *Doc) After(v Value) Value { return d.nodes[v].next }
 
 // Children gives the members of an object or the items of an array, with their positions.
 func (d *Doc) Children(v Value) iter.Seq2[int, Value] {

@@ -22,20 +22,25 @@ func (d *Doc) ParseJSON(source []byte) error {
 	if len(source) > MaxBytes {
 		return fmt.Errorf("the JSON is over the limit of %d bytes", MaxBytes)
 	}
+	if d.isRefillable && len(source) <= largeBytes && d.refill(source) {
+		return nil
+	}
 	d.reset(source)
 	if len(source) > largeBytes {
 		// Growing by steps would leave several times the list's size as garbage.
 		values := bytes.Count(source, []byte(",")) + bytes.Count(source, []byte("{")) + bytes.Count(source, []byte("[")) + 1
 		d.nodes = slices.Grow(d.nodes, min(values, MaxValues))
 	}
-	at, err := d.value(d.skipSpace(0), span{}, 0)
+	end, err := d.values(0, 0, 0)
 	if err != nil {
 		return err
 	}
-	at = d.skipSpace(at)
-	if at != d.size {
-		return d.expected(at, "the end of the message")
+	if end != d.size {
+		return d.expected(end, "the end of the message")
 	}
+	isFlat := d.containers == 1 && d.Kind(Root) == Object
+	hasCopies := len(d.bytes) > d.size+1
+	d.isRefillable = isFlat && !hasCopies && d.size <= largeBytes
 	return nil
 }
 
@@ -46,104 +51,135 @@ func (d *Doc) expected(at int, what string) error {
 	return fmt.Errorf("bad JSON at byte %d: expected %s, found %q", at+1, what, d.bytes[at:min(at+16, d.size)])
 }
 
-func (d *Doc) skipSpace(at int) int {
-	for text := d.bytes; text[at] <= ' ' && classes[text[at]]&space != 0; {
+// The scanning functions take the document's bytes, in which a NUL ends each of their loops.
+
+func skipSpace(source []byte, at int) int {
+	for source[at] <= ' ' && classes[source[at]]&space != 0 {
 		at++
 	}
 	return at
 }
 
-// value reads the value that starts at at, and returns where it ends. Only an object's member has a key.
-func (d *Doc) value(at int, key span, depth int) (end int, err error) {
-	self := len(d.nodes)
-	if self > MaxValues {
-		return 0, fmt.Errorf("the JSON is over the limit of %d values", MaxValues)
+func skipPlain(source []byte, at int) int {
+	for classes[source[at]]&plain != 0 {
+		at++
 	}
-	d.nodes = append(d.nodes, node{})
-	var kind Kind
-	var text span
-	switch d.bytes[at] {
-	case '"':
-		kind = String
-		text, end, err = d.quoted(at)
-	case '{':
-		kind = Object
-		end, err = d.container(at, '}', depth)
-	case '[':
-		kind = Array
-		end, err = d.container(at, ']', depth)
-	default:
-		kind, end, err = d.literal(at, key)
-	}
-	if kind != String {
-		text = span{int32(at), int32(end)}
-	}
-	filled := &d.nodes[self]
-	filled.kind, filled.text = kind, text
-	filled.key, filled.next = key, Value(len(d.nodes))
-	return end, err
+	return at
 }
 
-func (d *Doc) container(at int, closer byte, depth int) (end int, err error) {
+// values reads an object's members or an array's items, and returns the position of their closer.
+// At depth 0 it reads the one outermost value, and the spaces after it.
+//
+// Every sample passes through this loop, so it makes no call for a plain string.
+func (d *Doc) values(at int, closer byte, depth int) (end int, err error) {
+	source := d.bytes
+	for {
+		var key span
+		at = skipSpace(source, at)
+		if closer == '}' {
+			if source[at] != '"' {
+				return 0, d.expected(at, "a name in double quotes")
+			}
+			end = skipPlain(source, at+1)
+			key = span{int32(at + 1), int32(end)}
+			if source[end] != '"' {
+				key, end, err = d.unquote(at+1, end)
+				if err != nil {
+					return 0, err
+				}
+			}
+			at = skipSpace(source, end+1)
+			if source[at] != ':' {
+				return 0, d.expected(at, "a colon")
+			}
+			at = skipSpace(source, at+1)
+		}
+
+		self := len(d.nodes)
+		if self > MaxValues {
+			return 0, fmt.Errorf("the JSON is over the limit of %d values", MaxValues)
+		}
+		d.nodes = append(d.nodes, node{})
+		added := &d.nodes[self]
+		added.key, added.next = key, Value(self+1)
+		switch source[at] {
+		case '"':
+			end = skipPlain(source, at+1)
+			added.kind, added.text = String, span{int32(at + 1), int32(end)}
+			if source[end] != '"' {
+				added.text, end, err = d.unquote(at+1, end)
+			}
+			end++
+		case '{', '[':
+			end, err = d.container(Value(self), at, depth)
+		default:
+			added.kind, end = literal(source, at, closer == '}')
+			added.text = span{int32(at), int32(end)}
+			if end == at {
+				err = d.expected(at, "a value")
+			}
+		}
+		if err != nil {
+			return 0, err
+		}
+
+		at = skipSpace(source, end)
+		switch {
+		case depth == 0, source[at] == closer:
+			return at, nil
+		case source[at] != ',':
+			return 0, d.expected(at, "a comma or "+string(closer))
+		}
+		at++
+	}
+}
+
+// container reads the object or array self, which opens at at, and returns where it ends.
+func (d *Doc) container(self Value, at, depth int) (end int, err error) {
 	if depth == MaxDepth {
 		return 0, fmt.Errorf("the JSON is nested deeper than the limit of %d levels", MaxDepth)
 	}
-	at = d.skipSpace(at + 1)
-	if d.bytes[at] == closer {
-		return at + 1, nil
+	d.containers++
+	kind, closer := Array, byte(']')
+	if d.bytes[at] == '{' {
+		kind, closer = Object, '}'
 	}
-	for {
-		var key span
-		if closer == '}' {
-			if d.bytes[at] != '"' {
-				return 0, d.expected(at, "a name in double quotes")
-			}
-			if key, at, err = d.quoted(at); err != nil {
-				return 0, err
-			}
-			at = d.skipSpace(at)
-			if d.bytes[at] != ':' {
-				return 0, d.expected(at, "a colon")
-			}
-			at = d.skipSpace(at + 1)
-		}
-		if at, err = d.value(at, key, depth+1); err != nil {
-			return 0, err
-		}
-		at = d.skipSpace(at)
-		switch d.bytes[at] {
-		case ',':
-			at = d.skipSpace(at + 1)
-		case closer:
-			return at + 1, nil
-		default:
-			return 0, d.expected(at, "a comma or "+string(closer))
-		}
+	end = skipSpace(d.bytes, at+1)
+	if d.bytes[end] != closer {
+		end, err = d.values(end, closer, depth+1)
 	}
+	filled := &d.nodes[self]
+	filled.kind, filled.text = kind, span{int32(at), int32(end + 1)}
+	filled.next = Value(len(d.nodes))
+	return end + 1, err
 }
 
-func (d *Doc) literal(at int, key span) (Kind, int, error) {
-	text, member := d.bytes, key != span{}
-	// In an object a name must follow a comma, so a digit there continues the number.
-	continues := func(at int) bool {
-		return classes[text[at]]&word != 0 || (member && text[at] == ',' && classes[text[at+1]]&digit != 0)
-	}
-	end, strict := strictNumber(text, at)
-	if strict && !continues(end) {
-		return Number, end, nil
-	}
-	for end = at; continues(end); {
+// literal reads a number, true, false or null. If there is none at at, it ends there.
+func literal(source []byte, at int, isMember bool) (kind Kind, end int) {
+	end, isStrict := strictNumber(source, at)
+	numberEnd := end
+	for {
+		for classes[source[end]]&word != 0 {
+			end++
+		}
+		// In an object a name must follow a comma, so a digit there continues the number.
+		if source[end] != ',' || !isMember || source[end+1]-'0' > 9 {
+			break
+		}
 		end++
 	}
-	switch token := text[at:end]; {
-	case string(token) == "true", string(token) == "false":
-		return Bool, end, nil
-	case string(token) == "null":
-		return Null, end, nil
-	case IsNonFinite(token), member && len(bytes.Trim(token, "0123456789+-.,eE")) == 0 && bytes.ContainsAny(token, "0123456789"):
-		return Loose, end, nil
+	if isStrict && end == numberEnd {
+		return Number, end
 	}
-	return Null, 0, d.expected(at, "a value")
+	switch token := source[at:end]; {
+	case string(token) == "true", string(token) == "false":
+		return Bool, end
+	case string(token) == "null":
+		return Null, end
+	case IsNonFinite(token), isMember && len(bytes.Trim(token, "0123456789+-.,eE")) == 0 && bytes.ContainsAny(token, "0123456789"):
+		return Loose, end
+	}
+	return Null, at
 }
 
 // strictNumber reads a number by JSON's grammar.
@@ -193,15 +229,9 @@ func IsNonFinite(text []byte) bool {
 	return false
 }
 
-// quoted reads the string whose opening quote is at at.
-func (d *Doc) quoted(at int) (content span, end int, err error) {
-	text, start := d.bytes, at+1
-	for at = start; classes[text[at]]&plain != 0; {
-		at++
-	}
-	if text[at] == '"' {
-		return span{int32(start), int32(at)}, at + 1, nil
-	}
+// unquote copies a string that is plain only from start up to at. It returns the position of the closing quote.
+func (d *Doc) unquote(start, at int) (content span, end int, err error) {
+	text := d.bytes
 	copied := len(d.bytes)
 	d.bytes = append(d.bytes, text[start:at]...)
 	for text[at] != '"' {
@@ -220,7 +250,7 @@ func (d *Doc) quoted(at int) (content span, end int, err error) {
 		d.bytes = utf8.AppendRune(d.bytes, char)
 		at += size
 	}
-	return span{int32(copied), int32(len(d.bytes))}, at + 1, nil
+	return span{int32(copied), int32(len(d.bytes))}, at, nil
 }
 
 // unescape reads the escape that text starts with. Its size is 0 if there is none.
@@ -256,7 +286,6 @@ func codeUnit(text []byte) (unit rune, size int) {
 // Classes of bytes.
 const (
 	space = 1 << iota
-	digit
 	// word is for what numbers and literals are made of.
 	word
 	// plain is for what stands for itself in a string.
@@ -270,9 +299,8 @@ var classes = func() (table [256]uint8) {
 		}
 	}
 	for class, chars := range map[uint8]string{
-		space:        " \t\r\n",
-		digit | word: "0123456789",
-		word:         "+-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+		space: " \t\r\n",
+		word:  "0123456789+-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
 	} {
 		for _, char := range chars {
 			table[char] |= class

@@ -3,6 +3,7 @@ package tape_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -70,6 +71,51 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 			}
 		}
 	})
+}
+
+// dump spells out all that a document holds.
+func dump(doc *tape.Doc, source []byte) string {
+	if err := doc.ParseJSON(source); err != nil {
+		return err.Error()
+	}
+	var all strings.Builder
+	for v := tape.Root; v < doc.After(tape.Root); v++ {
+		fmt.Fprintf(&all, "%q %d %q %d\n", doc.Key(v), doc.Kind(v), doc.Text(v), doc.After(v))
+	}
+	return all.String()
+}
+
+func expectNoTraceOfEarlier(t *testing.T, earlier, source []byte) {
+	t.Helper()
+	var used, fresh tape.Doc
+	dump(&used, earlier)
+	for range 2 {
+		if got, want := dump(&used, source), dump(&fresh, source); got != want {
+			t.Fatalf("%q after %q gives\n%s\nwant\n%s", source, earlier, got, want)
+		}
+		fresh = tape.Doc{}
+	}
+}
+
+const flatSample = ` {"ts":1798761600120, "w":-12.340,"u":"kg","ok":true,"e":"","n":null,"c":2,5} `
+
+func FuzzAnEarlierDocumentLeavesNoTrace(f *testing.F) {
+	f.Add([]byte(flatSample), []byte(strings.Replace(flatSample, "12.340", "1", 1)))
+	f.Add([]byte(`{}`), []byte(`{"a":1}`))
+	f.Add([]byte(`{"a":"\n"}`), []byte(`{"a":"\t"}`))
+	f.Fuzz(expectNoTraceOfEarlier)
+}
+
+func TestEverySmallChangeToADocumentIsSeen(t *testing.T) {
+	for at := range len(flatSample) {
+		for _, added := range []string{"", "7", `"`, ",", " ", "\\", "é", "\xff", "\x00", "}", "[1]", "null", `,"x":1`} {
+			for _, removed := range []int{0, 1, 4, len(flatSample)} {
+				changed := flatSample[:at] + added + flatSample[min(at+removed, len(flatSample)):]
+				expectNoTraceOfEarlier(t, []byte(flatSample), []byte(changed))
+				expectNoTraceOfEarlier(t, []byte(changed), []byte(flatSample))
+			}
+		}
+	}
 }
 
 func TestFind(t *testing.T) {

@@ -12,6 +12,8 @@ func (d *Doc) reset(source []byte) {
 	d.bytes = append(append(d.bytes[:0], source...), 0)
 	d.size = len(source)
 	d.nodes = append(d.nodes[:0], node{})
+	d.containers, d.isRefillable = 0, false
+	d.layout++
 }
 
 // Add appends a value, with a copy of its key and text. The values that follow an array or an

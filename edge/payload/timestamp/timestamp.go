@@ -4,6 +4,7 @@ package timestamp
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"strings"
 	"time"
 	_ "time/tzdata" // Gateways often have no zone files.
@@ -16,6 +17,8 @@ const (
 	MaxAhead = 5 * time.Minute
 	// maxTextBytes is well above the longest spelling of a time.
 	maxTextBytes = 100
+	// maxExp is the largest power of ten that a Time holds.
+	maxExp = 18
 )
 
 // Stamp is what a device's text says about the time.
@@ -129,11 +132,13 @@ func FromEpoch(count message.Decimal, unit Unit) Stamp {
 		}
 	}
 	count.Exp += 3 * int32(Nanoseconds-unit)
-	for count = count.Round(0); count.Exp > 0; count.Exp-- {
-		if count.Coef > math.MaxInt64/10 {
-			return Stamp{}
-		}
-		count.Coef *= 10
+	count = count.Round(0)
+	if count.Exp > maxExp {
+		return Stamp{}
 	}
-	return Stamp{Time: message.Time(count.Coef)}
+	overflow, nanos := bits.Mul64(uint64(count.Coef), uint64(math.Pow10(int(count.Exp))))
+	if overflow != 0 || nanos > math.MaxInt64 {
+		return Stamp{}
+	}
+	return Stamp{Time: message.Time(nanos)}
 }

@@ -23,8 +23,9 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 BESIDE_RABBIT   = WEIGHBRIDGE_TEST_BINARIES=$(CURDIR)/.build .build/firmware-sim rabbit --
 GO_TEST         = $(BESIDE_RABBIT) go test
 GO_TEST_AS_ROOT = $(BESIDE_RABBIT) .ci/go-test-as-root
-# Most tests wait for servers, so more packages run at once than there are cores.
-RACE = -race -p 4 -timeout 25m
+# Most tests wait for servers, so more packages and tests run at once than there are cores.
+# SQLite is translated C, whose memory the race detector cannot check: instrumenting it only makes it slow.
+RACE = -race -p 4 -parallel 8 -timeout 25m -gcflags='modernc.org/...=-race=false -d=checkptr=0'
 
 .PHONY: build cross tools lint test test-system test-arm demo fuzz clean
 

@@ -88,6 +88,7 @@ func TestThePageNamesTroubleAndKeepsItsPlace(t *testing.T) {
 	}
 	page.Fill("#find", "CHECKWEIGHER")
 	page.Await(`$$("#devices tr").length === 2 && [...$$("#devices .name")].every(cell => cell.scrollWidth <= cell.clientWidth)`)
+	page.MustElement("#listed").MustScrollIntoView()
 	page.Photograph("gateway-list")
 	page.Resize(browsertest.Laptop)
 

@@ -2,8 +2,10 @@ package edge_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,13 +50,17 @@ func (g *gateway) expectFailure(want string, args ...string) {
 
 func (g *gateway) awaitReport(what string, holds func(*status.Report) bool) *status.Report {
 	g.Helper()
-	var report *status.Report
+	var report status.Report
 	servertest.Eventually(g, what, func() bool {
-		report = new(status.Report)
-		servertest.Must(g, json.Unmarshal([]byte(g.expectOutput("", "status", "--json")), report))
-		return holds(report)
+		var err error
+		report, err = control.Report[status.Report](g.Context(), control.Client{DataDir: g.dataDir}, status.Query{Devices: math.MaxInt32, Events: 50})
+		if errors.Is(err, control.ErrNoAgent) {
+			return false
+		}
+		servertest.Must(g, err)
+		return holds(&report)
 	})
-	return report
+	return &report
 }
 
 func TestTheTerminalWorksWithNoUplinkAndNoSecrets(t *testing.T) {
@@ -78,6 +84,11 @@ func TestTheTerminalWorksWithNoUplinkAndNoSecrets(t *testing.T) {
 	}
 	if shown := g.expectOutput(`{"weight":\x1b[2J}`, "status"); strings.Contains(shown, "sesame") || strings.Contains(shown, "\x1b") {
 		t.Errorf("status shows a secret or a control character:\n%q", shown)
+	}
+	var printed status.Report
+	servertest.Must(t, json.Unmarshal([]byte(g.expectOutput("", "status", "--json")), &printed))
+	if len(printed.Devices) != 2 || len(printed.Invalid) != 1 {
+		t.Errorf("status --json gives %+v", printed)
 	}
 	g.expectCode(200, "GET", "/healthz", "")
 	g.expectCode(200, "GET", "/readyz", "")

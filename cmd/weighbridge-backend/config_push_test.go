@@ -187,6 +187,9 @@ func TestAGatewayThatMayDeclareTakesTheLargestPushWithNoTopology(t *testing.T) {
 	}
 	file := writeFile(t, "%s", text.String())
 	wantText(t, run(t, "config", "push", file, "plant1/gw1", "--url", url, "--timeout", "1m"), "applied", "adds device scale0", " more")
+	peak, err := agent.PeakMegabytes()
+	servertest.Must(t, err)
+	t.Logf("the agent's peak is %.0f MB", peak)
 }
 
 func pushLetter(t *testing.T, exchange, key string, headers amqp.Table) relay.Letter {

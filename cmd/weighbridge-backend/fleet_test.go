@@ -1,7 +1,6 @@
 package main
 
 import (
-	"database/sql"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -109,11 +108,7 @@ func TestTheBackendsOwnProblemsComeAndGo(t *testing.T) {
 	broker := consumertest.Connect(t, vhost.URL(), planned)
 	startBackend(t, "history", "--config", file, "--url", vhost.URL(), "--database", database)
 	served := startServe(t, "--config", file, "--url", vhost.URL(), "--database", database)
-	db, err := sql.Open("sqlite", database+"?_pragma=busy_timeout(60000)")
-	servertest.Must(t, err)
-	defer db.Close()
-	_, err = db.ExecContext(t.Context(), "CREATE TRIGGER refuse BEFORE INSERT ON history_gateways BEGIN SELECT RAISE(FAIL, 'not today'); END")
-	servertest.Must(t, err)
+	runSQL(t, database, "CREATE TRIGGER refuse BEFORE INSERT ON history_gateways BEGIN SELECT RAISE(FAIL, 'not today'); END")
 
 	// A group without a consumer is no problem until messages wait for it.
 	served.await("/api/gateways", `"listening":true`)
@@ -131,8 +126,7 @@ func TestTheBackendsOwnProblemsComeAndGo(t *testing.T) {
 		_, err := channel.Consume(queue, "", true, false, false, false, nil)
 		servertest.Must(t, err)
 	}
-	_, err = db.ExecContext(t.Context(), "DROP TRIGGER refuse")
-	servertest.Must(t, err)
+	runSQL(t, database, "DROP TRIGGER refuse")
 	served.awaitProblems()
 	wantText(t, run(t, "fleet", "--database", database), "plant1/gw1", "1.4.0")
 

@@ -33,6 +33,7 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		look := func(view string) {
 			t.Helper()
 			page.Await(`!$('main img') && $('#failure').hidden`)
+			page.Await(`$('#verdict').scrollWidth <= $('#verdict').clientWidth`)
 			page.Photograph("fleet-" + view)
 		}
 		open := func(view string) { page.Click(fmt.Sprintf("#views a[href='#view=%s']", view)) }
@@ -61,6 +62,10 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		look("weighings")
 		page.Click("#more-weighings")
 		page.AwaitText("#weighings-listed", "The latest 200")
+		if screen == browsertest.Phone {
+			page.Click("#view-weighings summary")
+			look("search")
+		}
 		page.MustElement("#weighings-form select").MustSelect("under")
 		page.Click("#weighings-form .primary")
 		page.AwaitText("#weighings-listed", "3 weighings")
@@ -96,6 +101,10 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 		page.Mouse.MustUp("left")
 		page.Await(`location.hash.includes('from=') && !$('#spans [aria-current]') && $('#curves canvas').width > 300`)
 		look("chart")
+		page.Click("#spans a:nth-child(2)")
+		page.AwaitText("#spans [aria-current]", "Hour")
+		page.Click("#moves a:nth-child(3)")
+		page.Await(`(place => Date.parse(place.get('to')) - Date.parse(place.get('from')))(new URLSearchParams(location.hash)) === 20 * 60000`)
 	}
 
 	page.MustEval(`() => { location.hash = 'view=orders&order=T-1' }`)
@@ -105,6 +114,7 @@ func TestTheFleetPageOnALaptopAndAPhone(t *testing.T) {
 
 	page.MustEval(`() => { location.hash = 'view=weighings&label=plate' }`)
 	page.AwaitText("#failure", "NAME:VALUE")
+	page.Click("#view-weighings summary")
 	page.Fill("#weighings-form [name=label]", "plate:M-AB 123")
 	folder := t.TempDir()
 	downloaded := page.Browser().WaitDownload(folder)

@@ -175,23 +175,37 @@ func historyIsAnswered(p *plants) {
 	}
 }
 
+func isPostgres(database string) bool { return strings.HasPrefix(database, "postgres") }
+
+// runSQL leaves SQLite to Python, as our driver is very slow under the race detector.
+func runSQL(t *testing.T, database, statements string) {
+	t.Helper()
+	if !isPostgres(database) {
+		const script = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=60).executescript(sys.argv[2])"
+		_, err := servers.Output(exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", script, database, statements))
+		servertest.Must(t, err)
+		return
+	}
+	db, err := sql.Open("pgx", database)
+	servertest.Must(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), statements)
+	servertest.Must(t, err)
+}
+
 // One page looks at only so many weighings. SQL adds more than that, four to each second.
 func rareMatchesAreFoundAcrossPages(p *plants) {
 	p.fill()
-	driver, at, net := "pgx", "to_timestamp(1700000000 + n / 4)", "net"
-	if !strings.HasPrefix(p.database, "postgres") {
-		driver, at, net = "sqlite", "strftime('%Y-%m-%dT%H:%M:%S.000000Z', 1700000000 + n / 4, 'unixepoch')", "net_exact"
+	at, net := "to_timestamp(1700000000 + n / 4)", "net"
+	if !isPostgres(p.database) {
+		at, net = "strftime('%Y-%m-%dT%H:%M:%S.000000Z', 1700000000 + n / 4, 'unixepoch')", "net_exact"
 	}
-	db, err := sql.Open(driver, p.database)
-	servertest.Must(p.t, err)
-	defer db.Close()
 	// The matches are the oldest, the newest, and all around the end of the first page in either direction.
-	_, err = db.ExecContext(p.t.Context(), `WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 60000)
+	runSQL(p.t, p.database, `WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 60000)
 		INSERT INTO weighings (arrival, id, site, gateway, device, time, `+net+`, order_unconfirmed, data, limit_check)
 		SELECT 303 + n, 'w' || n, 's', 'g', 'd', `+at+`, '1', false, '{"net":1}',
 			CASE WHEN n IN (1, 60000) OR n BETWEEN 10291 AND 10314 OR n BETWEEN 49686 AND 49709 THEN 'over' END FROM numbers;
 		UPDATE history_arrivals SET newest = 60303`)
-	servertest.Must(p.t, err)
 	served := startServe(p.t, p.serveArgs...)
 	for _, path := range []string{"/api/weighings", "/api/weighings/search"} {
 		var ids []string
@@ -232,12 +246,8 @@ func cursorGivesEachWeighingOnce(p *plants) {
 	for range 3 {
 		startBackend(t, p.historyArgs...)
 	}
-	if strings.HasPrefix(p.database, "postgres") {
-		db, err := sql.Open("pgx", p.database)
-		servertest.Must(t, err)
-		defer db.Close()
-		_, err = db.ExecContext(t.Context(), slowCommits)
-		servertest.Must(t, err)
+	if isPostgres(p.database) {
+		runSQL(t, p.database, slowCommits)
 	}
 	served := startServe(t, p.serveArgs...)
 	var sending sync.WaitGroup

@@ -82,11 +82,11 @@ func (b *Board) Ready() bool {
 	})
 }
 
-// Run does the rounds until ctx ends. A round blocks if a part is deadlocked, which is how Healthy
-// comes to know.
+// Run looks at the parts each roundInterval until ctx ends. If one is deadlocked, Run blocks and
+// records no more progress, so Healthy turns false.
 func (b *Board) Run(ctx context.Context) error {
 	var seen progress
-	var told lastHealth
+	var told healthKey
 	timer := time.NewTimer(firstRound)
 	defer timer.Stop()
 	for {
@@ -102,7 +102,8 @@ func (b *Board) Run(ctx context.Context) error {
 		b.mu.Unlock()
 		seen = b.checkProgress(seen, report)
 		b.endWatches(now)
-		if told.due(report, b.parts.Feed.alarmChanges.Load(), now) {
+		if next := healthOf(report, b.parts.Feed.alarmChanges.Load(), now); next.isDueAfter(told) {
+			told = next
 			b.sendHealth()
 		}
 	}

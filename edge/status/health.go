@@ -11,9 +11,10 @@ import (
 
 const healthInterval = 30 * time.Second
 
-// lastHealth is what the backend was last told.
-type lastHealth struct {
+// healthKey is what decides whether a health report is due.
+type healthKey struct {
 	at       time.Duration
+	down     bool
 	connects uint64
 	codes    []string
 	// alarmChanges is the Feed's count.
@@ -21,23 +22,22 @@ type lastHealth struct {
 	config       message.ConfigState
 }
 
-// due reports whether to send a health report, and if so counts it as sent. None is sent without
-// a connection, as it would be out of date on arrival.
-func (h *lastHealth) due(report *Report, alarmChanges uint64, now time.Duration) bool {
-	next := lastHealth{at: now, connects: report.Uplink.Connects, alarmChanges: alarmChanges}
+func healthOf(report *Report, alarmChanges uint64, now time.Duration) healthKey {
+	key := healthKey{at: now, down: report.Uplink.State == uplink.StateDown, connects: report.Uplink.Connects, alarmChanges: alarmChanges}
 	for _, problem := range report.Problems {
-		next.codes = append(next.codes, problem.Code)
+		key.codes = append(key.codes, problem.Code)
 	}
 	if state := report.Pushes.Config; state != nil {
-		next.config = *state
+		key.config = *state
 	}
-	unchanged := next.config == h.config && next.connects == h.connects && next.alarmChanges == h.alarmChanges && slices.Equal(next.codes, h.codes)
-	recent := now-h.at < healthInterval-roundInterval/2
-	if report.Uplink.State == uplink.StateDown || (unchanged && recent) {
-		return false
-	}
-	*h = next
-	return true
+	return key
+}
+
+// isDueAfter is false without a connection, as the report would be out of date on arrival.
+func (h healthKey) isDueAfter(sent healthKey) bool {
+	unchanged := h.config == sent.config && h.connects == sent.connects && h.alarmChanges == sent.alarmChanges && slices.Equal(h.codes, sent.codes)
+	recent := h.at-sent.at < healthInterval-roundInterval/2
+	return !h.down && (!unchanged || !recent)
 }
 
 func (b *Board) sendHealth() {

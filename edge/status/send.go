@@ -34,7 +34,8 @@ func (b *Board) Send(ctx context.Context, instruction Instruction) (result messa
 	}
 	now, life := message.TimeOf(time.Now()), cmp.Or(instruction.Life, message.DefaultCommandLife)
 	command := message.Command{ID: cmp.Or(instruction.ID, rand.Text()), Time: now, ExpiryTime: now.Add(life)}
-	if command.Type, command.Data, err = commandwords.Parse(instruction.Words[0], instruction.Words[1:]...); err != nil {
+	command.Type, command.Data, err = commandwords.Parse(instruction.Words[0], instruction.Words[1:]...)
+	if err != nil {
 		return result, err
 	}
 	body, err := json.Marshal(command)
@@ -43,7 +44,8 @@ func (b *Board) Send(ctx context.Context, instruction Instruction) (result messa
 	}
 	ctx, cancel := context.WithTimeout(ctx, life+AnswerTime)
 	defer cancel()
-	if result, err = b.parts.Runner.Do(ctx, instruction.Device, body); err != nil {
+	result, err = b.parts.Runner.Do(ctx, instruction.Device, body)
+	if err != nil {
 		return result, fmt.Errorf("the command has no result yet, and may still have run: %w", err)
 	}
 	return result, nil

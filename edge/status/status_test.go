@@ -110,7 +110,7 @@ func TestWatchesAreBoundedAndEndByThemselves(t *testing.T) {
 }
 
 func TestHealthIsReportedOnTimeAndOnChanges(t *testing.T) {
-	var told lastHealth
+	var told healthKey
 	var sent []int
 	for second := 1; second < 120; second += 5 {
 		report := &Report{Uplink: uplink.Status{State: uplink.StateUp, Connects: 1}}
@@ -122,7 +122,8 @@ func TestHealthIsReportedOnTimeAndOnChanges(t *testing.T) {
 		} else if second > 75 {
 			report.Uplink.State = uplink.StateDown
 		}
-		if told.due(report, uint64(second/100), time.Duration(second)*time.Second) {
+		if next := healthOf(report, uint64(second/100), time.Duration(second)*time.Second); next.isDueAfter(told) {
+			told = next
 			sent = append(sent, second)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weighbridge-io/weighbridge/bridge/backend/history"
@@ -92,7 +93,7 @@ func stateOf(health message.GatewayHealth, config message.ConfigStanding) (state
 	case filling:
 		return StateBacklog, fmt.Sprintf("its buffer is %d%% full", 100*health.BufferBytes/health.BufferLimit)
 	case behind:
-		return StateBacklog, fmt.Sprintf("%d messages wait on it", health.Backlog)
+		return StateBacklog, humanize.Comma(int64(health.Backlog)) + " messages wait on it"
 	case health.Troubled > 0:
 		return StateDevices, listDevices(health.Trouble, health.Troubled, "device")
 	case config == message.StandingPending:

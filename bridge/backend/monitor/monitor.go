@@ -36,7 +36,7 @@ type Monitor struct {
 	log      *slog.Logger
 
 	mu            sync.Mutex
-	watching      sight
+	watching      reach
 	watchingSince time.Time
 	queues        []Queue
 	gateways      map[message.Gateway]gateway
@@ -44,11 +44,11 @@ type Monitor struct {
 	ignored uint64
 }
 
-// sight is how much the monitor knows at present.
-type sight uint8
+// reach is how much the monitor knows at present.
+type reach uint8
 
 const (
-	watchingNothing sight = iota
+	watchingNothing reach = iota
 	watchingQueues
 	watchingAll
 )
@@ -162,7 +162,7 @@ func (m *Monitor) listen(ctx context.Context, conn *link.Conn) error {
 	return nil
 }
 
-func (m *Monitor) setWatching(watching sight) {
+func (m *Monitor) setWatching(watching reach) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watching, m.watchingSince = watching, time.Now()
@@ -174,7 +174,8 @@ func (m *Monitor) poll(ctx context.Context, conn *link.Conn, polled func()) erro
 		for i := range m.queues {
 			var err error
 			if channel == nil || channel.IsClosed() {
-				if channel, err = conn.Channel(); err != nil {
+				channel, err = conn.Channel()
+				if err != nil {
 					return err
 				}
 			}

@@ -72,9 +72,9 @@ func (w *Writer) series(labels []string) string {
 	if len(labels) == 0 {
 		return w.name
 	}
-	series, separator := w.name, "{"
+	pairs := make([]string, 0, len(labels)/2)
 	for pair := range slices.Chunk(labels, 2) {
-		series, separator = series+separator+pair[0]+`="`+labelEscaper.Replace(pair[1])+`"`, ","
+		pairs = append(pairs, pair[0]+`="`+labelEscaper.Replace(pair[1])+`"`)
 	}
-	return series + "}"
+	return w.name + "{" + strings.Join(pairs, ",") + "}"
 }

@@ -34,7 +34,8 @@ func (c Config) Load(address string) (loaded Access, err error) {
 	}
 	switch {
 	case len(c.Users) > 0 || c.PasswordFile != "":
-		if loaded.Users, err = access.NewPolicy(c.Users, c.PasswordFile, nil); err != nil {
+		loaded.Users, err = access.NewPolicy(c.Users, c.PasswordFile, nil)
+		if err != nil {
 			return loaded, err
 		}
 	case !loopback:

@@ -36,8 +36,15 @@ func Open(t testing.TB, address string) *Tab {
 	return open(t, newLauncher(servertest.Tool(t, "chromium"), "127.0.0.1"), address)
 }
 
+// unneededFeatures draw the browser's own address bar and keep a spare process, for over half of the CPU of a start.
+var unneededFeatures = []string{
+	"WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "InitialWebUI", "WebUIReloadButton", "PreloadTopChromeWebUI",
+	"SpareRendererForSitePerProcess",
+}
+
 func newLauncher(program, serverIP string) *launcher.Launcher {
 	return launcher.New().Bin(program).Leakless(false).NoSandbox(true).Set("no-proxy-server").Set("ignore-certificate-errors").
+		Set("disable-gpu").Append("disable-features", unneededFeatures...).
 		Set("host-resolver-rules", fmt.Sprintf("MAP %s %s, MAP * ~NOTFOUND, EXCLUDE %[2]s", Host, serverIP))
 }
 

@@ -15,8 +15,12 @@ export function make(tag, className = "", ...children) {
 // withCode gives the children for a text in which `backticks` mark what to type.
 export const withCode = text => text.split(/`([^`]+)`/).map((part, i) => i % 2 ? make("code", "", part) : visible(part));
 
-export const problemCard = problem =>
-  make("div", "card problem", make("strong", "", ...withCode(problem.text)), make("p", "next", ...withCode(problem.nextstep)));
+// problemCard has the problem's first sentence as its heading.
+export function problemCard({text, nextstep}) {
+  const [heading, ...rest] = text.split(/(?<=\.) (?=[A-Z])/);
+  return make("div", "card problem",
+    make("strong", "", ...withCode(heading)), make("p", "", ...withCode(rest.join(" "))), make("p", "next", ...withCode(nextstep)));
+}
 
 // setText leaves unchanged text alone, so that it can stay selected.
 export function setText(node, text) {

@@ -49,16 +49,29 @@ export async function loadCharts() {
   };
 }
 
-function spanLink(name, isCurrent) {
+function choice(name, changes, isCurrent = false) {
   const anchor = make("a", "", name);
-  anchor.href = addressWith({span: name, from: "", to: ""});
+  anchor.href = addressWith(changes);
   if (isCurrent) anchor.ariaCurrent = "true";
   return anchor;
 }
 
+// movesFrom gives the spans that are one step away. A touch screen has no other way to them.
+function movesFrom({from, to}) {
+  const length = to - from;
+  const around = wanted => ({from: from + (length - wanted) / 2, to: to - (length - wanted) / 2});
+  return {
+    "Earlier": {from: from - length / 2, to: to - length / 2},
+    "Later": {from: from + length / 2, to: to + length / 2},
+    "Zoom in": around(Math.max(length / 3, minute)),
+    "Zoom out": around(length * 3),
+  };
+}
+
 function showCurve(chosen, span, {step, points, zone: curveZone}) {
   setText(byId("chart-name"), `${deviceName(chosen)} ${chosen.channel}`);
-  byId("spans").replaceChildren(...Object.keys(spans).map(name => spanLink(name, name === span.name)));
+  byId("spans").replaceChildren(...Object.keys(spans).map(name => choice(name, {span: name, from: "", to: ""}, name === span.name)));
+  byId("moves").replaceChildren(...Object.entries(movesFrom(span)).map(([name, moved]) => choice(name, {span: "", ...isoSpan(moved)})));
   const zoom = dragged => go({span: "", ...isoSpan(dragged)});
   const units = [...new Set(points.map(point => point.unit))];
   byId("curves").replaceChildren(...units.flatMap(unit => {
@@ -68,7 +81,7 @@ function showCurve(chosen, span, {step, points, zone: curveZone}) {
     return amounts.length ? [level, timePlot(own, {span, unit: `${unit} per ${step}`, zoom, keys: amounts})] : [level];
   }));
   const inZone = curveZone === zone ? "" : ` in ${curveZone}`;
-  setText(byId("chart-note"), points.length ? `A point for each ${step}${inZone}. Drag across the chart to zoom in, and go back to zoom out.` : "Nothing is stored for this span.");
+  setText(byId("chart-note"), points.length ? `A point for each ${step}${inZone}. Drag the mouse across the chart to zoom in.` : "Nothing is stored for this span.");
 }
 
 followForm(byId("channels-form"));

@@ -51,6 +51,7 @@ function makeLine(gateway) {
 function updateLine(line, gateway) {
   const [, state, heard, version, backlog, devices, config, reason] = line.firstChild.children;
   const {health} = gateway;
+  line.classList.toggle("outdated", ["silent", "unknown"].includes(gateway.state));
   for (const [node, [text, tone]] of [[state, states[gateway.state]], [config, configs[gateway.config]]]) {
     setText(node, text);
     setTone(node, tone);
@@ -77,6 +78,8 @@ function report({health, lastheard}) {
   ].filter(Boolean);
   const facts = [
     `As reported at ${clock(lastheard)}`,
+    health.alarms && plural(health.alarms, "alarm"),
+    health.troubled && `${plural(health.troubled, "device")} in trouble`,
     `up ${duration(health.uptimeseconds)}`,
     `buffer ${size(health.bufferbytes)} of ${size(health.bufferlimit)}`,
     health.config?.digest && `pushed settings ${health.config.name} (${health.config.digest})`,

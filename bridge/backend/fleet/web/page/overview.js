@@ -1,7 +1,7 @@
 // What needs a person across the fleet: the verdict, the backend's problems, alarms, dead letters and holes.
 
 import {byId, make, problemCard, setList, setProse, setText, setTone, withCode} from "../common/dom.js";
-import {clock, count, plural, sentence} from "../common/words.js";
+import {clock, count, plural, reasonOf} from "../common/words.js";
 import {deviceName, link} from "./parts.js";
 
 export function showVerdict(text, tone) {
@@ -34,12 +34,11 @@ function verdictOn({gateways, troubled, unknown, alarms, problems, deadletters, 
 
 const item = (heading, text) => make("li", "", make("div", "", ...heading), make("p", "quiet", ...withCode(text)));
 
-function showAlarms({alarms, standing}) {
+function showAlarms({time, alarms, standing}) {
   const alarmItem = alarm => make("li", "",
     make("div", "", link(deviceName(alarm), {view: "charts", find: `${deviceName(alarm)}/`}), " ", make("b", "bad", alarm.state)), make("p", "quiet"));
-  const reasonOf = ({reason, reasonseconds, lastheard}) =>
-    sentence(reason) + (reasonseconds === undefined ? "" : `, since ${clock(new Date(lastheard) - reasonseconds * 1000).slice(0, -3)}`);
-  setList(byId("alarms"), standing, alarm => deviceName(alarm) + alarm.state, alarmItem, (node, alarm) => setText(node.lastChild, reasonOf(alarm)));
+  const update = (node, alarm) => setText(node.lastChild, reasonOf(alarm, (new Date(time) - new Date(alarm.lastheard)) / 1000));
+  setList(byId("alarms"), standing, alarm => deviceName(alarm) + alarm.state, alarmItem, update);
   const unnamed = alarms - standing.length;
   if (!alarms) setText(byId("alarms-note"), "None.");
   else setText(byId("alarms-note"), unnamed > 0 ? `And ${count(unnamed)} more. Open a gateway for its own.` : "");

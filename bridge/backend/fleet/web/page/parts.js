@@ -1,8 +1,8 @@
 // What the views share: links, forms that mirror the address, questions to the history, and tables.
 
 import {Refusal, callText} from "../common/api.js";
-import {byId, make, setProse} from "../common/dom.js";
-import {go, placeOf} from "../common/place.js";
+import {byId, make, setProse, setText} from "../common/dom.js";
+import {go, onMove, placeOf} from "../common/place.js";
 import {sentence} from "../common/words.js";
 
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -30,16 +30,36 @@ export function followForm(form) {
 
 export function fillForms(section) {
   for (const field of [...section.querySelectorAll("form")].flatMap(fieldsOf)) field.value = placeOf(field.name);
+  for (const search of section.querySelectorAll(".search")) {
+    const given = fieldsOf(search.querySelector("form")).filter(field => field.value).map(field => field.value);
+    setText(search.firstElementChild, given.length ? `Search: ${given.join(", ")}` : "Search");
+  }
 }
+
+// A form would fill a phone's screen, so there it is folded away until it is wanted.
+const isPhone = matchMedia("(max-width: 680px)");
+
+function foldForms() {
+  for (const search of document.querySelectorAll(".search")) search.open = !isPhone.matches;
+}
+
+isPhone.addEventListener("change", foldForms);
+onMove(foldForms);
+foldForms();
 
 // queryOf gives what the address has for a form's fields.
 export const queryOf = form => ({zone, ...Object.fromEntries(fieldsOf(form).map(field => [field.name, placeOf(field.name)]))});
 
 const weights = new Set(["net", "gross", "tare", "weight", "total", "min", "max", "value", "target", "from", "to", "t1", "t2", "giveaway"]);
+// These are weights among an order's limits, and counts in a histogram's bins.
+const limits = new Set(["under", "over"]);
 
 // ask gives the history's answer. Weights come as text, as a number would lose the zeros of 12.300.
 export async function ask(path, query) {
-  const keepDigits = (key, value, context) => typeof value === "number" && weights.has(key) ? context?.source ?? String(value) : value;
+  function keepDigits(key, value, context) {
+    const isWeight = weights.has(key) || (limits.has(key) && !("count" in this));
+    return typeof value === "number" && isWeight ? context?.source ?? String(value) : value;
+  }
   return JSON.parse(await callText(path, {query, patience: 20000}), keepDigits);
 }
 

@@ -17,9 +17,18 @@ function axis(more) {
   return {stroke: () => colour("quiet"), font, labelFont: font, labelSize: 18, grid: line, ticks: line, ...more};
 }
 
+// tickLabels gives all the numbers of an axis the same decimal places.
+function tickLabels(_chart, ticks) {
+  const places = Math.max(0, ...ticks.map(tick => shortNumber(tick).split(".")[1]?.length ?? 0));
+  return ticks.map(tick => tick.toLocaleString("en", {minimumFractionDigits: places, maximumFractionDigits: places}));
+}
+
+// The legend has a filled square for each series, and its values only while the pointer is on the chart.
+const legend = {markers: {width: 0, fill: (chart, i) => chart.series[i].fill(chart, i) ?? chart.series[i].stroke(chart, i)}};
+
 // valueAxis is as wide as its longest number.
 const valueAxis = more => axis({
-  values: (_, ticks) => ticks.map(shortNumber),
+  values: tickLabels,
   size: (_, labels) => 22 + 7 * Math.max(2, ...(labels ?? []).map(label => label.length)),
   ...more,
 });
@@ -39,7 +48,7 @@ function plot(description, options, data) {
     } else if (chart) {
       chart.setSize(size);
     } else {
-      chart = new uPlot({...size, ...options}, data, frame);
+      chart = new uPlot({...size, legend, ...options}, data, frame);
     }
   }));
   observer.observe(frame);
@@ -50,14 +59,17 @@ function plot(description, options, data) {
 export function histogram({bins, step, terms, unit, min, max}) {
   const marks = [["under", terms?.limits?.under, "bad"], ["target", terms?.target, "good"], ["over", terms?.limits?.over, "bad"]]
     .filter(([, weight]) => weight !== undefined)
-    .map(([name, weight, tone]) => ({name, weight: Number(weight), tone}));
+    .map(([name, weight, tone]) => ({label: `${name} ${weight}`, weight: Number(weight), tone}));
   const width = bins[0].to - bins[0].from;
   // The empty bin at the end tells uPlot the width of a lone bar.
   const middles = [...bins.map(bin => bin.from), bins.at(-1).to].map(from => Number(from) + (width - step) / 2);
   const shown = [middles[0], middles.at(-2), ...marks.map(mark => mark.weight)];
   const margin = Math.max((Math.max(...shown) - Math.min(...shown)) / 12, width);
-  const bars = (label, tone) => ({label, width: 0, fill: () => colour(tone), points: {show: false}, paths: uPlot.paths.bars({size: [0.94, Infinity]})});
-  const binName = (_chart, _weight, _series, at) => bins[at] ? visible(withUnit(`${bins[at].from} to below ${bins[at].to}`, unit)) : "--";
+  const bars = (label, tone) => ({
+    label, width: 0, fill: () => colour(tone), points: {show: false}, paths: uPlot.paths.bars({size: [0.94, Infinity]}),
+    value: (_, number) => number ?? "",
+  });
+  const binName = (_chart, _weight, _series, at) => bins[at] ? visible(withUnit(`${bins[at].from} to below ${bins[at].to}`, unit)) : "";
   return plot(`Histogram of the weights from ${min} to ${withUnit(max, unit)}`, {
     padding: [22, 26, 0, 0],
     cursor: {drag: {x: false}, points: {show: false}, y: false},
@@ -65,15 +77,15 @@ export function histogram({bins, step, terms, unit, min, max}) {
       x: {time: false, range: [Math.min(...shown) - margin, Math.max(...shown) + margin]},
       y: {range: (_chart, _low, high) => [0, high * 1.05]},
     },
-    axes: [axis({label: visible(unit), space: 70, size: 32, values: (_, ticks) => ticks.map(shortNumber)}), valueAxis({incrs: wholeSteps})],
-    series: [{label: "Net", value: binName}, bars("Weighings", "accent"), bars("Outside the limits", "bad")],
+    axes: [axis({label: visible(unit), space: 70, size: 32, values: tickLabels}), valueAxis({incrs: wholeSteps})],
+    series: [{label: " ", value: binName}, bars("Weighings", "accent"), bars("Outside the limits", "bad")],
     hooks: {draw: [chart => marks.forEach(mark => drawMark(chart, mark))]},
   }, [middles, [...bins.map(bin => bin.count), null], [...bins.map(bin => bin.under + bin.over || null), null]]);
 }
 
 const wholeSteps = [0, 1, 2, 3, 4, 5, 6].flatMap(power => [1, 2, 5].map(digit => digit * 10 ** power));
 
-function drawMark(chart, {name, weight, tone}) {
+function drawMark(chart, {label, weight, tone}) {
   const {ctx, bbox} = chart;
   const scale = devicePixelRatio;
   const x = Math.round(chart.valToPos(weight, "x", true));
@@ -89,7 +101,7 @@ function drawMark(chart, {name, weight, tone}) {
   ctx.font = font.replace("12px", `${12 * scale}px`);
   ctx.textAlign = "center";
   ctx.textBaseline = "bottom";
-  ctx.fillText(`${name} ${shortNumber(weight)}`, x, bbox.top - 3 * scale);
+  ctx.fillText(label, x, bbox.top - 3 * scale);
   ctx.restore();
 }
 
@@ -102,7 +114,7 @@ export function timePlot(points, {span, unit, keys, zoom}) {
   const times = periods.map(point => Date.parse(point.start));
   const line = key => ({
     label: sentence(key), stroke: () => colour(lineTones[key]), width: lineTones[key] === "quiet" ? 0.5 : 2,
-    value: (_, value) => value === null ? "--" : visible(withUnit(shortNumber(value), unit)),
+    value: (_, value) => value === null ? "" : visible(withUnit(shortNumber(value), unit)),
     points: {size: 5, fill: () => colour(lineTones[key]), filter: (chart, series, roomy) => roomy ? null : lonePoints(chart.data[series])},
   });
   const select = chart => {
@@ -116,7 +128,7 @@ export function timePlot(points, {span, unit, keys, zoom}) {
     cursor: {drag: {setScale: false}, y: false},
     scales: {x: {range: [Math.min(span.from, times[0]), span.to]}},
     axes: [axis({space: 70, values: timeTicks}), valueAxis({label: visible(unit)})],
-    series: [{label: "From", value: (_, time) => time === null ? "--" : stamp(time).slice(0, -3)}, ...keys.map(line)],
+    series: [{label: " ", value: (_, time) => time === null ? "" : stamp(time).slice(0, -3)}, ...keys.map(line)],
     bands: keys.includes("min") ? [{series: [1, 3], fill: () => `color-mix(in srgb, ${colour("accent")} 15%, transparent)`}] : [],
     hooks: {setSelect: [select]},
   }, [times, ...keys.map(key => periods.map(point => key in point ? Number(point[key]) : null))]);

@@ -1,23 +1,21 @@
 // Truck tickets: two weighings with the same label, and the load between them.
 
-import {byId, setText} from "../common/dom.js";
+import {byId, make, setText} from "../common/dom.js";
 import {count, plural} from "../common/words.js";
 import {ask, followForm, link, localTime, queryOf, showRecords, stamp, withUnit} from "./parts.js";
 
 const form = byId("tickets-form");
 
-const weighingColumns = (name, weighingOf) => [
-  {name, kind: "number", cell: ticket => withUnit(weighingOf(ticket)?.weight, ticket.unit)},
-  {name: "At", cell: ticket => weighingOf(ticket) && `${stamp(weighingOf(ticket).time)}, ${weighingOf(ticket).device}`},
-];
+const weighingCell = (weighing, unit) =>
+  weighing && make("span", "", withUnit(weighing.weight, unit), make("span", "quiet", ` at ${stamp(weighing.time)}, ${weighing.device}`));
 
 const columnsFor = labelName => [
   {name: "Truck", cell: ({label, site}) => link(label, {view: "weighings", site, label: `${labelName}:${label}`})},
   {name: "Site", cell: ticket => ticket.site},
   {name: "Net", kind: "number", cell: ticket => withUnit(ticket.net, ticket.unit)},
   {name: "Goods", cell: ticket => ticket.direction},
-  ...weighingColumns("First", ticket => ticket.first),
-  ...weighingColumns("Second", ticket => ticket.second),
+  {name: "First", kind: "own-line", cell: ticket => weighingCell(ticket.first, ticket.unit)},
+  {name: "Second", kind: "own-line", cell: ticket => weighingCell(ticket.second, ticket.unit)},
 ];
 
 export async function loadTickets() {
@@ -34,7 +32,7 @@ export async function loadTickets() {
     showRecords(byId("tickets"), columnsFor(query.label), tickets);
     showRecords(byId("unpaired"), columnsFor(query.label), unpaired, "Weighed once: still in the yard, or left unweighed");
     const none = `No weighing in this span has the label “${query.label}”.`;
-    setText(byId("tickets-listed"), ticketcount || unpairedcount ? listed(tickets, ticketcount, "ticket") : none);
+    setText(byId("tickets-listed"), ticketcount || unpairedcount ? `${listed(tickets, ticketcount, "ticket")} since ${stamp(query.from).slice(0, -3)}` : none);
     setText(byId("unpaired-listed"), unpairedcount ? listed(unpaired, unpairedcount, "weighing") : "");
   };
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/faults"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
@@ -58,7 +59,7 @@ func TestPoorFirmwareLosesNothingThroughEveryWayInAcrossKills(t *testing.T) {
 				maps.Copy(plant, each.Wait())
 			}
 			if name == "RabbitMQ's plugin" {
-				// It delivers up to its prefetch of 10 again under new packet ids, which proves nothing.
+				// It delivers up to its prefetch of 10 again under new packet ids. Of equal ones, only the first is proven.
 				for id, device := range plant {
 					device.MayRepeat += kills * 10
 					plant[id] = device
@@ -69,7 +70,15 @@ func TestPoorFirmwareLosesNothingThroughEveryWayInAcrossKills(t *testing.T) {
 	}
 }
 
-func TestWhatABrokerDeliversAgainAfterItsAcknowledgementsWereLostCountsOnce(t *testing.T) {
+// brokenLink is an agent that reaches another broker through a link that the test breaks.
+type brokenLink struct {
+	*gateway
+	link   *faults.Proxy
+	device *client
+	sent   uint64
+}
+
+func behindEachBroker(t *testing.T, test func(*brokenLink)) {
 	t.Parallel()
 	for _, name := range []string{"Mosquitto", "RabbitMQ's plugin"} {
 		t.Run(name, func(t *testing.T) {
@@ -85,29 +94,61 @@ func TestWhatABrokerDeliversAgainAfterItsAcknowledgementsWereLostCountsOnce(t *t
 				ClientID: "a", Username: broker.Username, UsernameFlag: broker.Username != "",
 				Password: []byte(broker.Password), PasswordFlag: broker.Password != "",
 			})
-			send := func(from, to int64) {
-				for n := from; n < to; n++ {
-					device.send("devices/a/raw", fmt.Sprintf(`{"ts":%d,"value":%d}`, 1780000020+n/4, n))
-				}
-				g.awaitReport("their acknowledgements", func(report *status.Report) bool {
-					return report.Input.Samples >= uint64(to) && report.Subscriber.Acknowledged >= uint64(to)
-				})
-			}
-			send(0, 9)
-			send(9, 10)
-			link.Mute()
-			send(10, 13)
-			g.process.Kill()
-			link.Cut()
-			servertest.Must(t, link.Restore())
-			g.start().awaitSubscription().awaitReport("the resends", func(report *status.Report) bool { return report.Input.Resends >= 3 })
-			device.send("devices/a/raw", `{"ts":1780000200,"value":0}`)
-			first := dataOf[message.Aggregate](t, g.await(message.TypeAggregate, "a", 1)[0])
-			if got := first.Channels["value"].Count; got != 13 {
-				t.Errorf("counted %d of 13", got)
-			}
+			test(&brokenLink{gateway: g, link: link, device: device})
 		})
 	}
+}
+
+// store sends two or more samples, and waits until they are on the gateway's disk.
+func (b *brokenLink) store(payloads ...string) {
+	for _, payload := range payloads {
+		b.device.send("devices/a/raw", payload)
+	}
+	b.sent += uint64(len(payloads))
+	// The last acknowledgement may be withheld. The one before waits for the last sample's commit.
+	b.awaitReport("their acknowledgements", func(report *status.Report) bool { return report.Subscriber.Acknowledged >= b.sent-1 })
+}
+
+func (b *brokenLink) crashAndMend() {
+	b.process.Kill()
+	b.link.Cut()
+	servertest.Must(b, b.link.Restore())
+	b.start().awaitSubscription()
+}
+
+func TestWhatABrokerDeliversAgainAfterItsAcknowledgementsWereLostCountsOnce(t *testing.T) {
+	behindEachBroker(t, func(b *brokenLink) {
+		var samples []string
+		for n := range 13 {
+			samples = append(samples, fmt.Sprintf(`{"ts":%d,"value":%d}`, 1780000020+n/4, n))
+		}
+		b.store(samples[:10]...)
+		b.link.Mute()
+		b.store(samples[10:]...)
+		b.crashAndMend()
+		b.awaitReport("the resends", func(report *status.Report) bool { return report.Input.Resends >= 3 })
+		b.device.send("devices/a/raw", `{"ts":1780000200,"value":0}`)
+		first := dataOf[message.Aggregate](b.T, b.await(message.TypeAggregate, "a", 1)[0])
+		if got := first.Channels["value"].Count; got != 13 {
+			b.Errorf("counted %d of 13", got)
+		}
+	})
+}
+
+func TestADevicesFirstRepeatIsKeptThoughItIsInFlightAtABreak(t *testing.T) {
+	behindEachBroker(t, func(b *brokenLink) {
+		b.store("1", "2", "3")
+		b.link.Stall()
+		for _, payload := range []string{"3", "1"} {
+			b.device.send("devices/a/raw", payload)
+		}
+		b.crashAndMend()
+		b.device.send("devices/a/event", `{"type":"DONE"}`)
+		b.await("DONE", "a", 1)
+		if got := b.awaitReport("a report", func(*status.Report) bool { return true }).Input; got.Samples != 2 {
+			b.Errorf("after the break: %+v", got)
+		}
+	})
 }
 
 func TestSamplesThatMosquittoDropsWhileTheAgentIsStoppedAreReported(t *testing.T) {

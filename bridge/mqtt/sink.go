@@ -25,10 +25,8 @@ type Publish struct {
 	Connection uint64
 	// Relayed is set when the connection is to another broker, and so says nothing about the device.
 	Relayed bool
-	// Renumbered is set if that broker's packet ids began at 1 on this connection. Mosquitto delivers
-	// a message again under its old id, as MQTT demands, but RabbitMQ counts anew.
-	Renumbered bool
 	// Redelivered is set when that broker has certainly delivered the message before, and a Tx took it.
+	// Any other message that it may have given a new packet id comes without Dup.
 	Redelivered bool
 	// Will is set for a last will.
 	Will bool

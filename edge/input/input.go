@@ -93,8 +93,6 @@ type Proof struct {
 	Number uint16
 	// Repeat is the sender's word that it has sent the message before: MQTT's DUP.
 	Repeat bool
-	// Renumbered is set when the earlier copy may have had another Number.
-	Renumbered bool
 	// Redelivered is set when the source has proof that it has delivered the message before, under any Number.
 	Redelivered bool
 	// First and Last are the device's own times of the first and last reading. They are 0 unless

@@ -150,5 +150,8 @@ func ParsePingreq(frame Frame, version Version) error {
 	return r.finish()
 }
 
+// AppendPingreq encodes a PINGREQ.
+func AppendPingreq(out []byte) []byte { return appendHeader(out, TypePingreq, 0, 0) }
+
 // AppendPingresp encodes a PINGRESP.
 func AppendPingresp(out []byte) []byte { return appendHeader(out, TypePingresp, 0, 0) }

@@ -22,7 +22,7 @@ func BenchmarkSteadyStream(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			r := newRig(b, start(b))
 			r.start()
-			offerStream(b, r, func() uint64 { return r.Status().Acknowledged })
+			offerStream(b, r, func() uint64 { return r.Status().Acknowledged + 1 }) // The last is withheld.
 			b.ReportMetric(float64(r.disk.Durable())/b.Elapsed().Seconds(), "commits/s")
 		})
 	}

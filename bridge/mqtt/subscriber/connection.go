@@ -84,6 +84,7 @@ func (s *Subscriber) serve(ctx context.Context, number uint64) error {
 func (s *Subscriber) use(ctx, life context.Context, c *connection, sessionPresent bool) error {
 	if !sessionPresent {
 		s.noteNewSession()
+		c.intake.startAfresh()
 	}
 	if err := unlessMarkers(s.rivalry.check(ctx, c.client, &s.markers, sessionPresent)); err != nil {
 		return err
@@ -174,6 +175,7 @@ func (s *Subscriber) explain(err error) message.Problem {
 	broker := "The MQTT broker at " + s.endpoint.Address()
 	code, refused := errors.AsType[refusal](err)
 	dial, _ := errors.AsType[*link.DialError](err)
+	stall := s.stall.Load()
 	loggingIn := dial != nil && dial.Stage == link.StageLogin
 	switch {
 	case s.rivalry.mustStandDown():
@@ -198,11 +200,8 @@ func (s *Subscriber) explain(err error) message.Problem {
 			Code: "subscriber_no_mqtt5", Text: broker + " turned down our first packet, so it may not speak MQTT 5",
 			NextStep: "RabbitMQ needs 3.13 or later, and Mosquitto 1.6. Check too whether the port expects TLS.",
 		}
-	case dial == nil && s.stalled.Load():
-		return message.Problem{
-			Code: "subscriber_stalled", Text: broker + " holds more than the buffer has room for, so we stopped reading from it",
-			NextStep: "Restore the uplink, or raise buffer.max_size. Meanwhile messages wait at the broker, up to its own limit.",
-		}
+	case dial == nil && stall != nil:
+		return stall.problem() // We had stopped reading, and so missed the answers to our pings.
 	case refused:
 		return message.Problem{
 			Code: "subscriber_closed", Text: broker + " ended the connection with " + code.Error(),

@@ -26,10 +26,12 @@ func storedFilters(sink mqtt.Sink) (filters []string, err error) {
 	}
 	codec := compact.Reader(record)
 	var version uint
-	if compact.Uint(&codec, &version); version > filtersVersion {
+	compact.Uint(&codec, &version)
+	if version > filtersVersion {
 		return nil, fmt.Errorf("the stored subscriptions have format %d, from a newer Weighbridge; run that version", version)
 	}
-	if compact.List(&codec, &filters, compact.Text); codec.Err() != nil {
+	compact.List(&codec, &filters, compact.Text)
+	if codec.Err() != nil {
 		return nil, fmt.Errorf("read the stored subscriptions: %w", codec.Err())
 	}
 	return filters, nil

@@ -12,7 +12,6 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/packet"
 )
 
 const (
@@ -28,7 +27,7 @@ const (
 var commandFilter = mqtt.CommandTopic("+")
 
 // intake passes one connection's messages to the Sink, and acknowledges them in order once they
-// are durable.
+// are durable. It withholds the last acknowledgement for a while, for the reason given at newest.
 type intake struct {
 	*Subscriber
 	number uint64
@@ -39,31 +38,28 @@ type intake struct {
 	mu sync.Mutex
 	// progress is closed and replaced after each commit, once its acknowledgements have gone out.
 	progress chan struct{}
-	// owed is the messages that the Sink has taken, oldest first.
-	owed []owedAck
-	// held is a stalled message and all behind it.
-	held     []inbound
-	heldSize int
-	window   window
-	// lastSent is when acknowledgements last went out.
-	lastSent time.Time
+	owed     owedAcks
+	// held is a stalled message and all behind it. While expectsNewest is set, it is what the broker
+	// has sent again so far.
+	held          []inbound
+	heldSize      int
+	expectsNewest bool
+	window        window
+	// lastHeard is when a message at QoS 1 last came, and lastSent when acknowledgements last went out.
+	lastHeard, lastSent time.Time
+	// pinged is set from a ping until its answer, or until a newer message is taken.
+	pinged bool
 	// firstID is the packet id of the first message that had one.
 	firstID  uint16
 	finished bool
 }
 
-// owedAck is an acknowledgement that is due once its ticket is durable.
-type owedAck struct {
-	ticket mqtt.Ticket
-	id     uint16
-}
-
 func newIntake(s *Subscriber, number uint64) *intake {
-	in := &intake{Subscriber: s, number: number, progress: make(chan struct{})}
+	in := &intake{Subscriber: s, number: number, progress: make(chan struct{}), expectsNewest: s.newest.exists()}
 	if slices.ContainsFunc(s.config.Topics, func(filter string) bool { return !slices.Contains(s.filters, filter) }) {
 		in.heard = s.filters
 	}
-	s.stalled.Store(false)
+	s.stall.Store(nil)
 	return in
 }
 
@@ -89,7 +85,7 @@ func (in *intake) finish(ctx context.Context) time.Time {
 	in.mu.Lock()
 	in.finished = true
 	if len(in.owed) > 0 {
-		in.sink.Await(in.owed[len(in.owed)-1].ticket, 0)
+		in.sink.Await(in.update(func(mqtt.Tx) {}), 0)
 	}
 	in.mu.Unlock()
 	var lastSent time.Time
@@ -126,12 +122,17 @@ func (in *intake) await(ctx context.Context, done func() bool) {
 // offerLocked gives the Sink a batch, and holds what must wait. QoS 0 never does.
 func (in *intake) offerLocked(batch []inbound) {
 	tx := in.sink.Begin()
-	owedBefore := len(in.owed)
+	now, owedBefore := time.Now(), len(in.owed)
 	for i := range batch {
 		m := &batch[i]
 		if m.QoS == 0 {
 			in.receivedQoS0.Add(1)
 			in.passOn(tx, m)
+			continue
+		}
+		in.lastHeard = now
+		if in.expectsNewest {
+			in.seekNewestLocked(m)
 		} else if len(in.held) > 0 || !in.passOn(tx, m) {
 			in.holdLocked(*m)
 		}
@@ -144,6 +145,7 @@ func (in *intake) retryLocked() {
 	tx := in.sink.Begin()
 	owedBefore := len(in.owed)
 	for len(in.held) > 0 && in.passOn(tx, &in.held[0]) {
+		in.stall.Store(nil)
 		in.heldSize -= in.held[0].size()
 		in.held[0] = inbound{}
 		in.held = in.held[1:]
@@ -153,10 +155,13 @@ func (in *intake) retryLocked() {
 
 // endLocked ends tx, and says how long the broker can wait for the acknowledgements that it added.
 func (in *intake) endLocked(tx mqtt.Tx, owedBefore int) {
-	ticket := tx.Ticket()
+	ticket, tookAny := tx.Ticket(), len(in.owed) > owedBefore
+	if tookAny {
+		in.newest.save(tx)
+	}
 	tx.End()
-	in.stalled.Store(len(in.held) > 0)
-	if len(in.owed) > owedBefore {
+	if tookAny {
+		in.pinged = false
 		in.sink.Await(ticket, in.window.patience(len(in.owed)))
 	}
 }
@@ -165,7 +170,10 @@ func (in *intake) endLocked(tx mqtt.Tx, owedBefore int) {
 func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
 	in.firstID = cmp.Or(in.firstID, m.PacketID)
 	m.Connection, m.Relayed = in.number, true
-	m.Renumbered = in.firstID == 1
+	if in.firstID == 1 && !m.Redelivered {
+		// RabbitMQ counts anew on each connection, so an earlier message with this id was another one.
+		m.Dup = false
+	}
 	if m.badProperties != nil {
 		in.showFault(message.Problem{
 			Code: "subscriber_bad_properties", Text: "Messages from the MQTT broker were taken without some of their properties",
@@ -183,10 +191,12 @@ func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
 			NextStep: fmt.Sprintf("The last was on %.200q. Raise mqtt.subscribe.max_packet_size, or limit the size at the broker.", m.Topic),
 		})
 	case tx.Publish(&m.Publish) == mqtt.Stalled:
+		in.stall.CompareAndSwap(nil, &stall{topic: m.Topic, since: time.Now()})
 		return false
 	}
 	if m.QoS > 0 {
-		in.owed = append(in.owed, owedAck{ticket: tx.Ticket(), id: m.PacketID})
+		in.owed.add(m.PacketID, tx.Ticket())
+		in.newest = newestOf(&m.Publish)
 	}
 	return true
 }
@@ -216,48 +226,4 @@ func (m *inbound) size() int {
 		size += len(property.Name) + len(property.Value)
 	}
 	return size
-}
-
-// acknowledge sends the acknowledgements of each commit in one write, until ctx ends or one fails.
-func (in *intake) acknowledge(ctx context.Context, to *wire) error {
-	var acks []byte
-	for {
-		select {
-		case <-in.durable:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		acks = in.appendDue(acks[:0])
-		if len(acks) > 0 {
-			to.Lock()
-			_, err := to.Write(acks)
-			to.Unlock()
-			if err != nil {
-				return err
-			}
-		}
-		in.mu.Lock()
-		if len(in.held) > 0 && !in.finished {
-			in.retryLocked()
-		}
-		close(in.progress)
-		in.progress = make(chan struct{})
-		in.mu.Unlock()
-	}
-}
-
-func (in *intake) appendDue(acks []byte) []byte {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	durable, count := in.sink.Durable(), 0
-	for ; count < len(in.owed) && in.owed[count].ticket <= durable; count++ {
-		acks = packet.Ack{Type: packet.TypePuback, ID: in.owed[count].id}.Append(acks, packet.V5)
-	}
-	if count > 0 {
-		in.lastSent = time.Now()
-		in.window.committed(len(in.owed), in.lastSent)
-		in.owed = slices.Delete(in.owed, 0, count)
-		in.acknowledged.Add(uint64(count))
-	}
-	return acks
 }

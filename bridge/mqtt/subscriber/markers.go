@@ -25,17 +25,20 @@ var errNoMarkers = errors.New("the broker refuses the subscription, or does not 
 type markers struct {
 	// within is the filter that markers' topics match, so that our rights cover them.
 	within string
-	log    *slog.Logger
+	// isStalled reports whether we may have stopped reading, so that a missing answer means nothing.
+	isStalled func() bool
+	log       *slog.Logger
 	// failures counts up to markerAttempts, unless a marker has worked.
 	failures int
 	proven   bool
 }
 
-func newMarkers(filters []string, log *slog.Logger) markers {
+func newMarkers(filters []string, isStalled func() bool, log *slog.Logger) markers {
+	within := "weighbridge/+"
 	if i := slices.IndexFunc(filters, func(filter string) bool { return strings.ContainsAny(filter, "+#") }); i >= 0 {
-		return markers{within: filters[i], log: log}
+		within = filters[i]
 	}
-	return markers{within: "weighbridge/+", log: log}
+	return markers{within: within, isStalled: isStalled, log: log}
 }
 
 func (m *markers) usable() bool { return m.failures < markerAttempts }
@@ -73,7 +76,7 @@ func (m *markers) failed(err error) error {
 	switch {
 	case errors.Is(err, errNoMarkers):
 		m.failures = markerAttempts
-	case !m.proven:
+	case !m.proven && !m.isStalled():
 		m.failures++
 	}
 	if !m.usable() {

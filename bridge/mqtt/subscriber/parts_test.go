@@ -101,6 +101,7 @@ func TestASmallWindowIsFoundAndAFalseOneLetGo(t *testing.T) {
 type recorder struct{ taken []string }
 
 func (r *recorder) hurried() bool { return true }
+func (r *recorder) pong()         {}
 func (r *recorder) take(_ context.Context, batch []inbound) {
 	for _, m := range batch {
 		r.taken = append(r.taken, fmt.Sprintf("%+v %d %v", m.Publish, m.unreadSize, m.badProperties))

@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -26,6 +27,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them than there are cores can run at once.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"),
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
@@ -40,8 +45,9 @@ type memorySink struct {
 	lost    int
 	unread  []int
 	durable mqtt.Ticket
-	// committed is how many of taken are durable.
+	// committed is how many of taken are durable, and synced what of stored is.
 	committed int
+	synced    map[string][]byte
 	notify    func()
 	due       time.Time
 	timer     *time.Timer
@@ -97,10 +103,16 @@ func (s *memorySink) change(alter func()) {
 	s.mu.Lock()
 	if alter(); !s.frozen {
 		s.durable, s.committed, s.due = s.durable+1, len(s.taken), time.Time{}
+		s.synced = maps.Clone(s.stored)
 	}
 	notify := s.notify
 	s.mu.Unlock()
 	notify()
+}
+
+// crash loses all that is not durable, and thaws the disk.
+func (s *memorySink) crash() {
+	s.change(func() { s.frozen, s.taken, s.stored = false, s.taken[:s.committed], s.synced })
 }
 
 func (s *memorySink) Durable() mqtt.Ticket {
@@ -248,6 +260,15 @@ func (r *rig) expect(want ...string) {
 	if !slices.Equal(got, want) {
 		r.t.Fatalf("got %d: %.200s\nwant %d: %.200s", len(got), strings.Join(got, " "), len(want), strings.Join(want, " "))
 	}
+}
+
+func (r *rig) awaitDurable(count int) {
+	r.t.Helper()
+	servertest.Eventually(r.t, "the commit", func() bool {
+		r.disk.mu.Lock()
+		defer r.disk.mu.Unlock()
+		return r.disk.committed >= count
+	})
 }
 
 func (r *rig) awaitProblem(code string) {

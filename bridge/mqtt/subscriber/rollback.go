@@ -59,7 +59,7 @@ func (s *Subscriber) keepCheckpoints(ctx, life context.Context, c *connection) e
 			return nil
 		}
 		// While we are stalled, the answers could not be read.
-		if received := s.received.Load(); received != seen && !s.stalled.Load() {
+		if received := s.received.Load(); received != seen && !s.isStalled() {
 			seen = received
 			err = s.checkpoint(life, c, widePatience)
 		}

@@ -1,7 +1,9 @@
 package subscriber
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"syscall"
@@ -121,6 +123,18 @@ func TestTheAgentThatWasThereFirstGoesOn(t *testing.T) {
 	for i := range 100 {
 		if old.ended(time.Minute, true); old.mustStandDown() {
 			t.Fatal("it stood down at visit " + strconv.Itoa(i))
+		}
+	}
+}
+
+func TestAnswersThatAStallKeepsUsFromReadingDoNotEndTheMarkers(t *testing.T) {
+	for _, isStalled := range []bool{true, false} {
+		marks := newMarkers(DefaultTopics, func() bool { return isStalled }, slog.New(slog.DiscardHandler))
+		for range markerAttempts {
+			_ = marks.failed(context.DeadlineExceeded)
+		}
+		if marks.usable() != isStalled {
+			t.Errorf("stalled: %v, markers %+v", isStalled, marks)
 		}
 	}
 }

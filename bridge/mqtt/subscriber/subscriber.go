@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,9 +24,12 @@ import (
 )
 
 const (
-	connectionKey = "connection"
+	connectionKey  = "connection"
+	problemStalled = "subscriber_stalled"
 	// faultLife is how long a fault in a message shows as a problem.
 	faultLife = time.Hour
+	// longStall is when a stall shows as a problem. A shorter one may only be waiting for a commit.
+	longStall = 2 * time.Second
 	// firstConnection keeps our connections' numbers apart from the listener's.
 	firstConnection = 1 << 62
 	// commandExpiry, in seconds, is long enough for a broker to pass a command to a connected
@@ -73,6 +77,8 @@ type Subscriber struct {
 	rivalry      rivalry
 	// lastCheckpoint is the topic of the marker that the session must hold, or empty.
 	lastCheckpoint string
+	// newest belongs to the present connection's intake.
+	newest newest
 
 	durable chan struct{}
 	current atomic.Pointer[connection]
@@ -80,7 +86,22 @@ type Subscriber struct {
 	faults sync.Map
 
 	connects, received, receivedQoS0, acknowledged, ignored, tooLarge, sessionsLost atomic.Uint64
-	stalled                                                                         atomic.Bool
+	// stall is nil unless a message waits for room.
+	stall atomic.Pointer[stall]
+}
+
+// stall is a message for which the Sink has no room.
+type stall struct {
+	topic string
+	since time.Time
+}
+
+func (s *stall) problem() message.Problem {
+	return message.Problem{
+		Code:     problemStalled,
+		Text:     fmt.Sprintf("The buffer has no room for a message on %.200q, so all devices' messages wait at the MQTT broker, up to its own limit", s.topic),
+		NextStep: "Restore the uplink, or raise buffer.max_size. A broker with a full queue drops messages.",
+	}
 }
 
 // New checks the config and starts nothing.
@@ -108,8 +129,9 @@ func (s *Subscriber) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.markers = newMarkers(s.config.Topics, s.log)
+	s.markers = newMarkers(s.config.Topics, s.isStalled, s.log)
 	s.lastCheckpoint = string(s.sink.Stored()[checkpointKey])
+	s.newest = storedNewest(s.sink)
 	s.sink.OnDurable(s.nudge)
 	var backoff link.Backoff
 	for number := uint64(firstConnection); ; number++ {
@@ -127,6 +149,8 @@ func (s *Subscriber) Run(ctx context.Context) (err error) {
 		}
 	}
 }
+
+func (s *Subscriber) isStalled() bool { return s.stall.Load() != nil }
 
 func (s *Subscriber) nudge() {
 	select {
@@ -148,11 +172,16 @@ func (s *Subscriber) Status() Status {
 			s.problems.Clear(code.(string), code.(string)+" has not happened for an hour")
 		}
 	}
+	stall, problems := s.stall.Load(), s.problems.List()
+	isShown := slices.ContainsFunc(problems, func(problem message.Problem) bool { return problem.Code == problemStalled })
+	if stall != nil && time.Since(stall.since) > longStall && !isShown {
+		problems = append(problems, stall.problem())
+	}
 	return Status{
 		Connected: s.current.Load() != nil, URL: s.config.URL.String(), Connects: s.connects.Load(),
 		Received: s.received.Load(), ReceivedQoS0: s.receivedQoS0.Load(), Acknowledged: s.acknowledged.Load(),
 		Ignored: s.ignored.Load(), TooLarge: s.tooLarge.Load(), SessionsLost: s.sessionsLost.Load(),
-		Stalled: s.stalled.Load(), Problems: s.problems.List(),
+		Stalled: stall != nil, Problems: problems,
 	}
 }
 

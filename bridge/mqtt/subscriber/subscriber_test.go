@@ -35,22 +35,34 @@ func TestMessagesReachTheSinkWithTheirProperties(t *testing.T) {
 	})
 }
 
-// crashAndResume loses all that is not durable, and expects the broker to send just that again.
+// crashAndResume loses all that is not durable, and expects the broker to send that again, after the
+// newest durable message.
 func crashAndResume(r *rig) {
 	r.start()
-	r.send("devices/a/raw", "durable")
-	servertest.Eventually(r.t, "the acknowledgement", func() bool { return r.Status().Acknowledged == 1 })
+	r.send("devices/a/raw", "open")
+	r.send("devices/a/raw", "closed")
+	r.awaitDurable(2)
+	servertest.Eventually(r.t, "the acknowledgement", func() bool { return r.Status().Acknowledged > 0 })
 	r.disk.change(func() { r.disk.frozen = true })
-	r.send("devices/a/raw", "in memory")
-	r.expect("durable", "in memory")
+	r.send("devices/a/raw", "open")
+	r.expect("open", "closed", "open")
 	r.stop()
 	backlog := r.stream(1500)
-	r.disk.change(func() { r.disk.frozen, r.disk.taken = false, r.disk.taken[:r.disk.committed] })
+	r.disk.crash()
+	wasWithheld := storedNewest(r.disk).exists() // A slow machine may have released it.
 	r.start()
-	r.expect(append([]string{"durable", "in memory"}, backlog...)...)
-	resent := r.disk.all()[1]
-	if r.Status().SessionsLost > 0 || !resent.Dup || resent.Renumbered != (resent.PacketID != 2) {
-		r.t.Errorf("status %+v, resent %+v", r.Status(), resent)
+	want := []string{"open", "closed", "open"}
+	if wasWithheld {
+		want = []string{"open", "closed", "closed", "open"}
+	}
+	r.expect(append(want, backlog...)...)
+	if r.Status().SessionsLost > 0 {
+		r.t.Errorf("status %+v", r.Status())
+	}
+	for i, got := range r.disk.all() {
+		if got.Redelivered != (wasWithheld && i == 2) || (got.Dup && got.PacketID == 1 && !got.Redelivered) {
+			r.t.Errorf("message %d is %+v", i, got)
+		}
 	}
 }
 
@@ -135,8 +147,13 @@ func TestAStalledMessageKeepsItsPlace(t *testing.T) {
 	r.options.KeepAlive = 0
 	r.launch()
 	servertest.Eventually(t, "the stall", func() bool { return r.Status().Stalled })
+	r.awaitProblem("subscriber_stalled")
+	if status := r.Status(); !strings.Contains(status.Problems[0].Text, "devices/full/raw") {
+		t.Errorf("status %+v", status)
+	}
 	r.disk.change(func() { r.disk.stalls = "" })
 	r.expect(append([]string{"stalled"}, large...)...)
+	servertest.Eventually(t, "the problem to end", func() bool { return r.Status().Connected && len(r.Status().Problems) == 0 })
 }
 
 func TestAMessageOverTheLimitIsCountedAndHoldsUpNothing(t *testing.T) {

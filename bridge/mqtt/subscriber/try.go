@@ -56,3 +56,5 @@ type ignorer struct{}
 func (ignorer) take(context.Context, []inbound) {}
 
 func (ignorer) hurried() bool { return false }
+
+func (ignorer) pong() {}

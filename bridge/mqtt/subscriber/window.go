@@ -18,6 +18,8 @@ type window struct {
 	// peak is the most that were unacknowledged, and stops how often a commit found just so many.
 	peak, stops int
 	guessed     time.Time
+	// fellQuiet is set once the broker has sent nothing more while an acknowledgement was withheld.
+	fellQuiet bool
 }
 
 // patience is how long it can wait with that many unacknowledged.
@@ -42,5 +44,8 @@ func (w *window) committed(unacknowledged int, now time.Time) {
 		w.guessed = now
 	}
 }
+
+// carriesOne reports whether the broker seems to send nothing until its one message is acknowledged.
+func (w *window) carriesOne() bool { return w.fellQuiet && w.peak == 1 }
 
 func (w *window) limited() bool { return w.stops >= 2 && w.peak >= smallestWindow }

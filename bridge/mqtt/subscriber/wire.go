@@ -33,6 +33,8 @@ type receiver interface {
 	take(ctx context.Context, batch []inbound)
 	// hurried reports whether the broker waits for our acknowledgements after every few messages.
 	hurried() bool
+	// pong reports the answer to a ping.
+	pong()
 }
 
 // inbound is a publish as it was read.
@@ -141,6 +143,9 @@ func (w *wire) readPacket() error {
 		}
 		w.handOver()
 		w.forPaho, err = w.next(size)
+		if err == nil && kind == packet.TypePingresp {
+			w.receiver.pong()
+		}
 		if err == nil && kind == packet.TypeDisconnect {
 			frame, _, _ := packet.Split(w.forPaho)
 			w.takenOver.Store(len(frame.Body) > 0 && packet.Reason(frame.Body[0]) == packet.TakenOver)

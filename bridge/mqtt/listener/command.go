@@ -56,7 +56,7 @@ func (s *sender) sendCommand(ctx context.Context, command *envelope, offers []of
 
 func (s *sender) writeCommand(c *conn, d delivery) bool {
 	to, stream := c.session, &c.stream
-	d.sequence = to.nextSequence
+	d.setSequence(to.nextSequence)
 	if !to.mayCarry(&d) {
 		d.qos = 0
 	}
@@ -73,7 +73,7 @@ func (s *sender) writeCommand(c *conn, d delivery) bool {
 	}
 	if d.qos > 0 {
 		to.nextSequence++
-		to.inFlight = append(to.inFlight, delivery{sequence: d.sequence, qos: d.qos})
+		to.inFlight = append(to.inFlight, delivery{sequence: d.sequence, id: d.id, qos: d.qos})
 	}
 	c.commands.answerBy = s.now + answerWait
 	if d.expiresAt != never {

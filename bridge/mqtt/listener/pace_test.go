@@ -161,6 +161,7 @@ func atMost(t *testing.T, what string, got, most int) {
 }
 
 func TestPaceSlowsNoWindowAndCommitsJustEnough(t *testing.T) {
+	t.Parallel()
 	const ms = time.Millisecond
 	for _, c := range []struct {
 		window           int
@@ -186,6 +187,7 @@ func TestPaceSlowsNoWindowAndCommitsJustEnough(t *testing.T) {
 }
 
 func TestPaceLetsClientsWithOneInFlightShareCommits(t *testing.T) {
+	t.Parallel()
 	const ms = time.Millisecond
 	for _, c := range []struct {
 		sync, turnaround time.Duration
@@ -204,6 +206,7 @@ func TestPaceLetsClientsWithOneInFlightShareCommits(t *testing.T) {
 }
 
 func TestPaceLetsSlowSensorsShareCommits(t *testing.T) {
+	t.Parallel()
 	for _, model := range []device{
 		{period: time.Second, window: 1}, {period: time.Second, window: 20}, {period: time.Second, window: 20, burst: 5},
 		{period: 200 * time.Millisecond, window: 20},
@@ -217,6 +220,7 @@ func TestPaceLetsSlowSensorsShareCommits(t *testing.T) {
 }
 
 func TestPaceReturnsToRoundsAfterTheDiskHung(t *testing.T) {
+	t.Parallel()
 	p := newPlant(3*time.Millisecond, 20, device{period: 10 * time.Millisecond, window: 32})
 	p.run(3 * time.Second)
 	p.syncedAt = p.now + time.Second
@@ -227,6 +231,7 @@ func TestPaceReturnsToRoundsAfterTheDiskHung(t *testing.T) {
 }
 
 func TestPaceFindsTheWindowsOfBusyClients(t *testing.T) {
+	t.Parallel()
 	p := newPlant(3*time.Millisecond, 100, device{period: 10 * time.Millisecond, window: 32, hiccups: 0.002})
 	p.run(5 * time.Second)
 	p.run(5 * time.Second)
@@ -234,6 +239,7 @@ func TestPaceFindsTheWindowsOfBusyClients(t *testing.T) {
 }
 
 func TestPaceGivesABacklogItsWholeWindowInEachCommit(t *testing.T) {
+	t.Parallel()
 	for _, nagle := range []bool{false, true} {
 		p := newPlant(4*time.Millisecond, 1, device{period: time.Microsecond, window: 20, perTick: 10, nagle: nagle})
 		p.run(time.Second)
@@ -245,6 +251,7 @@ func TestPaceGivesABacklogItsWholeWindowInEachCommit(t *testing.T) {
 }
 
 func TestPaceFollowsAClientThatChanges(t *testing.T) {
+	t.Parallel()
 	const fast = 20 * time.Microsecond
 	for name, c := range map[string]struct {
 		before, after device

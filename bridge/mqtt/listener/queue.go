@@ -12,19 +12,22 @@ import (
 type delivery struct {
 	// envelope is nil for a command in flight, of which nothing is kept.
 	*envelope
-	// sequence orders a session's deliveries above QoS 0, and gives each its packet id.
+	// sequence orders a session's deliveries above QoS 0, and sets each one's id.
 	sequence        uint64
 	subscriptionIDs []uint32
 	// sharedAs is set if it came through a shared subscription. That is not stored.
 	sharedAs *subscription
 	// after must be durable before it is sent.
 	after mqtt.Ticket
+	id    uint16
 	qos   byte
 	// released means that the client has it, and PUBREL is what is left to send.
 	retain, dup, released bool
 }
 
-func (d *delivery) id() uint16 { return uint16(d.sequence%math.MaxUint16) + 1 }
+func (d *delivery) setSequence(sequence uint64) {
+	d.sequence, d.id = sequence, uint16(sequence%math.MaxUint16)+1
+}
 
 func (d *delivery) isCommand() bool { return d.envelope == nil }
 
@@ -50,7 +53,7 @@ func (s *session) enqueue(d delivery) {
 		return
 	}
 	if d.qos > 0 {
-		d.sequence = s.nextSequence
+		d.setSequence(s.nextSequence)
 		s.nextSequence++
 		s.saveDelivery(&d)
 	}
@@ -113,12 +116,17 @@ func (s *session) forget(d *delivery) {
 }
 
 func (s *session) findInFlight(id uint16) int {
-	return slices.IndexFunc(s.inFlight, func(d delivery) bool { return d.id() == id })
+	for i := range s.inFlight {
+		if s.inFlight[i].id == id {
+			return i
+		}
+	}
+	return -1
 }
 
 // mayCarry reports whether d can be put in flight now.
 func (s *session) mayCarry(d *delivery) bool {
-	return d.qos == 0 || (len(s.inFlight) < s.conn.limits.inFlight && s.findInFlight(d.id()) < 0)
+	return d.qos == 0 || (len(s.inFlight) < s.conn.limits.inFlight && s.findInFlight(d.id) < 0)
 }
 
 // complete ends the delivery in flight with that packet id, if there is one.

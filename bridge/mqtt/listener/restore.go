@@ -80,10 +80,12 @@ func (to *restorer) restoreRecord(key string, value []byte) bool {
 	case kind == kindReceived && read(&received):
 		s.addReceived(received.ID, received.Fingerprint)
 	case kind == kindDelivery && read(&queued):
-		s.push(delivery{
-			envelope: queued.Message.envelope(), sequence: queued.Sequence, subscriptionIDs: queued.SubscriptionIDs,
+		d := delivery{
+			envelope: queued.Message.envelope(), subscriptionIDs: queued.SubscriptionIDs,
 			qos: queued.QoS, retain: queued.Retain, released: queued.Released,
-		})
+		}
+		d.setSequence(queued.Sequence)
+		s.push(d)
 	default:
 		return false
 	}

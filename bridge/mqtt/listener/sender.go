@@ -113,7 +113,7 @@ func (s *sender) appendDelivery(out []byte, c *conn, d delivery) []byte {
 	case d.released || (expired && d.dup && d.qos == 2):
 		// The client may hold an expired message's packet id, which only PUBREL frees.
 		d.released, sent = true, true
-		out = packet.Ack{Type: packet.TypePubrel, ID: d.id()}.Append(out, c.version)
+		out = packet.Ack{Type: packet.TypePubrel, ID: d.id}.Append(out, c.version)
 	case expired:
 		s.report(faultExpired, c, "")
 	case !to.rights.MayHear(d.topic):
@@ -132,7 +132,7 @@ func (s *sender) appendDelivery(out []byte, c *conn, d delivery) []byte {
 // appendPublish encodes d, unless that is more than the client takes.
 func (s *sender) appendPublish(out []byte, c *conn, d *delivery) (_ []byte, fits bool) {
 	s.topic = append(s.topic[:0], d.topic...)
-	publish := packet.Publish{Topic: s.topic, Payload: d.payload, ID: d.id(), QoS: d.qos, Retain: d.retain, Dup: d.dup}
+	publish := packet.Publish{Topic: s.topic, Payload: d.payload, ID: d.id, QoS: d.qos, Retain: d.retain, Dup: d.dup}
 	limits := &c.limits
 	alias := slices.Index(limits.aliases, d.topic) + 1
 	isNewAlias := alias == 0 && len(limits.aliases) < limits.aliasCount && len(d.topic) <= longestCached

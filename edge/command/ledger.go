@@ -17,7 +17,7 @@ import (
 const recordVersion = 2
 
 // How many bytes of results are remembered; a result takes about 450. Those of commands that may
-// have changed something have a shelf of their own, so that polling cannot push them out.
+// have changed something have a quota of their own, so that polling cannot push them out.
 const (
 	actingBytes = 768 << 10
 	otherBytes  = 128 << 10
@@ -98,11 +98,11 @@ func decodeRecord(stored []byte) (record, error) {
 // ledger remembers commands by device and id. The pipeline's lock guards it.
 type ledger struct {
 	lastNumber    uint64
-	acting, other shelf
+	acting, other quota
 }
 
-// shelf lists finished commands, oldest first.
-type shelf struct {
+// quota lists the finished commands that share a limit, oldest first.
+type quota struct {
 	keys  []string
 	bytes int
 }
@@ -121,7 +121,7 @@ func (l *ledger) load(tx *pipeline.Tx) (unfinished []record, err error) {
 	for i := range records {
 		l.lastNumber = records[i].number
 		if records[i].stage == stageFinished {
-			l.shelve(tx, &records[i])
+			l.keepResult(tx, &records[i])
 		} else {
 			unfinished = append(unfinished, records[i])
 		}
@@ -146,20 +146,21 @@ func (l *ledger) save(tx *pipeline.Tx, entry *record) {
 	entry.code(&codec)
 	tx.Put(pipeline.SpaceCommands, entry.key(), codec.Data())
 	if entry.stage == stageFinished {
-		l.shelve(tx, entry)
+		l.keepResult(tx, entry)
 	}
 }
 
-func (l *ledger) shelve(tx *pipeline.Tx, entry *record) {
-	shelf, limit := &l.other, otherBytes
+// keepResult counts a finished command against its quota, and forgets the oldest that no longer fit.
+func (l *ledger) keepResult(tx *pipeline.Tx, entry *record) {
+	kept, limit := &l.other, otherBytes
 	if entry.acted {
-		shelf, limit = &l.acting, actingBytes
+		kept, limit = &l.acting, actingBytes
 	}
-	shelf.keys = append(shelf.keys, entry.key())
-	shelf.bytes += len(tx.Get(pipeline.SpaceCommands, entry.key()))
-	for shelf.bytes > limit && len(shelf.keys) > 1 {
-		shelf.bytes -= len(tx.Get(pipeline.SpaceCommands, shelf.keys[0]))
-		tx.Delete(pipeline.SpaceCommands, shelf.keys[0])
-		shelf.keys = shelf.keys[1:]
+	kept.keys = append(kept.keys, entry.key())
+	kept.bytes += len(tx.Get(pipeline.SpaceCommands, entry.key()))
+	for kept.bytes > limit && len(kept.keys) > 1 {
+		kept.bytes -= len(tx.Get(pipeline.SpaceCommands, kept.keys[0]))
+		tx.Delete(pipeline.SpaceCommands, kept.keys[0])
+		kept.keys = kept.keys[1:]
 	}
 }

@@ -11,11 +11,11 @@ import (
 	"maps"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weighbridge-io/weighbridge/bridge/commands"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/buffer"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 	"github.com/weighbridge-io/weighbridge/edge/pipeline"
 )
 
@@ -50,15 +50,15 @@ type Runner struct {
 	// The pipeline's lock guards the rest.
 	ledger  ledger
 	running map[string]*job
-	lines   map[string]*line
+	queues  map[string]*deviceQueue
 	results map[message.Status]uint64
 }
 
-// line is one device's unfinished commands.
-type line struct {
+// deviceQueue is one device's unfinished commands.
+type deviceQueue struct {
 	length int
-	// clear is closed once the newest of them, and so all of them, are over.
-	clear chan struct{}
+	// drained is closed once the newest of them, and so all of them, are over.
+	drained chan struct{}
 }
 
 // job is one delivery of a command.
@@ -79,7 +79,7 @@ func New(options Options) (*Runner, error) {
 		slots:   make(chan struct{}, 2*maxPending),
 		stopped: make(chan struct{}),
 		running: map[string]*job{},
-		lines:   map[string]*line{},
+		queues:  map[string]*deviceQueue{},
 		results: map[message.Status]uint64{},
 	}
 	var err error
@@ -112,7 +112,7 @@ func (r *Runner) submit(request commands.Request, local chan message.Parcel) {
 
 // Do runs a command given on the gateway, as a body like those from RabbitMQ, and waits for its result.
 func (r *Runner) Do(ctx context.Context, device string, body []byte) (message.CommandResult, error) {
-	if len(message.EscapeLevel(device)) > message.MaxDeviceBytes || device == "" || !utf8.ValidString(device) {
+	if device != message.GatewaySubject && input.CheckDevice(device) != nil {
 		return unknownDevice(device), nil
 	}
 	request, now := commands.Request{Device: device}, time.Now()
@@ -208,7 +208,7 @@ func (r *Runner) rejectUnstored(tx *pipeline.Tx, next *job, reason string) {
 }
 
 func (r *Runner) refuse(next *job) (result message.CommandResult, refused bool) {
-	waiting := r.lines[next.device]
+	waiting := r.queues[next.device]
 	switch {
 	case next.request.Malformed != "":
 		return message.Rejected(next.request.Malformed), true
@@ -220,16 +220,16 @@ func (r *Runner) refuse(next *job) (result message.CommandResult, refused bool) 
 	return result, false
 }
 
-// enqueue puts a job in its device's line.
+// enqueue puts a job in its device's queue.
 func (r *Runner) enqueue(tx *pipeline.Tx, next *job) func(context.Context) {
-	waiting := r.lines[next.device]
+	waiting := r.queues[next.device]
 	if waiting == nil {
-		waiting = &line{clear: make(chan struct{})}
-		close(waiting.clear)
-		r.lines[next.device] = waiting
+		waiting = &deviceQueue{drained: make(chan struct{})}
+		close(waiting.drained)
+		r.queues[next.device] = waiting
 	}
-	turn, over := waiting.clear, make(chan struct{})
-	waiting.clear = over
+	turn, over := waiting.drained, make(chan struct{})
+	waiting.drained = over
 	waiting.length++
 	r.running[next.key()] = next
 	r.ledger.save(tx, &next.record)
@@ -241,7 +241,7 @@ func (r *Runner) enqueue(tx *pipeline.Tx, next *job) func(context.Context) {
 		r.options.Pipeline.Update(func(*pipeline.Tx) {
 			waiting.length--
 			if waiting.length == 0 {
-				delete(r.lines, next.device)
+				delete(r.queues, next.device)
 			}
 		})
 		close(over)

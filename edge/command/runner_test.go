@@ -162,6 +162,20 @@ func TestPollingDoesNotPushOutATaresResult(t *testing.T) {
 	})
 }
 
+func TestANameThatNoDeviceCanHaveIsRejectedWithoutARecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRig(t, t.TempDir())
+		r.listening = true
+		body := fmt.Appendf(nil, `{"id":"x","type":"OPEN","time":%q}`, message.TimeOf(time.Now()))
+		for _, name := range []string{"", "a\x00b", "a\n", "\xff", strings.Repeat(".", message.MaxDeviceBytes)} {
+			if result, err := r.Do(t.Context(), name, body); err != nil || result.Status != message.StatusRejected {
+				t.Errorf("%q gave %+v, %v", name, result, err)
+			}
+		}
+		r.expect(t, "", "")
+	})
+}
+
 func TestStopAnswersWhatIsStillWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRig(t, t.TempDir())

@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
@@ -43,4 +47,69 @@ func TestACopyUnderAnotherNameSendsTheOldNamesMessagesOnlyWhenAsked(t *testing.T
 
 	copied.expectOutput("", "buffer", "send", "--held")
 	servertest.Eventually(t, "the old name's minute", func() bool { return copied.samplesBySource("a") == "map[/plant1/gw1:40 /plant1/gw2:40]" })
+}
+
+// oneShows waits until one of two agents shows the problem.
+func oneShows(code string, first, second *gateway) (with, without *gateway) {
+	first.Helper()
+	with, without = second, first
+	servertest.Eventually(first, "an agent to show "+code, func() bool {
+		with, without = without, with
+		return with.shows(code)
+	})
+	return with, without
+}
+
+func (g *gateway) shows(code string) bool {
+	report := g.awaitReport("a report", func(*status.Report) bool { return true })
+	return slices.ContainsFunc(report.Problems, func(problem message.Problem) bool { return problem.Code == code })
+}
+
+func TestOfTwoAgentsWithOneNameOneTakesAllCommandsAndBothSendTheirData(t *testing.T) {
+	t.Parallel()
+	first := newGateway(t).start()
+	backend := first.backend()
+	second := newGatewayOn(t, first.vhost).start()
+	if standby, _ := oneShows(message.ProblemNameInUse, first, second); standby != second {
+		t.Fatal("the agent that was there first gave way")
+	}
+	connect(t, first.mqttAddr, anyone).send("devices/a/event", `{"type":"HELLO"}`)
+	connect(t, second.mqttAddr, anyone).send("devices/b/event", `{"type":"HELLO"}`)
+	first.await("HELLO", "a", 1)
+	first.await("HELLO", "b", 1)
+	for range 6 {
+		if result := backend.send(t, "a", message.CommandReadState, "", ""); result.Status != message.StatusDone {
+			t.Errorf("got %+v", result)
+		}
+	}
+
+	first.stop()
+	servertest.Eventually(t, "the second to take over", func() bool { return !second.shows(message.ProblemNameInUse) })
+	if result := backend.send(t, "b", message.CommandReadState, "", ""); result.Status != message.StatusDone {
+		t.Errorf("after the first has gone: %+v", result)
+	}
+}
+
+func TestOfTwoAgentsOnOneSessionOneStandsDownAndEachLoadIsWeighedOnce(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"Mosquitto", "RabbitMQ's plugin"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			first := newGateway(t)
+			plant := mqttsim.Config{Scales: 1, Rate: 20, Duration: time.Minute, Fast: true, Seed: 4}
+			waysIn[name](first, &plant)
+			second := newGatewayOn(t, first.vhost)
+			subscribe(second, &plant)
+			first.start().awaitSubscription()
+			servertest.Must(t, second.start().process.Await(t.Context(), servers.Listening(second.httpAddr)))
+
+			stoodDown, goesOn := oneShows("subscriber_stood_down", first, second)
+			goesOn.awaitSubscription()
+			servertest.AwaitTruth(t, first.Collector, servertest.Play(t, plant).Wait())
+			report := stoodDown.awaitReport("a report", func(*status.Report) bool { return true })
+			if report.Input.Samples > 0 || report.Subscriber.Connected || goesOn.shows("subscriber_stood_down") {
+				t.Errorf("the one that stood down has %+v", report)
+			}
+		})
+	}
 }

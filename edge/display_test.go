@@ -52,7 +52,7 @@ func TestTheWallDisplayWorksInAnOutage(t *testing.T) {
 	g.mqttKeys = fmt.Sprintf(`  allow_anonymous: true
   websocket: {listen: %q, origins: [file]}
   users: [{name: wall, password_hash: %q}]
-  rights: [{users: [wall], subscribe: ["$weighbridge/#"]}]`, webSocket, hash)
+  rights: [{users: [wall], subscribe: ["$weighbridge/#"], deny: ["devices/#"]}]`, webSocket, hash)
 	g.keys = "reduce: {disconnect_after: 10m}"
 	g.start()
 	const id = "<b>floor1"

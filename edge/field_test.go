@@ -16,6 +16,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/bridge/mqtt/subscriber"
 	"github.com/weighbridge-io/weighbridge/edge/status"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
@@ -83,8 +84,9 @@ func TestADefaultMosquittoDropsNothingWhileTheUplinkIsDown(t *testing.T) {
 	})
 	link.Refuse()
 
-	// Mosquitto keeps 1,000 messages for a subscriber. Each round waits for us, and together they are more.
-	const rounds, round = 100, 500
+	// Mosquitto keeps 1,000 messages beside those in flight. Each round waits for us, and together they are more.
+	const round = 500
+	const rounds = (subscriber.ReceiveMaximum+1000)/round + 2
 	for sent := range rounds * round {
 		witness.send("devices/tank/raw", fmt.Sprintf(`{"ts":%d,"value":1}`, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()+int64(sent)))
 		if (sent+1)%round == 0 {

@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// These tests mostly wait, so more of them than there are cores can run at once.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
 	}
 	m.Run()

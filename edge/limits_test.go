@@ -53,7 +53,7 @@ func TestTheLargestMessagesTakeBoundedMemoryAndLargerOnesAreRefused(t *testing.T
 		"Sparkplug samples, compressed": {"spBv1.0/g/NDATA/n", payload.MaxSamples, func(size int) string {
 			metric := "\x12\x4d\x0a\x42" + strings.Repeat("n", 66) + "\x69\x00\x00\x00\x00\x00\x00\xf8\x3f"
 			var packed bytes.Buffer
-			writer := zlib.NewWriter(&packed)
+			writer, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed)
 			_, _ = writer.Write([]byte(strings.Repeat(metric, size)))
 			_ = writer.Close()
 			return string(protowire.AppendBytes([]byte("\x22\x12SPBV1.0_COMPRESSED\x2a"), packed.Bytes()))
@@ -64,6 +64,7 @@ func TestTheLargestMessagesTakeBoundedMemoryAndLargerOnesAreRefused(t *testing.T
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			g := newGateway(t)
 			g.uplink, g.mqttKeys = g.vhost.Via(servers.FreeAddr()).URL(), "  limits: {packet_size: 2MiB}"
 			g.keys = "reduce: {each: true}\n" + binaryRoutes

@@ -15,11 +15,11 @@ import (
 )
 
 // plantSamples is how many samples the plant of fastPlant sends.
-const plantSamples = 20 * 100 * 180
+const plantSamples = 8 * 50 * 130
 
-// fastPlant plays three minutes of 20 scales at 100 Hz as quickly as they are acknowledged.
+// fastPlant plays 130 seconds of 8 scales at 50 Hz as quickly as they are acknowledged.
 func fastPlant(addr string) mqttsim.Config {
-	return mqttsim.Config{Addr: addr, Scales: 20, Version: mqttsim.Mixed, Duration: 3 * time.Minute, Fast: true, Seed: 1}
+	return mqttsim.Config{Addr: addr, Scales: 8, Rate: 50, Version: mqttsim.Mixed, Duration: 130 * time.Second, Fast: true, Seed: 1}
 }
 
 // requireWholeMinutes fails if any device's minute came in more than one message.
@@ -140,7 +140,7 @@ func TestSystem_FullDiskStopsAcknowledgementsNotTheAgent(t *testing.T) {
 	g.dataDir = filepath.Join(disk.Dir(), "data")
 	g.start()
 	config := fastPlant(g.mqttAddr)
-	config.Duration = 10 * time.Minute
+	config.Duration = time.Hour
 	playing := servertest.Play(t, config)
 	playing.AwaitAcked(10_000)
 

@@ -70,7 +70,8 @@ func New(ctx context.Context, options Options) (*Agent, error) {
 	}
 	agent := &Agent{options: options, buffer: store, feed: status.NewFeed()}
 	agent.config.Store(cfg)
-	if err = agent.listenForPeople(ctx, cfg); err == nil {
+	err = agent.bindViewers(ctx, cfg)
+	if err == nil {
 		err = agent.assemble(cfg, recovered)
 	}
 	if err != nil {

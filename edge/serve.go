@@ -15,8 +15,8 @@ import (
 // disk, where a restart would not help. It never blocks.
 func (a *Agent) Healthy() bool { return a.board.Healthy() }
 
-// listenForPeople binds the socket for the terminal commands, and the status page's address.
-func (a *Agent) listenForPeople(ctx context.Context, cfg *config.Config) (err error) {
+// bindViewers binds the socket for the terminal commands, and the status page's address.
+func (a *Agent) bindViewers(ctx context.Context, cfg *config.Config) (err error) {
 	log := a.options.Log
 	a.control = control.Listen(ctx, string(cfg.DataDir), log)
 	if cfg.HTTP.Address() == "" {

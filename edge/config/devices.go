@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -138,18 +136,18 @@ func (c *Config) Roster() *Roster {
 }
 
 func (c *Config) labelReaders() map[string]bool {
-	all := append(slices.Collect(maps.Values(c.Profiles)), c.Reduce)
-	for _, each := range c.Devices {
-		all = append(all, each.Settings)
-	}
-	for _, each := range c.ownDevices() {
-		all = append(all, each.Settings)
-	}
 	readers := map[string]bool{}
-	for _, settings := range all {
+	add := func(settings aggregate.Settings) {
 		for _, id := range settings.LabelDevices() {
 			readers[id] = true
 		}
+	}
+	add(c.Reduce)
+	for _, profile := range c.Profiles {
+		add(profile)
+	}
+	for _, entry := range c.deviceEntries() {
+		add(*entry.settings)
 	}
 	return readers
 }

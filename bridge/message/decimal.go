@@ -55,25 +55,24 @@ func ParseDecimal[Text string | []byte](text Text) (Decimal, error) {
 
 // parsePlain reads the usual number quickly: digits with at most one point, too few to overflow.
 func parsePlain[Text string | []byte](text Text, at int) (value Decimal, ok bool) {
-	length, point := len(text)-at, -1
-	if length >= len(powersOfTen) {
+	if len(text)-at >= len(powersOfTen) {
 		return value, false
 	}
-	for ; at < len(text); at++ {
-		switch digit := text[at] - '0'; {
-		case digit <= 9:
-			value.Coef = value.Coef*10 + int64(digit)
-		case text[at] == '.' && point < 0:
-			point = at
-		default:
-			return value, false
-		}
+	coef, end := appendDigits(0, text, at)
+	if end == len(text) || text[end] != '.' {
+		return Decimal{Coef: coef}, end == len(text) && end > at
 	}
-	if point < 0 {
-		return value, length > 0
+	point := end
+	coef, end = appendDigits(coef, text, point+1)
+	return Decimal{coef, int32(point + 1 - end)}, end == len(text) && end > at+1
+}
+
+// appendDigits gives coef followed by the digits from at, and where they end.
+func appendDigits[Text string | []byte](coef int64, text Text, at int) (_ int64, end int) {
+	for ; uint(at) < uint(len(text)) && text[at]-'0' <= 9; at++ {
+		coef = coef*10 + int64(text[at]-'0')
 	}
-	value.Exp = int32(point + 1 - len(text))
-	return value, length > 1
+	return coef, at
 }
 
 // parseAny reads the digits from at, and their exponent.

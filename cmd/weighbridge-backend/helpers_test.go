@@ -201,7 +201,7 @@ func export(t testing.TB, database, table string) (rows []row, err error) {
 func awaitTruth(t *testing.T, database string, plants ...truth.Plant) {
 	t.Helper()
 	servertest.EventuallyNil(t, func() error {
-		time.Sleep(200 * time.Millisecond) // Exports are costly to poll.
+		time.Sleep(500 * time.Millisecond) // Exports are costly to poll.
 		aggregates, err := export(t, database, "aggregates")
 		if err != nil {
 			return err

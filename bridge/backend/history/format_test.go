@@ -34,23 +34,29 @@ func sampleLetters() []relay.Letter {
 // TestEveryReleasedFormatGoesOn loads the dumps named formatN.DRIVER.sql. Never replace a released one.
 func TestEveryReleasedFormatGoesOn(t *testing.T) {
 	t.Parallel()
-	postgres := servertest.Postgres(t)
+	// The dumps' receipts are those of the group history, so the tests take turns at it.
+	url := servertest.Rabbit(t).URL()
+	fresh := func(t *testing.T, driver string) *rig {
+		return newRig(t, url, history.Channel, driver, newDatabase(t, driver))
+	}
 	for _, driver := range drivers {
 		if *writeSample != "" {
-			dumpSample(t, driver, newDatabase(t, postgres, driver))
+			dumpSample(t, driver, newDatabase(t, driver))
 		}
 		dumps, err := filepath.Glob("testdata/format*." + driver + ".sql")
 		if err != nil || len(dumps) == 0 {
 			t.Fatalf("no dumps for %s: %v", driver, err)
 		}
 		for _, path := range dumps {
-			dump, err := os.ReadFile(path)
-			servertest.Must(t, err)
-			r := newRig(t, driver, newDatabase(t, postgres, driver))
-			r.exec(string(dump))
-			sampleGoesOn(r)
+			t.Run(filepath.Base(path), func(t *testing.T) {
+				dump, err := os.ReadFile(path)
+				servertest.Must(t, err)
+				r := fresh(t, driver)
+				r.exec(string(dump))
+				sampleGoesOn(r)
+			})
 		}
-		prunedInboxGoesOn(newRig(t, driver, newDatabase(t, postgres, driver)), driver)
+		t.Run("a pruned inbox in "+driver, func(t *testing.T) { prunedInboxGoesOn(fresh(t, driver), driver) })
 	}
 }
 
@@ -107,7 +113,7 @@ func prunedInboxGoesOn(r *rig, driver string) {
 
 // dumpSample needs sqlite3 and pg_dump, and overwrites nothing.
 func dumpSample(t *testing.T, driver, address string) {
-	r := newRig(t, driver, address)
+	r := newRig(t, servertest.Rabbit(t).URL(), history.Channel, driver, address)
 	r.start(1, 0)
 	r.store(sampleLetters()...)
 	program := exec.CommandContext(t.Context(), "sqlite3", address, ".dump")

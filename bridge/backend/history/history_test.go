@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/csv"
 	"fmt"
+	"log"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
@@ -27,7 +28,19 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
-// rig is a fresh virtual host, and a fresh database of one kind.
+// postgres is the server that all tests share.
+var postgres *servers.Postgres
+
+func TestMain(m *testing.M) {
+	var err error
+	if postgres, err = servers.StartPostgres(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	defer postgres.Close()
+	m.Run()
+}
+
+// rig is a group, and a fresh database of one kind.
 type rig struct {
 	*consumertest.Broker
 	t        *testing.T
@@ -42,10 +55,10 @@ type rig struct {
 // TestBothDatabases runs one body of tests against SQLite and PostgreSQL.
 func TestBothDatabases(t *testing.T) {
 	t.Parallel()
-	postgres := servertest.Postgres(t)
+	url := servertest.Rabbit(t).URL()
 	t.Run("behind PgBouncer", func(t *testing.T) {
 		t.Parallel()
-		behindPgBouncer(t, postgres)
+		behindPgBouncer(t, url)
 	})
 	for name, test := range map[string]func(*rig){
 		"a repeat gives one row, also from two instances": repeatsGiveOneRow,
@@ -63,10 +76,9 @@ func TestBothDatabases(t *testing.T) {
 		"a newer schema is refused":                       newerSchemaIsRefused,
 	} {
 		for _, driver := range drivers {
-			address := newDatabase(t, postgres, driver)
 			t.Run(driver+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				test(newRig(t, driver, address))
+				test(newRig(t, url, uniqueName(), driver, newDatabase(t, driver)))
 			})
 		}
 	}
@@ -74,21 +86,24 @@ func TestBothDatabases(t *testing.T) {
 
 var drivers = []string{"sqlite", "pgx"}
 
-func newDatabase(t *testing.T, postgres *servers.Postgres, driver string) (address string) {
+func uniqueName() string { return "t" + strconv.Itoa(rand.IntN(1e9)) }
+
+func newDatabase(t *testing.T, driver string) (address string) {
 	if driver == "sqlite" {
 		return filepath.Join(t.TempDir(), "a history.db")
 	}
-	address, err := postgres.CreateDatabase(t.Context(), "t"+strconv.Itoa(rand.IntN(1e9)))
+	address, err := postgres.CreateDatabase(t.Context(), uniqueName())
 	servertest.Must(t, err)
 	return address
 }
 
-func newRig(t *testing.T, driver, address string) *rig {
+// newRig may share the virtual host at url with rigs of other groups.
+func newRig(t *testing.T, url, group, driver, address string) *rig {
 	all := []string{"#"}
 	r := &rig{t: t, group: topology.Group{
-		Name: history.Channel, Bind: topology.Selection{Events: all, Aggregates: all, Live: all}, RetryDelays: []time.Duration{},
+		Name: group, Bind: topology.Selection{Events: all, Aggregates: all, Live: all}, RetryDelays: []time.Duration{},
 	}}
-	r.Broker = consumertest.Connect(t, servertest.Rabbit(t).URL(), topology.Config{Groups: []topology.Group{r.group}})
+	r.Broker = consumertest.Connect(t, url, topology.Config{Groups: []topology.Group{r.group}})
 	var err error
 	r.location, err = history.ParseLocation(address)
 	servertest.Must(t, err)
@@ -126,7 +141,11 @@ func (r *rig) start(instances, batch int) (store *history.Store) {
 	return store
 }
 
+// send reaches the rig's group alone.
 func (r *rig) send(letters ...relay.Letter) {
+	for i := range letters {
+		letters[i].Exchange = r.group.Exchange()
+	}
 	r.Publish(letters...)
 	r.sent += uint64(len(letters))
 }

@@ -304,12 +304,12 @@ func reusedNumbersAreKeptAndNamed(r *rig) {
 	}
 }
 
-func behindPgBouncer(t *testing.T, postgres *servers.Postgres) {
+func behindPgBouncer(t *testing.T, url string) {
 	pooler, err := servers.StartPgBouncer(t.Context(), postgres)
 	servertest.Must(t, err)
 	t.Cleanup(func() { _ = pooler.Close() })
-	direct := newDatabase(t, postgres, "pgx")
-	r := newRig(t, "pgx", direct)
+	direct := newDatabase(t, "pgx")
+	r := newRig(t, url, uniqueName(), "pgx", direct)
 	r.exec(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET synchronous_commit = off', current_database()); END $$`)
 	r.location, err = history.ParseLocation(strings.Replace(direct, postgres.Addr, pooler.Addr, 1))
 	servertest.Must(t, err)

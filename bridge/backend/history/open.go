@@ -80,8 +80,7 @@ const (
 
 // Open makes an SQLite file if there is none. It does not wait for PostgreSQL, and makes no tables.
 func Open(ctx context.Context, location Location) (*Store, error) {
-	// FULL syncs each commit, which must happen before its messages are acknowledged.
-	return open(ctx, location, writeCache, "journal_mode(WAL)", "synchronous(FULL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
+	return open(ctx, location, writeCache, "journal_mode(WAL)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)")
 }
 
 func open(ctx context.Context, location Location, sqlitePragmas ...string) (*Store, error) {
@@ -157,7 +156,7 @@ func OpenToServe(ctx context.Context, location Location) (*Store, error) {
 		if err := location.requireFile(); err != nil {
 			return nil, err
 		}
-		store, err := open(ctx, location, readCache, "synchronous(NORMAL)")
+		store, err := open(ctx, location, readCache)
 		if err == nil {
 			store.db.SetMaxOpenConns(maxConnections)
 		}

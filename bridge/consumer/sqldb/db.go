@@ -31,16 +31,25 @@ type DB struct {
 var ErrDown = errors.New("the database is not available")
 
 // Transact runs work in a transaction, and commits if it returns nil. If the database is to blame
-// for the error, that wraps ErrDown. In PostgreSQL the commit is synced whatever the server's setting.
+// for the error, that wraps ErrDown. The commit is synced whatever the database's setting, or a power
+// cut would lose what we have acknowledged. Any stricter setting stays.
 func (db DB) Transact(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+	begin := db.BeginTx
+	if db.Dialect == SQLite {
+		conn, err := db.syncedSQLite(ctx)
+		if err != nil {
+			return down(err)
+		}
+		defer func() { _ = conn.Close() }() // That returns it to the pool.
+		begin = conn.BeginTx
+	}
+	tx, err := begin(ctx, nil)
 	if err != nil {
 		return down(err)
 	}
 	defer func() { _ = tx.Rollback() }() // In case work panics.
 	if db.Dialect == Postgres {
-		// With it off, a crash would lose what we have acknowledged. Any stricter setting stays. It is
-		// set for the transaction, since behind a pooler the session is not ours.
+		// It is set for the transaction, since behind a pooler the session is not ours.
 		const synced = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 		if _, err := tx.ExecContext(ctx, synced); err != nil {
 			return down(err)
@@ -57,6 +66,24 @@ func (db DB) Transact(ctx context.Context, work func(*sql.Tx) error) error {
 		return down(err)
 	}
 	return err
+}
+
+// syncedSQLite gives a connection that syncs each commit. That cannot be set within a transaction.
+func (db DB) syncedSQLite(ctx context.Context) (*sql.Conn, error) {
+	const full = 2
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var level int
+	err = conn.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level)
+	if err == nil && level < full {
+		_, err = conn.ExecContext(ctx, "PRAGMA synchronous = FULL")
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 func down(err error) error { return fmt.Errorf("%w: %w", ErrDown, err) }

@@ -233,10 +233,14 @@ func ticketColumns(flags *reportFlags, label string) []column[history.Ticket] {
 		{"site", sheet.Text, func(t ticket) string { return t.Site }},
 		{label, sheet.Text, func(t ticket) string { return t.Label }},
 		{"status", sheet.Text, func(t ticket) string {
-			if t.Second == nil {
+			switch {
+			case t.Second == nil:
 				return "unpaired"
+			case t.Doubtful:
+				return "doubtful"
+			default:
+				return "paired"
 			}
-			return "paired"
 		}},
 		{"first_time", sheet.Time, func(t ticket) string { return local(t.First.Time) }},
 		{"first_device", sheet.Text, func(t ticket) string { return t.First.Device }},

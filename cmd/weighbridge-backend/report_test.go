@@ -46,9 +46,9 @@ func TestReportsOnADatabaseOfTheFirstFormat(t *testing.T) {
 		"\ufeffday;shift;driver;unit;count;total;mean;stddev;min;max\n2025-01-02;A;;kg;1;12,340;12,34;;12,340;12,340\n2025-01-02;A;Müller;t;3;61,02;": {
 			"report", "--by", "day,shift,label:driver", "--zone", "Europe/Berlin", "--shifts", "A=5:00,B=17:00", "--locale", "de",
 		},
-		`[{"order":"A-17","unit":"kg","count":1,"total":12.340,`:                                                         {"report", "--by", "order", "--order", "A-17", "--json"},
-		"2025-01-02T05:00+01:00,plant1,gw1,floor1,kg,3,2,":                                                               {"report", "curve", "weight", "--zone", "Europe/Berlin", "--from", "2025-01-02 05:00", "--format", "csv"},
-		"paired,2025-01-02T04:00:01Z,bridge,38.00,2025-01-02T04:00:02Z,bridge,14.02,23.98,t,in\nplant1,Müller,unpaired,": {"report", "tickets", "driver", "--format", "csv"},
+		`[{"order":"A-17","unit":"kg","count":1,"total":12.340,`:                                                           {"report", "--by", "order", "--order", "A-17", "--json"},
+		"2025-01-02T05:00+01:00,plant1,gw1,floor1,kg,3,2,":                                                                 {"report", "curve", "weight", "--zone", "Europe/Berlin", "--from", "2025-01-02 05:00", "--format", "csv"},
+		"doubtful,2025-01-02T04:00:01Z,bridge,38.00,2025-01-02T04:00:02Z,bridge,14.02,23.98,t,in\nplant1,Müller,unpaired,": {"report", "tickets", "driver", "--format", "csv"},
 		";12,340;;1,200;kg;": {"export", "--locale", "de_DE.UTF-8"},
 		"\ufeffid,site,":     {"export", "--locale", "en"},
 	} {
@@ -80,13 +80,20 @@ func TestVerifyHoldsAConsumerAgainstTheHistory(t *testing.T) {
 	s.Publish(consumertest.Weighings("floor1", 1, 3)...)
 	s.Publish(consumertest.Letter(consumertest.Event("floor1", 4, message.ScaleZeroed{})), consumertest.Weighings("other", 1, 1)[0])
 	lost := s.Take("weighbridge.group.erp")
-	db, err := sql.Open("sqlite", own+"?_pragma=busy_timeout(60000)")
+	db, err := sql.Open("sqlite", own+"?_pragma=busy_timeout(60000)&_pragma=synchronous(OFF)")
 	servertest.Must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	kit, err := consumer.New(s.config, consumertest.Log(t))
 	servertest.Must(t, err)
 	servertest.Must(t, consumer.HandleSQL(kit, "in", sqldb.DB{DB: db, Dialect: sqldb.SQLite},
-		func(context.Context, *sql.Tx, []consumer.Message[message.WeightMeasured]) error { return nil }))
+		func(ctx context.Context, tx *sql.Tx, _ []consumer.Message[message.WeightMeasured]) error {
+			var level int
+			err := tx.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level)
+			if level != 2 {
+				t.Errorf("the commit would not be synced: synchronous is %d, not FULL", level)
+			}
+			return err
+		}))
 	consumertest.Start(t, kit.Run)
 	handled := func(count uint64) {
 		servertest.Eventually(t, "the consumer", func() bool { return kit.Status().Channels["in"].Handled == count })

@@ -51,6 +51,9 @@ type Ticket struct {
 	Net *message.Decimal `json:"net,omitempty"`
 	// Direction is "in" if the truck left lighter, "out" if it left heavier, and else empty.
 	Direction string `json:"direction,omitempty"`
+	// Doubtful says that the truck missed a weighing before or after this pair, with no break longer
+	// than a stay between. If it was before, the two do not belong together.
+	Doubtful bool `json:"doubtful,omitempty"`
 }
 
 // time is when the ticket was complete.
@@ -91,18 +94,15 @@ func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error
 		mostPairs += len(ofTruck) / 2
 	}
 	tickets := Tickets{Paired: make([]Ticket, 0, mostPairs), Unpaired: []Ticket{}}
+	now := message.TimeOf(time.Now())
 	for truck, rest := range weighings {
 		for len(rest) > 0 {
-			ticket := Ticket{Site: truck.site, Label: truck.label, Unit: truck.unit, First: rest[0]}
-			rest = rest[1:]
-			list := &tickets.Unpaired
-			if len(rest) > 0 && rest[0].Time.Sub(ticket.First.Time) <= query.Within {
-				ticket.complete(&rest[0])
-				rest, list = rest[1:], &tickets.Paired
+			length := 1
+			for length < len(rest) && rest[length].Time.Sub(rest[length-1].Time) <= query.Within {
+				length++
 			}
-			if query.includes(ticket.time()) {
-				*list = append(*list, ticket)
-			}
+			tickets.addRun(query, truck, rest[:length], now)
+			rest = rest[length:]
 		}
 	}
 	for _, list := range [][]Ticket{tickets.Paired, tickets.Unpaired} {
@@ -116,6 +116,25 @@ func (s *Store) Tickets(ctx context.Context, query TicketsQuery) (Tickets, error
 	return tickets, nil
 }
 
+// addRun pairs a run: weighings of one truck with no break longer than a stay between them.
+func (t *Tickets) addRun(query TicketsQuery, of truck, run []Weighing, now message.Time) {
+	last := run[len(run)-1].Time
+	// A run that goes on past the span has not been read to its end.
+	hasEnded := now.Sub(last) > query.Within && (query.To == 0 || last < query.To)
+	for pair := range slices.Chunk(run, 2) {
+		ticket := Ticket{Site: of.site, Label: of.label, Unit: of.unit, First: pair[0]}
+		list := &t.Unpaired
+		if len(pair) == 2 {
+			ticket.complete(&pair[1])
+			ticket.Doubtful = hasEnded && len(run)%2 == 1
+			list = &t.Paired
+		}
+		if query.includes(ticket.time()) {
+			*list = append(*list, ticket)
+		}
+	}
+}
+
 func (t *Ticket) complete(second *Weighing) {
 	gained := second.Weight.Sub(t.First.Weight)
 	t.Second, t.Net = second, new(gained.Abs())
@@ -127,7 +146,7 @@ func (t *Ticket) complete(second *Weighing) {
 	}
 }
 
-// readVisits gives each truck's weighings in order, from one that is surely a first. It reads back
+// readVisits gives each truck's weighings in order, from the start of a run. It reads back
 // before the span, ever further, until each truck has had a break longer than a stay.
 func (s *Store) readVisits(ctx context.Context, query TicketsQuery) (map[truck][]Weighing, error) {
 	span := query.Filter

@@ -230,6 +230,10 @@ func ticketsPairAlikeInAnySpan(r *rig) {
 	weigh("in", 83, "9000", "kg", "units")
 	weigh("in", 84, "20", "t", "units")
 	weigh("in", 85, "1", "kg", "")
+	// This one's first way out was not weighed.
+	weigh("in", 86, "38000", "kg", "missed")
+	weigh("in", 88, "38500", "kg", "missed")
+	weigh("out", 89, "14000", "kg", "missed")
 	r.store(letters...)
 	tickets, err := store.Tickets(r.t.Context(), history.TicketsQuery{
 		Label: "plate", Filter: history.Filter{From: start.Add(73 * time.Hour), To: start.Add(92 * time.Hour)},
@@ -238,8 +242,14 @@ func ticketsPairAlikeInAnySpan(r *rig) {
 	var got []string
 	for _, ticket := range slices.Concat(tickets.Paired, tickets.Unpaired) {
 		got = append(got, fmt.Sprint(ticket.Label, " ", ticket.Net, " ", ticket.Direction))
+		if ticket.Doubtful != (ticket.Label == "missed" && ticket.Second != nil) {
+			r.t.Errorf("got %+v", ticket)
+		}
 	}
-	if want := []string{"shuttle 23980 in", "B 18000.5 out", "shuttle 23980 in", "left <nil> ", "units <nil> ", "units <nil> "}; !slices.Equal(got, want) {
+	want := []string{
+		"shuttle 23980 in", "B 18000.5 out", "shuttle 23980 in", "missed 500 out", "left <nil> ", "units <nil> ", "units <nil> ", "missed <nil> ",
+	}
+	if !slices.Equal(got, want) {
 		r.t.Errorf("got %q, want %q", got, want)
 	}
 

@@ -3,10 +3,12 @@ package aggregate
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/physics"
 )
 
 func TestWeighingCarriesItsDetails(t *testing.T) {
@@ -221,5 +223,35 @@ func TestOtherChannelsDoNotHoldAWeighingBack(t *testing.T) {
 			}
 		}
 		r.expect(want)
+	}
+}
+
+// The listener reads a stream's socket now and then, so samples without a time share that of their read.
+func TestAStreamWithoutTimesIsWeighedAlikeHoweverOftenItIsRead(t *testing.T) {
+	for kind, rule := range map[string]Rule{"platform": RuleHighest, "filling": RuleLast, "conveyor": RuleConveyor} {
+		for seed := range uint64(4) {
+			scale := physics.Kinds[kind](seed)
+			scale.HasFlag = seed%2 == 0
+			weigh := func(readEvery time.Duration) []message.WeightMeasured {
+				r := newRig(t, Settings{Weighing: Weighing{Rule: rule}})
+				for elapsed := time.Duration(0); elapsed < scale.IdleAfter(3*scale.Cycle); elapsed += 10 * ms {
+					r.wait((elapsed+readEvery-1)/readEvery*readEvery - r.now.Mono)
+					s := physicalSample(scale, elapsed)
+					s.Time, s.OwnTime = r.now.Wall, false
+					r.send(s)
+				}
+				r.wait(2 * time.Second)
+				return all[message.WeightMeasured](r)
+			}
+			want := weigh(10 * ms)
+			for _, readEvery := range []time.Duration{45 * ms, 90 * ms, 180 * ms} {
+				isAlike := func(a, b message.WeightMeasured) bool {
+					return a.Net.Sub(b.Net).Abs().Cmp(scale.Step) <= 0 && slices.Equal(a.Doubts, b.Doubts)
+				}
+				if got := weigh(readEvery); len(want) < 3 || !slices.EqualFunc(got, want, isAlike) {
+					t.Errorf("%s %d, read every %s:\n got %v\nwant %v", kind, seed, readEvery, got, want)
+				}
+			}
+		}
 	}
 }

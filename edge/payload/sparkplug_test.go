@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/weighbridge-io/weighbridge/aggregate"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/mqtt"
 	"github.com/weighbridge-io/weighbridge/edge/input"
@@ -325,6 +326,36 @@ func TestSparkplugScaleSendsOnlyWhatChanged(t *testing.T) {
 	h.expect("NDATA/n", spPayload(0, 3, byAlias(1, 1.0, pb(3, millis(-time.Second)), pb(5, 1))), "g/n: weight=1[kg] @2027-01-01T00:00:29.000Z")
 	h.expect("NDATA/n", spPayload(0, 4, byAlias(2, true)), "g/n: weight=12.34[kg] batch='17' stable=true")
 	h.expect("NDATA/n", spPayload(0, 5, byAlias(2, nil), byAlias(1, 5.0), byAlias(1, 6.0)), "g/n: weight=5[kg] batch='17' | weight=6[kg] batch='17'")
+}
+
+func TestSparkplugScaleWithoutAFlagIsWeighedAcrossBirths(t *testing.T) {
+	h, scale := newHost(t, ""), aggregate.NewDevice(aggregate.Settings{})
+	var weighed []string
+	emit := func(fact message.Fact) {
+		if event, is := fact.Data.(message.WeightMeasured); is {
+			weighed = append(weighed, fmt.Sprint(event.Net, event.Unit, event.Doubts))
+		}
+	}
+	instant := func() message.Instant { return message.Instant{Wall: h.now, Mono: h.now.Sub(now)} }
+	h.inputs = func(next *input.Input) {
+		for i := range next.Samples {
+			scale.Add(&next.Samples[i], instant(), emit)
+		}
+	}
+	seq := 0
+	send := func(verb string, weight float64, wait time.Duration) {
+		seq++
+		h.send(verb+"/n", spPayload(h.now.Sub(now), seq, spMetric("Weight", 1, 10, weight, property("engUnit", 8, "kg"))))
+		h.wait(wait)
+		scale.Tick(instant(), emit)
+	}
+	for _, weight := range []float64{12.34, 7.05, 20.5} {
+		send("NBIRTH", 0, 3*time.Second)
+		send("NDATA", 4.11, 100*time.Millisecond)
+		send("NDATA", weight, 3*time.Second)
+		send("NDATA", 0, 3*time.Second)
+	}
+	expect(t, strings.Join(weighed, " "), "12.34kg[] 7.05kg[] 20.5kg[]")
 }
 
 func compressed(data string) string {

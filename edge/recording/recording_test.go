@@ -52,6 +52,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"spreadsheet date": {text: "time,weight\n46389.5,0.0\n46389.500005787,1234.5\n", want: plain},
 		"no times":         {text: "0,0\n1234,5\n", format: Format{Rate: 2, Decimal: ','}, want: plain},
 		"chosen columns":   {text: "n,a,b,c\n7,0,9,0.0\n8,500,9,1234.5\n", format: Format{Column: "C", TimeColumn: "2", TimeUnit: time.Millisecond, Unit: "kg"}, want: inKg},
+		"error first":      {text: "weight\n#N/A\n# a note\n1234.5\n", format: Format{Rate: 2}, want: "0s weight missing|500ms weight 1234.5"},
 		"flags and gaps": {
 			text: "t,weight,tare,stable\n0,−1.20,1.20,TRUE\n1,NaN,1.20,0\n2,OL,,\n",
 			want: "0s weight -1.20, tare 1.20, stable|1s weight missing, tare 1.20, moving|2s weight missing, tare missing, overload",
@@ -76,6 +77,7 @@ func TestWhatIsUnreadableOrAmbiguousIsNamed(t *testing.T) {
 		"t,weight\nnever,1\n1,2\n":             "line 2: the time",
 		"t,weight\n0,1\n1\n2,3\n":              "line 3: \"1\" has too few cells",
 		"t,weight\n0,1\n1,2,5\n":               "line 3: \"1,2,5\" has too many cells",
+		"t,weight\n0,1\n#DIV/0!,2\n":           "line 3: the time",
 		"t,weight\n9,1\n3,2\n":                 "line 3: the time \"3\" is before",
 		"t;weight\n0;0\n1;38.400\n":            "line 3: \"38.400\" may have decimals or thousands",
 		"t;weight\n0;0,5\n1;38.4\n":            "line 3: \"38.4\" is not a number such as 12,5",
@@ -90,6 +92,13 @@ func TestWhatIsUnreadableOrAmbiguousIsNamed(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestAColumnWithoutWeightsIsNamed(t *testing.T) {
+	_, err := Weigh(strings.NewReader("t,weight\n0,\n1,\n"), Format{}, aggregate.Weighing{})
+	if err == nil || !strings.Contains(err.Error(), `weights in column "weight"`) {
+		t.Errorf("got %v", err)
 	}
 }
 

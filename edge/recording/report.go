@@ -54,10 +54,15 @@ func short(value message.Decimal) string {
 	return figure(value.Float(), 7)
 }
 
+// significant rounds a number to some significant digits.
+func significant(value float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64) // It was just written.
+	return rounded
+}
+
 // figure gives a number to some significant digits, without an exponent.
 func figure(value float64, digits int) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
-	return strconv.FormatFloat(rounded+0, 'f', -1, 64)
+	return strconv.FormatFloat(significant(value, digits)+0, 'f', -1, 64)
 }
 
 func withUnit(number, unit string) string { return strings.TrimSpace(number + " " + unit) }
@@ -184,5 +189,5 @@ func (r *Result) PrintJSON(out io.Writer) error {
 		Threshold float64           `json:"threshold"`
 		Loaded    bool              `json:"loaded"`
 		Problems  []message.Problem `json:"problems,omitempty"`
-	}{"FINDINGS", r.samples, r.Rule, f.Unit, f.Step, f.Noise, f.Zero, f.Threshold, f.Loaded, r.Problems})
+	}{"FINDINGS", r.samples, r.Rule, f.Unit, f.Step, f.Noise, f.Zero, significant(f.Threshold, 5), f.Loaded, r.Problems})
 }

@@ -133,15 +133,23 @@ func (t *table) split(line string) ([]string, error) {
 	return t.cells, nil
 }
 
+// spreadsheetErrors start like a comment, but stand for a cell's value.
+var spreadsheetErrors = []string{"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!"}
+
+// isBlank reports whether a line is empty or a comment.
 func isBlank(cells []string) bool {
-	return !slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) || strings.HasPrefix(cells[0], "#")
+	if !slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
+		return true
+	}
+	return strings.HasPrefix(cells[0], "#") && !slices.Contains(spreadsheetErrors, cells[0])
 }
 
 // isData tells the first row of data from titles and headings. One bad cell must not hide it.
 func (t *table) isData(cells []string) bool {
 	numbers := len(dataColumns(cells))
 	isUnderHeadings := len(cells) == len(t.headings) && find(t.headings, weightWords) >= 0 && find(cells, weightWords) < 0
-	return dataCell().MatchString(cells[0]) || numbers >= 2 || (numbers == 1 && isUnderHeadings)
+	startsWithValue := dataCell().MatchString(cells[0]) || slices.Contains(spreadsheetErrors, cells[0])
+	return startsWithValue || numbers >= 2 || (numbers == 1 && isUnderHeadings)
 }
 
 func dataColumns(cells []string) (columns []int) {

@@ -3,6 +3,7 @@ package recording
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -59,6 +60,9 @@ func Weigh(file io.Reader, format Format, settings aggregate.Weighing) (*Result,
 	}
 	if result.samples == 0 {
 		return nil, errors.New("it has no samples")
+	}
+	if len(result.curve.spans) == 0 {
+		return nil, fmt.Errorf("none of its samples has a weight (%s)", result.source.description)
 	}
 	result.Problems = device.Problems(now)
 	advance(result.end.Add(day)) // the last reading is still held back

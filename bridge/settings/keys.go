@@ -12,41 +12,52 @@ import (
 
 func normalKey(key string) string { return strings.ReplaceAll(strings.ToLower(key), "-", "_") }
 
-// fieldsOf gives a struct's settable fields by key, those of inline structs included.
-func fieldsOf(target reflect.Value) map[string]reflect.Value {
-	if target.Kind() != reflect.Struct {
-		return nil
+// layout says where a struct type keeps its settings. Any other type has the zero layout.
+type layout struct {
+	// fields has each key's field, those of inline structs included.
+	fields map[string]reflect.StructField
+	// inline has the indexes of the exported inline structs.
+	inline []int
+}
+
+// layoutOf works out each type once, since a file may list thousands of channels.
+func (w *walker) layoutOf(kind reflect.Type) layout {
+	found, known := w.layouts[kind]
+	if known || kind.Kind() != reflect.Struct {
+		return found
 	}
-	fields := map[string]reflect.Value{}
-	for field, value := range target.Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if isInline(field) {
-			maps.Copy(fields, fieldsOf(value))
-		} else if key != "" && key != "-" {
-			fields[key] = value
+	found.fields = map[string]reflect.StructField{}
+	for field := range kind.Fields() {
+		key, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		switch {
+		case options == "inline":
+			for key, inner := range w.layoutOf(field.Type).fields {
+				inner.Index = slices.Concat(field.Index, inner.Index)
+				found.fields[key] = inner
+			}
+			if field.IsExported() {
+				found.inline = append(found.inline, field.Index[0])
+			}
+		case key != "" && key != "-":
+			found.fields[key] = field
 		}
 	}
-	return fields
+	w.layouts[kind] = found
+	return found
 }
 
-func isInline(field reflect.StructField) bool {
-	return strings.HasSuffix(field.Tag.Get("yaml"), ",inline")
-}
+func (l layout) keys() []string { return slices.Sorted(maps.Keys(l.fields)) }
 
-func listKeys(fields map[string]reflect.Value) string {
-	return strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
-}
-
-// unknownKey describes a key that is not in fields, with its likely fix.
-func unknownKey(key string, fields map[string]reflect.Value) string {
+// unknownKey describes a key that is not in the layout, with its likely fix.
+func (w *walker) unknownKey(key string, here layout) string {
 	// "password:secret" lacks only a space, and what follows the colon must not be shown.
 	if before, _, joined := strings.Cut(key, ":"); joined {
 		return fmt.Sprintf("unknown key %.40q; put a space after its colon", before)
 	}
-	unknown, known := fmt.Sprintf("unknown key %.40q; ", key), slices.Sorted(maps.Keys(fields))
+	unknown, known := fmt.Sprintf("unknown key %.40q; ", key), here.keys()
 	var parents []string
 	for _, parent := range known {
-		if _, nested := fieldsOf(blank(fields[parent].Type()))[normalKey(key)]; nested {
+		if _, nested := w.layoutOf(innermost(here.fields[parent].Type)).fields[normalKey(key)]; nested {
 			parents = append(parents, parent)
 		}
 	}
@@ -56,15 +67,15 @@ func unknownKey(key string, fields map[string]reflect.Value) string {
 	if len(parents) > 0 {
 		return unknown + "indent it under " + strings.Join(parents, " or ")
 	}
-	return unknown + "the keys here are " + listKeys(fields)
+	return unknown + "the keys here are " + strings.Join(known, ", ")
 }
 
-// blank gives an empty value of the type, or of what it points to or lists.
-func blank(of reflect.Type) reflect.Value {
+// innermost gives the type, or that of what it points to or lists.
+func innermost(of reflect.Type) reflect.Type {
 	for of.Kind() == reflect.Pointer || of.Kind() == reflect.Slice {
 		of = of.Elem()
 	}
-	return reflect.New(of).Elem()
+	return of
 }
 
 // Closest finds the choice that word is most likely a misspelling of.

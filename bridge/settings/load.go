@@ -48,15 +48,15 @@ func LoadPart[T any](path string, target *T) error {
 	if err != nil {
 		return fmt.Errorf("read config: %w", err)
 	}
-	fields := fieldsOf(reflect.ValueOf(target).Elem())
+	whole := reflect.ValueOf(target).Elem()
 	return walk(path, text, func(w *walker, root *yaml.Node) {
 		if root.Kind != yaml.MappingNode {
 			w.fault(root, "", "expected `key: value` lines")
 			return
 		}
 		for _, entry := range w.entries(root, "", normalKey) {
-			if field, wanted := fields[entry.name]; wanted {
-				w.fill(entry.value, field, entry.name, 1)
+			if field, wanted := w.layoutOf(whole.Type()).fields[entry.name]; wanted {
+				w.fill(entry.value, whole.FieldByIndex(field.Index), entry.name, 1)
 			}
 		}
 	})
@@ -67,7 +67,7 @@ func walk(name string, text []byte, visit func(*walker, *yaml.Node)) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	reader := &walker{file: name, folder: filepath.Dir(name)}
+	reader := &walker{file: name, folder: filepath.Dir(name), layouts: map[reflect.Type]layout{}}
 	visit(reader, root)
 	return errors.Join(reader.faults...)
 }
@@ -94,7 +94,7 @@ func parseDocument(text []byte) (*yaml.Node, error) {
 
 func explainSyntax(err error) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
-	return errors.New(text + "; line keys up with spaces, not tabs, and quote a value that holds ${...} or another symbol")
+	return errors.New(text + "; line keys up with spaces, not tabs or pasted no-break spaces, and quote a value that holds ${...} or another symbol")
 }
 
 func readBounded(path string) ([]byte, error) {

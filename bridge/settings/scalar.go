@@ -51,7 +51,7 @@ var reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 // expand replaces each ${...}. In the login part of a URL it escapes the value, so that any
 // password works. $${...} stands for the text ${...}.
 func (w *walker) expand(text string, isURL bool) (string, error) {
-	if w.literal {
+	if w.literal || !strings.Contains(text, "${") {
 		return text, nil
 	}
 	var expanded strings.Builder
@@ -94,13 +94,14 @@ func setScalar(target reflect.Value, text string) error {
 	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](target.Addr()); ok {
 		return custom.UnmarshalText([]byte(text))
 	}
+	if target.Kind() == reflect.String {
+		target.SetString(text)
+		return nil
+	}
 	node := yaml.Node{Kind: yaml.ScalarNode, Value: leadingZeros.ReplaceAllString(strings.ToLower(text), "$1$2")}
 	// The library would take an empty value for zero, and cut 1.5 to 1.
 	fits, wanted := node.ShortTag() != "!!null", "a number with a decimal point"
 	switch {
-	case target.Kind() == reflect.String:
-		target.SetString(text)
-		return nil
 	case target.Type() == reflect.TypeFor[time.Duration]():
 		duration, err := ParseDuration(text)
 		node.Value = duration.String()

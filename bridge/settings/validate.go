@@ -17,10 +17,8 @@ var keyPath = regexp.MustCompile(`^([a-z_]\w*(?:\.[^\s.:\[]+|\[\d+\])*): `)
 // validate checks the struct's inline parts, and the struct itself once those are sound.
 func (w *walker) validate(node *yaml.Node, target reflect.Value, path string) {
 	failuresBefore := w.failures
-	for field, value := range target.Fields() {
-		if isInline(field) && field.IsExported() {
-			w.validate(node, value, path)
-		}
+	for _, index := range w.layoutOf(target.Type()).inline {
+		w.validate(node, target.Field(index), path)
 	}
 	if checked, ok := reflect.TypeAssert[validator](target.Addr()); ok && w.failures == failuresBefore {
 		w.report(node, path, checked.Validate())

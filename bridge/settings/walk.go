@@ -17,6 +17,7 @@ type walker struct {
 	file, folder string
 	// literal is set by ParseLiteral.
 	literal bool
+	layouts map[reflect.Type]layout
 	visited int
 	// failures counts every fault, also those past maxFaults and repeats.
 	failures int
@@ -51,7 +52,7 @@ func (w *walker) fill(node *yaml.Node, target reflect.Value, path string, depth 
 		if err := custom.UnmarshalYAML(node); err != nil {
 			w.fault(node, path, err.Error())
 		}
-	case isText && (node.Kind == yaml.ScalarNode || len(fieldsOf(target)) == 0):
+	case isText && (node.Kind == yaml.ScalarNode || len(w.layoutOf(target.Type()).fields) == 0):
 		w.fillScalar(node, target, path)
 	case target.Kind() == reflect.Struct:
 		w.fillStruct(node, target, path, depth)
@@ -75,16 +76,16 @@ func (w *walker) enter(node *yaml.Node, depth int) bool {
 }
 
 func (w *walker) fillStruct(node *yaml.Node, target reflect.Value, path string, depth int) {
-	fields, failuresBefore := fieldsOf(target), w.failures
+	here, failuresBefore := w.layoutOf(target.Type()), w.failures
 	if node.Kind != yaml.MappingNode {
-		w.fault(node, path, "expected keys below it, such as "+listKeys(fields))
+		w.fault(node, path, "expected keys below it, such as "+strings.Join(here.keys(), ", "))
 		return
 	}
 	for _, entry := range w.entries(node, path, normalKey) {
-		if field, known := fields[entry.name]; known {
-			w.fill(entry.value, field, join(path, entry.name), depth+1)
+		if field, known := here.fields[entry.name]; known {
+			w.fill(entry.value, target.FieldByIndex(field.Index), join(path, entry.name), depth+1)
 		} else {
-			w.fault(entry.key, path, unknownKey(entry.key.Value, fields))
+			w.fault(entry.key, path, w.unknownKey(entry.key.Value, here))
 		}
 	}
 	if w.failures == failuresBefore {
@@ -97,7 +98,7 @@ func (w *walker) fillMap(node *yaml.Node, target reflect.Value, path string, dep
 		w.fault(node, path, "expected `name: value` lines below it")
 		return
 	}
-	target.Set(reflect.MakeMap(target.Type()))
+	target.Set(reflect.MakeMapWithSize(target.Type(), len(node.Content)/2))
 	for _, entry := range w.entries(node, path, func(key string) string { return key }) {
 		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
 		w.fillScalar(entry.key, key, path)
@@ -135,6 +136,7 @@ type entry struct {
 func (w *walker) entries(node *yaml.Node, path string, normalise func(string) string) (listed []entry) {
 	var merged map[string]yaml.Node
 	lines := map[string]int{}
+	listed = make([]entry, 0, len(node.Content)/2)
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := resolve(pair[0])
 		name := normalise(key.Value)
@@ -151,6 +153,9 @@ func (w *walker) entries(node *yaml.Node, path string, normalise func(string) st
 			listed = append(listed, entry{name, key, pair[1]})
 		}
 		lines[name] = cmp.Or(first, key.Line)
+	}
+	if merged == nil {
+		return listed
 	}
 	for _, key := range slices.Sorted(maps.Keys(merged)) {
 		if value := merged[key]; lines[normalise(key)] == 0 {

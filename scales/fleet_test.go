@@ -164,8 +164,10 @@ func TestASlowlyPolledScaleStaysConnectedAfterACommand(t *testing.T) {
 	r := newRig(t, "st-gs/dini", "pty", func(c *scales.Config) { c.PollInterval = 6 * time.Second })
 	r.scale.IgnoreCommands()
 	r.expect(t, message.CommandTare, "", message.StatusUnknown)
-	r.await(t, "s weight")
-	r.await(t, "s weight")
+	// This is the first weight after the time in which a quickly polled scale would count as silent.
+	for ended := time.Now(); time.Since(ended) < 5*time.Second; {
+		r.await(t, "s weight")
+	}
 	if lost := r.with("s disconnected"); len(lost) > 0 {
 		t.Errorf("got %q", lost)
 	}

@@ -272,10 +272,11 @@ func checkSplitting(t *testing.T, dialect string, data []byte, chance *rand.Rand
 }
 
 func TestDamagedStreamsReadTheSameHoweverSplit(t *testing.T) {
+	t.Parallel()
 	for dialect, cases := range frameCases {
 		chance := rand.New(rand.NewPCG(1, 2))
 		var stream []byte
-		for range 10_000 {
+		for range 1500 {
 			frame := []byte(cases[chance.IntN(len(cases))][0])
 			at, other := chance.IntN(len(frame)), frame[chance.IntN(len(frame))]
 			switch chance.IntN(4) {

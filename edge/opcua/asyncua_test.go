@@ -48,6 +48,16 @@ channels:
 		return len(problems) == 1 && problems[0].Text == "no value for absent (BadNodeIDUnknown), curve (not a single number, flag or text)"
 	})
 
+	expectSurvey := func() {
+		t.Helper()
+		survey, err := Browse(t.Context(), Server{Endpoint: config.Server.Endpoint}, &OwnCertificate{}, "", 100)
+		servertest.Must(t, err)
+		if !slices.Contains(survey.Variables, Variable{"Line.Speed", "nsu=urn:plant;s=Speed", "1.5", true}) || len(survey.Variables) != 8 {
+			t.Errorf("found %+v", survey)
+		}
+	}
+	expectSurvey()
+
 	at := time.Now().Add(-time.Hour)
 	plant.set(t, "Speed", change{2, 0, at}, change{3, uint32(ua.StatusBadSensorFailure), at.Add(time.Second)}, change{4, 0, at.Add(2 * time.Second)})
 	told.await(t, 1, "speed 4")
@@ -64,7 +74,7 @@ channels:
 	}
 	plant.Kill()
 	told.await(t, 1, "gone: ")
-	startPlant(t, address, "shifted")
+	startPlant(t, address, "shifted", "small")
 	told.await(t, 2, "speed 1.5 m/s")
 	told.await(t, 1, "running missing")
 
@@ -72,11 +82,7 @@ channels:
 	if _, problem := Try(t.Context(), config, &OwnCertificate{}); problem == nil || !strings.Contains(problem.Text, "it offers none") {
 		t.Errorf("a server with no security gave %+v", problem)
 	}
-	survey, err := Browse(t.Context(), Server{Endpoint: config.Server.Endpoint}, &OwnCertificate{}, "", 100)
-	servertest.Must(t, err)
-	if !slices.Contains(survey.Variables, Variable{"Line.Speed", "nsu=urn:plant;s=Speed", "1.5", true}) || len(survey.Variables) != 8 {
-		t.Errorf("found %+v", survey)
-	}
+	expectSurvey()
 }
 
 // writeIdentity makes name.der and name.key, and gives the certificate.

@@ -5,18 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/gopcua/opcua/id"
 	"github.com/gopcua/opcua/ua"
-
-	"github.com/weighbridge-io/weighbridge/scales"
 )
 
-// maxBrowsed bounds a walk through a large or endless address space.
-const maxBrowsed = 20_000
+// browseBatch is how many nodes a walk asks about in one request, unless the server refuses that.
+const browseBatch = 20
 
 // Survey is what a server offers.
 type Survey struct {
@@ -80,8 +76,15 @@ func browse(ctx context.Context, server Server, own *OwnCertificate, from Node, 
 	if err != nil {
 		return nil, err
 	}
-	w := &walk{session: s, namespaces: namespaces, limit: limit, survey: survey, seen: map[string]bool{}, names: map[string]bool{}}
-	return survey, w.from(ctx, start)
+	for _, batch := range []int{browseBatch, 1} {
+		w := &walk{session: s, namespaces: namespaces, limit: limit, batch: batch, seen: map[string]bool{}, names: map[string]bool{}}
+		survey.Variables, err = w.from(ctx, start)
+		survey.Cut = w.cut
+		if _, refused := errors.AsType[ua.StatusCode](err); !refused {
+			break
+		}
+	}
+	return survey, err
 }
 
 // bestOffer fills in the security that was not given.
@@ -108,105 +111,4 @@ func bestOffer(server Server, endpoints []*ua.EndpointDescription) Server {
 		}
 	}
 	return server
-}
-
-// walk goes through the address space breadth first, so that a limit cuts off the deepest nodes.
-type walk struct {
-	session     *session
-	namespaces  []string
-	limit       int
-	survey      *Survey
-	seen, names map[string]bool
-}
-
-type visit struct {
-	node *ua.NodeID
-	path string
-}
-
-func (w *walk) from(ctx context.Context, start *ua.NodeID) error {
-	for queue := []visit{{node: start}}; len(queue) > 0; queue = queue[1:] {
-		children, err := w.children(ctx, queue[0].node)
-		if err != nil {
-			return err
-		}
-		for _, child := range children {
-			node := child.NodeID.NodeID
-			// Namespace 0 describes the server itself, and a property describes its parent.
-			isProperty := child.ReferenceTypeID.IntID() == id.HasProperty
-			if node.Namespace() == 0 || child.NodeID.ServerIndex != 0 || isProperty || w.seen[node.String()] {
-				continue
-			}
-			if len(w.survey.Variables) == w.limit || len(w.seen) == maxBrowsed {
-				w.survey.Cut = true
-				return nil
-			}
-			w.seen[node.String()] = true
-			next := visit{node, strings.TrimPrefix(queue[0].path+"."+child.BrowseName.Name, ".")}
-			queue = append(queue, next)
-			if child.NodeClass != ua.NodeClassVariable {
-				continue
-			}
-			if err := w.add(ctx, next); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (w *walk) children(ctx context.Context, parent *ua.NodeID) (children []*ua.ReferenceDescription, err error) {
-	response, err := call[*ua.BrowseResponse](ctx, w.session, &ua.BrowseRequest{
-		View: &ua.ViewDescription{ViewID: ua.NewTwoByteNodeID(0)},
-		NodesToBrowse: []*ua.BrowseDescription{{
-			NodeID: parent, BrowseDirection: ua.BrowseDirectionForward,
-			ReferenceTypeID: ua.NewNumericNodeID(0, id.HierarchicalReferences), IncludeSubtypes: true,
-			NodeClassMask: uint32(ua.NodeClassObject | ua.NodeClassVariable), ResultMask: uint32(ua.BrowseResultMaskAll),
-		}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	for results, pages := response.Results, 0; len(results) == 1; pages++ {
-		children = append(children, results[0].References...)
-		if len(results[0].ContinuationPoint) == 0 || len(children) > maxBrowsed || pages > maxBrowsed {
-			break
-		}
-		more, err := call[*ua.BrowseNextResponse](ctx, w.session, &ua.BrowseNextRequest{ContinuationPoints: [][]byte{results[0].ContinuationPoint}})
-		if err != nil {
-			return nil, err
-		}
-		results = more.Results
-	}
-	return children, nil
-}
-
-func (w *walk) add(ctx context.Context, variable visit) error {
-	values, err := w.session.read(ctx, variable.node)
-	if err != nil {
-		return err
-	}
-	node := variable.node.String()
-	// A namespace's index may change when the server restarts. Its URI does not.
-	if index := int(variable.node.Namespace()); index < len(w.namespaces) && !strings.Contains(w.namespaces[index], ";") {
-		_, identifier, _ := strings.Cut(node, ";")
-		node = "nsu=" + w.namespaces[index] + ";" + identifier
-	}
-	_, usable := convert(values[0].Value)
-	w.survey.Variables = append(w.survey.Variables, Variable{w.nameFor(variable.path), Node(node), describeValue(values[0]), usable})
-	return nil
-}
-
-// nameFor keeps the end of a long path, and numbers a name that is taken.
-func (w *walk) nameFor(path string) string {
-	const roomForNumber = 6
-	path = string(slices.DeleteFunc([]rune(path), unicode.IsControl))
-	path = strings.ToValidUTF8(path[max(0, len(path)-scales.MaxNameBytes+roomForNumber):], "")
-	base := cmp.Or(strings.TrimSpace(path), "value")
-	name := base
-	for number := 2; w.names[name]; number++ {
-		name = fmt.Sprintf("%s_%d", base, number)
-	}
-	w.names[name] = true
-	return name
 }

@@ -4,15 +4,20 @@ Usage: server.py HOST:PORT [OPTION...]
   secure=FOLDER  offer only security, with server.der and server.key from there; trust only the
                  certificates in FOLDER/trusted; let in anna with her password, and user.der
   shifted        give the namespace another index
+  small          refuse to browse more than one node in a request
   load=N         also have the nodes v0 to v(N-1), which change ten times a second
   control=PATH   a socket that takes changes as JSON lines, [node, value, status, Unix time]
 """
 import asyncio
 import datetime
+import gc
 import json
 import logging
 import pathlib
 import sys
+
+# Collecting while the standard nodes are built takes a good part of the start.
+gc.disable()
 
 from asyncua import Server, ua
 from asyncua.common.utils import ServiceError
@@ -49,6 +54,15 @@ async def main():
             policies.Aes128Sha256RsaOaep_SignAndEncrypt, policies.Aes256Sha256RsaPss_SignAndEncrypt])
     else:
         server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
+    if "small" in options:
+        browse = server.iserver.view_service.browse
+
+        def browse_one(parameters):
+            if len(parameters.NodesToBrowse) > 1:
+                raise ServiceError(ua.StatusCodes.BadTooManyOperations)
+            return browse(parameters)
+
+        server.iserver.view_service.browse = browse_one
     if "shifted" in options:
         await server.register_namespace("urn:other")
     space = await server.register_namespace("urn:plant")
@@ -76,6 +90,8 @@ async def main():
     if "control" in options:
         await asyncio.start_unix_server(obey, options["control"])
     async with server:
+        gc.freeze()
+        gc.enable()
         print("ready", flush=True)
         loop = asyncio.get_running_loop()
         began = loop.time()

@@ -26,7 +26,8 @@ type Link interface {
 }
 
 // Master is our end of one connection. It joins the library's framing to our own ports, and has one
-// request in flight.
+// request in flight. A library that opens its own port, as simonvetter/modbus does, could neither drop
+// an adapter's echo nor keep a stale command from being written.
 type Master struct {
 	link Link
 	tcp  bool

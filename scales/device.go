@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// StableChannel, in a device's config, names the flag for a load at rest. It is no channel of a sample.
+	// StableChannel is a config's name for the flag for a load at rest. It is no channel of a sample.
 	StableChannel = "stable"
 	// MaxNameBytes is the longest name of a device's channel or command.
 	MaxNameBytes = 64

@@ -49,11 +49,9 @@ func dial(ctx context.Context, endpoint string, options ...opcua.Option) (*opcua
 		release = func() { stop() }
 		return nil
 	}
-	// With no fallback, a host's addresses are tried one at a time, so the last socket is the one in use.
-	dialer := &net.Dialer{Control: watch, FallbackDelay: -1}
 	limits := *uacp.DefaultClientACK
 	options = append(options,
-		opcua.Dialer(&uacp.Dialer{Dialer: dialer, ClientACK: &limits}),
+		opcua.Dialer(&uacp.Dialer{Dialer: &net.Dialer{Control: watch}, ClientACK: &limits}),
 		opcua.RequestTimeout(sessionTimeout), opcua.AutoReconnect(false))
 	client, err := opcua.NewClient(endpoint, options...)
 	if err != nil {

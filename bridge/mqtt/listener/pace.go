@@ -5,10 +5,10 @@ import "time"
 const (
 	// round is how often a connection is read when nothing calls for more.
 	round = 180 * time.Millisecond
-	// watchedInterval is how often one is read whose messages somebody is waiting for.
+	// watchedInterval is for single messages that a local subscriber gets, or that get their time of receipt.
 	watchedInterval = 15 * time.Millisecond
-	// relayInterval is for a stream that a local subscriber gets, and for that subscriber's acknowledgements.
-	relayInterval = 45 * time.Millisecond
+	// streamInterval is for a stream of those, and for a subscriber's acknowledgements.
+	streamInterval = 45 * time.Millisecond
 	// longestWait is for a client that will not need its acknowledgement for most of a second.
 	longestWait = round + 500*time.Millisecond
 
@@ -36,7 +36,7 @@ const (
 var waits = []time.Duration{round, round / 2, round / 6, round / 12, round / 24, round / 48}
 
 // readIntervals are those at which connections can be read.
-var readIntervals = append([]time.Duration{relayInterval}, waits...)
+var readIntervals = append([]time.Duration{streamInterval}, waits...)
 
 // reading is what one read of a connection found.
 type reading struct {
@@ -232,7 +232,7 @@ func (p *pace) chooseReads(now time.Duration, r reading) {
 		return
 	case r.publishes == 0:
 		if r.pubacks > 0 && p.window == 0 {
-			p.every = relayInterval
+			p.every = streamInterval
 		}
 		return
 	case p.window == 0 || now-p.heardAt > longestGap:
@@ -241,10 +241,11 @@ func (p *pace) chooseReads(now time.Duration, r reading) {
 		p.every = min(p.wait, round)
 	}
 	switch {
-	case r.untimed, r.relayed && r.publishes == 1: // A lone message may be a request that awaits its answer.
+	case !r.untimed && !r.relayed:
+	case r.publishes == 1: // A lone message may be a request that awaits its answer.
 		p.every = min(p.every, watchedInterval)
-	case r.relayed:
-		p.every = min(p.every, relayInterval)
+	default:
+		p.every = min(p.every, streamInterval)
 	}
 }
 

@@ -277,3 +277,23 @@ func TestPaceFollowsAClientThatChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestPaceReadsUntimedAndRelayedMessagesSoonAndTheirStreamsLessOften(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		seen reading
+		want time.Duration
+	}{
+		{reading{publishes: 5}, round},
+		{reading{publishes: 1, untimed: true}, watchedInterval},
+		{reading{publishes: 1, relayed: true}, watchedInterval},
+		{reading{publishes: 2, untimed: true}, streamInterval},
+		{reading{publishes: 2, relayed: true}, streamInterval},
+	} {
+		var p pace
+		p.observe(time.Second, c.seen, time.Millisecond)
+		if p.every != c.want {
+			t.Errorf("after %+v it is read every %v", c.seen, p.every)
+		}
+	}
+}

@@ -69,7 +69,9 @@ func TestOfTwoAgentsWithOneNameOneTakesAllCommandsAndBothSendTheirData(t *testin
 	t.Parallel()
 	first := newGateway(t).start()
 	backend := first.backend()
-	second := newGatewayOn(t, first.vhost).start()
+	second := newGatewayOn(t, first.vhost)
+	second.uplink += "?heartbeat=2" // It takes four heartbeats to show that the other is alive.
+	second.start()
 	if standby, _ := oneShows(message.ProblemNameInUse, first, second); standby != second {
 		t.Fatal("the agent that was there first gave way")
 	}

@@ -73,6 +73,13 @@ groups:
           summary: "{{ $labels.site }}/{{ $labels.gateway }} reports {{ $labels.code }}"
           description: "`weighbridge-backend tail --type GATEWAY_HEALTH --json` shows its words and the next step."
 
+      - alert: WeighbridgeGatewayRestored
+        expr: increase(weighbridge_backend_messages_total{outcome="reused"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway uses its series numbers again
+          description: It was restored from an older image, or copied. `weighbridge-backend history verify` names it; check its running orders.
+
       - alert: WeighbridgeSiteLinkDown
         expr: max by (site) (weighbridge_backend_site_link_up) == 0
         for: 5m

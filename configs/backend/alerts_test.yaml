@@ -15,6 +15,7 @@ tests:
       - {series: 'weighbridge_backend_gateway_report_interval_seconds{site="p",gateway="silent"}', values: 30x30}
       - {series: 'weighbridge_backend_gateway_buffer_ratio{site="p",gateway="well"}', values: 0.1 0.6x29}
       - {series: 'weighbridge_backend_site_link_up{site="p"}', values: 1 1 0x28}
+      - {series: 'weighbridge_backend_messages_total{channel="history",outcome="reused"}', values: 0 0 4x28}
     promql_expr_test:
       - expr: ALERTS{alertstate="firing"}
         eval_time: 1m
@@ -28,3 +29,4 @@ tests:
           - {value: 1, labels: '{alertname="WeighbridgeGatewaySilent",gateway="forgotten"}'}
           - {value: 1, labels: '{alertname="WeighbridgeGatewayFilling",gateway="well"}'}
           - {value: 1, labels: '{alertname="WeighbridgeSiteLinkDown"}'}
+          - {value: 1, labels: '{alertname="WeighbridgeGatewayRestored"}'}

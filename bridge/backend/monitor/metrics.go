@@ -100,8 +100,8 @@ func WriteKitMetrics(out *exposition.Writer, status consumer.Status) {
 	out.Family("messages_total", "The channel's messages, by outcome.")
 	for channel, counts := range status.Channels {
 		out.CountAll(map[string]uint64{
-			"handled": counts.Handled, "repeat": counts.Repeats, "other_type": counts.OtherTypes, "invalid": counts.Invalid,
-			"retried": counts.Retried, "dead_lettered": counts.DeadLettered, "skipped": counts.Skipped,
+			"handled": counts.Handled, "repeat": counts.Repeats, "reused": counts.Reused, "other_type": counts.OtherTypes,
+			"invalid": counts.Invalid, "retried": counts.Retried, "dead_lettered": counts.DeadLettered, "skipped": counts.Skipped,
 		}, "channel", channel, "outcome")
 	}
 }

@@ -470,6 +470,7 @@ components:
         second: {$ref: "#/components/schemas/TicketWeighing"}
         net: {type: number}
         direction: {enum: [in, out]}
+        doubtful: {type: boolean, description: "The truck missed a weighing around this pair, so the two may not belong together"}
     TicketWeighing:
       type: object
       required: [id, gateway, device, time, weight]

@@ -16,6 +16,7 @@ const columnsFor = labelName => [
   {name: "Goods", cell: ticket => ticket.direction},
   {name: "First", kind: "own-line", cell: ticket => weighingCell(ticket.first, ticket.unit)},
   {name: "Second", kind: "own-line", cell: ticket => weighingCell(ticket.second, ticket.unit)},
+  {name: "Doubt", cell: ticket => ticket.doubtful && make("span", "toned warn", "a weighing is missing")},
 ];
 
 export async function loadTickets() {

@@ -39,10 +39,16 @@ func newRootCommand() *cobra.Command {
 	shared := root.PersistentFlags()
 	programs := shared.String("programs", filepath.Dir(os.Args[0]), "folder that holds the built programs")
 	logs := shared.String("logs", filepath.Join(filepath.Dir(os.Args[0]), "torture-logs"), "folder for the logs of what fails")
-	shared.Uint64Var(&trial.Seed, "seed", 0, "picks the faults and the loads (default: a random one)")
+	shared.Uint64Var(&trial.Seed, "seed", 0, "picks the setups, the faults and the loads (default: a random one)")
+	features := shared.StringSlice("setup", nil, "the features of every round, such as tls,mosquitto (default: the seed picks them)")
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) (err error) {
 		if !shared.Changed("seed") {
 			trial.Seed = rand.Uint64N(1_000_000)
+		}
+		if len(*features) > 0 {
+			if trial.Setup, err = torture.ParseSetup(*features); err != nil {
+				return err
+			}
 		}
 		trial.Programs, trial.Out = torture.ProgramsIn(*programs), command.OutOrStdout()
 		trial.Dir, err = filepath.Abs(*logs)

@@ -21,12 +21,12 @@ import (
 const (
 	blockBytes  = 4096
 	sectorBytes = 512
-	ballastName = ".ballast"
+	fillerName  = ".filler"
 	slowDirName = "slow"
 )
 
 // ErrNeedsRoot is what NewDisk returns to other users.
-var ErrNeedsRoot = errors.New("a simulated disk is a loop mount, which needs root: run this with sudo, as `make test` does")
+var ErrNeedsRoot = errors.New("a simulated disk is a loop mount, which needs root: run this with sudo, as `make test-system` does")
 
 // Disk is an ext4 file system of its own on a loop device. It is unmounted and removed even if this
 // process is killed. It is not safe for concurrent use.
@@ -90,21 +90,21 @@ func (d *Disk) Available() (int64, error) {
 
 // Fill takes up all free space but leave bytes, with hidden files in Dir.
 func (d *Disk) Fill(leave int64) (err error) {
-	ballast, err := os.OpenFile(filepath.Join(d.Dir(), ballastName), os.O_CREATE|os.O_WRONLY, 0o600)
+	filler, err := os.OpenFile(filepath.Join(d.Dir(), fillerName), os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, ballast.Close()) }()
+	defer func() { err = errors.Join(err, filler.Close()) }()
 	// Space freed a moment ago counts only once the journal has been committed.
-	if err := unix.Syncfs(int(ballast.Fd())); err != nil {
+	if err := unix.Syncfs(int(filler.Fd())); err != nil {
 		return err
 	}
-	info, statErr := ballast.Stat()
+	info, statErr := filler.Stat()
 	free, freeErr := d.Available()
 	if err := errors.Join(statErr, freeErr); err != nil || free <= leave {
 		return err
 	}
-	if err := unix.Fallocate(int(ballast.Fd()), 0, info.Size(), free-leave); !errors.Is(err, syscall.ENOSPC) {
+	if err := unix.Fallocate(int(filler.Fd()), 0, info.Size(), free-leave); !errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
 	return d.fillWithSmallFiles(leave)
@@ -116,7 +116,7 @@ func (d *Disk) fillWithSmallFiles(leave int64) error {
 		if free, err := d.Available(); err != nil || free <= leave {
 			return err
 		}
-		file, err := os.CreateTemp(d.Dir(), ballastName)
+		file, err := os.CreateTemp(d.Dir(), fillerName)
 		if err == nil {
 			_, err = file.Write(make([]byte, blockBytes))
 			err = errors.Join(err, file.Close())
@@ -136,7 +136,7 @@ func (d *Disk) Free() error {
 		return err
 	}
 	defer dir.Close()
-	files, err := filepath.Glob(filepath.Join(d.Dir(), ballastName+"*"))
+	files, err := filepath.Glob(filepath.Join(d.Dir(), fillerName+"*"))
 	for _, file := range files {
 		err = errors.Join(err, os.Remove(file))
 	}

@@ -159,7 +159,7 @@ func (c *Collector) Messages() []Message {
 // Of gives the messages of one type about one device, each once. An empty device means all.
 func (c *Collector) Of(kind message.Type, device string) []Message {
 	return slices.DeleteFunc(firstArrivals(c.Messages()), func(m Message) bool {
-		return m.Type != kind || device != "" && m.Subject != device
+		return m.Type != kind || (device != "" && m.Subject != device)
 	})
 }
 

@@ -21,10 +21,12 @@ func (d *damage) inDoubt(since message.Time) bool {
 	return d.journalLost != 0 && since <= d.journalLost
 }
 
-func (v *verdict) readDamageReports(messages []Message) {
+func (v *verdict) readLossReports(messages []Message) {
 	v.damage = damage{counted: map[string]uint64{}, missed: map[loss]uint64{}}
 	each(v, messages, func(m Message, report message.DataDropped) {
 		switch {
+		case report.Reason == message.DropUnstorable:
+			v.unstorable += report.Count
 		case report.Reason != message.DropDamaged:
 		case !v.Damaged:
 			v.failf("damage was reported at %v, and there was none: %s", m.Time, m.Data)
@@ -49,7 +51,8 @@ func (v *verdict) lostf(kind loss, count uint64, since message.Time, format stri
 		return true
 	}
 	v.damage.missed[kind] += count
-	if excused = v.damage.missed[kind] <= v.damage.counted[kind.exchange]+v.damage.counted[""]; !excused {
+	excused = v.damage.missed[kind] <= v.damage.counted[kind.exchange]+v.damage.counted[""]
+	if !excused {
 		v.failf(format, args...)
 	}
 	return excused

@@ -115,7 +115,7 @@ func (v *verdict) checkWeighings(id string, device truth.Device, messages []Mess
 		v.checkSomeWeighings(id, device, found)
 		return
 	}
-	if len(found) < len(scale.Loads) || len(found) > len(scale.Loads) && !scale.Open {
+	if len(found) < len(scale.Loads) || (len(found) > len(scale.Loads) && !scale.Open) {
 		v.failf("%s: %d weighings for %d loads", id, len(found), len(scale.Loads))
 	}
 	for i, load := range scale.Loads[:min(len(found), len(scale.Loads))] {

@@ -37,14 +37,16 @@ type Options struct {
 //   - each load has one weighing, of the right weight;
 //   - each acknowledged message that is to be forwarded arrived, in order;
 //   - no command ran twice, or has two results, and each that was sent has the one that its sender got;
-//   - no damage is reported unless there was some.
+//   - each reading that nothing acknowledged counts at most once, and is missing only at an outage or
+//     if a report counts it; a meter's consumption is exactly the rise of its readings;
+//   - no damage is reported unless there was some, and no gap in a seq unless samples are missing.
 //
-// Messages about devices that are not in the plant are held only to the first two, and the last.
+// Messages about devices that are not in the plant are held only to the first two.
 func Check(plant truth.Plant, messages []Message, options Options) error {
 	v := verdict{Options: options}
 	v.checkBodies(messages)
 	messages = firstArrivals(messages)
-	v.readDamageReports(messages)
+	v.readLossReports(messages)
 	v.checkSeries(messages)
 
 	bySubject, byTopic := map[string][]Message{}, map[string][]Message{}
@@ -63,10 +65,14 @@ func Check(plant truth.Plant, messages []Message, options Options) error {
 			continue
 		}
 		switch {
+		case device.Meter != nil:
+			v.checkMeter(id, device, bySubject[id])
 		case device.OnlyTotals:
 			v.checkTotals(id, device, bySubject[id])
+			v.checkGapReports(id, device.Sent-device.Acked, bySubject[id])
 		case !device.Serial:
 			v.checkWindows(id, device.Windows, bySubject[id])
+			v.checkGapReports(id, device.Sent-device.Acked, bySubject[id])
 		}
 		if device.Weighing != nil && !options.IgnoreWeighings {
 			v.checkWeighings(id, device, bySubject[id])
@@ -77,9 +83,11 @@ func Check(plant truth.Plant, messages []Message, options Options) error {
 
 type verdict struct {
 	Options
-	damage   damage
-	findings []error
-	unlisted int
+	damage damage
+	// unstorable is the number of messages reported to have found no room, less those missed so far.
+	unstorable uint64
+	findings   []error
+	unlisted   int
 }
 
 func (v *verdict) failf(format string, args ...any) {

@@ -49,7 +49,8 @@ func (d *device) obeyLocked(elapsed time.Duration) (payload []byte, ok bool) {
 	}
 	d.commands = d.commands[1:]
 	answer := reply{ID: command.ID, Status: message.StatusDone}
-	if answer.Reason = d.executeLocked(command.Command, elapsed); answer.Reason != "" {
+	answer.Reason = d.executeLocked(command.Command, elapsed)
+	if answer.Reason != "" {
 		answer.Status = message.StatusRejected
 	} else if d.scale != nil {
 		shown := d.scale.At(elapsed)
@@ -81,7 +82,7 @@ func (d *device) executeLocked(command message.Command, elapsed time.Duration) (
 		d.scale.SetTare(message.Decimal{})
 	case message.CommandPresetTare:
 		var preset message.PresetTare
-		if json.Unmarshal(command.Data, &preset) != nil || preset.Unit != "" && preset.Unit != d.unit {
+		if json.Unmarshal(command.Data, &preset) != nil || (preset.Unit != "" && preset.Unit != d.unit) {
 			return "the tare must be a number in " + d.unit
 		}
 		d.scale.SetTare(preset.Tare)

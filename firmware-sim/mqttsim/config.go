@@ -16,8 +16,12 @@ import (
 // Topic, {id} stands for the device's id.
 type Config struct {
 	// Addr is the broker's host:port.
-	Addr               string
-	TLS                *tls.Config
+	Addr string
+	TLS  *tls.Config
+	// WebSocket carries MQTT over WebSocket, on the path /mqtt.
+	WebSocket bool
+	// BehindBroker says that Addr is not the agent, so that the agent sees no device's packet ids.
+	BehindBroker       bool
 	Username, Password string
 	Version            Version
 	QoS                QoS
@@ -101,7 +105,7 @@ func (c Config) validate() error {
 	return errors.Join(
 		oneOf("version", c.Version, V311, V5, Mixed),
 		oneOf("qos", c.QoS, QoS0, QoS1, QoS2),
-		oneOf("shape", c.Shape, Plain, Wide, Vendor, Forward),
+		oneOf("shape", c.Shape, Plain, Wide, Vendor, Forward, CBOR),
 		oneOf("clock", c.Firmware.Clock, "", Coarse, Stopped, Unset, Uptime, NoClock),
 		oneOf("seq", c.Firmware.Seq, "", Wraps, Restarts, NoSeq),
 		demand(c.Firmware.isSound() || (c.Shape == Plain && c.Scales == 0), "firmware: only sensors of the plain shape can have its habits"),

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -56,16 +55,8 @@ type connection struct {
 	reader *bufio.Reader
 }
 
-func (d *device) dial(ctx context.Context) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: d.config.KeepAlive}
-	if d.config.TLS != nil {
-		return (&tls.Dialer{NetDialer: dialer, Config: d.config.TLS}).DialContext(ctx, "tcp", d.config.Addr)
-	}
-	return dialer.DialContext(ctx, "tcp", d.config.Addr)
-}
-
 func (d *device) connect(ctx context.Context) error {
-	conn, err := d.dial(ctx)
+	conn, err := d.config.dial(ctx)
 	if err != nil {
 		return err
 	}
@@ -132,7 +123,8 @@ func (c connection) send(ctx context.Context, window int) error {
 			if err := c.write(due, err); err != nil {
 				return err
 			}
-			if buffer = due; c.config.QoS == QoS0 {
+			buffer = due
+			if c.config.QoS == QoS0 {
 				c.settle(packet{})
 			}
 			continue

@@ -73,7 +73,7 @@ func newDevice(config *Config, number int) *device {
 		d.id = fmt.Sprintf("%ssensor-%d", config.Prefix, number-config.Scales+1)
 		d.instrument = newInstrument(config.Shape, seed, nil)
 	}
-	if config.Version == V5 || config.Version == Mixed && number%2 == 1 {
+	if config.Version == V5 || (config.Version == Mixed && number%2 == 1) {
 		d.dialect = mqtt5{}
 	}
 	d.topic = withID(config.Topic, d.id)
@@ -113,7 +113,7 @@ func (d *device) elapsedAt(index uint64) time.Duration {
 }
 
 func (d *device) playedOutLocked() bool {
-	return d.finished || d.config.Duration > 0 && d.elapsedAt(d.progress.Sent) >= d.config.Duration
+	return d.finished || (d.config.Duration > 0 && d.elapsedAt(d.progress.Sent) >= d.config.Duration)
 }
 
 // done reports whether nothing is left to send or to wait for.
@@ -152,7 +152,7 @@ func (d *device) next(out []byte, now time.Time, window int) (packet []byte, idl
 	}
 	if f.dup {
 		d.progress.Resent++
-		if f.qos == 1 && (d.progress.Acked < 2 || !d.config.Firmware.provesResends()) {
+		if f.qos == 1 && (d.progress.Acked < 2 || !d.config.provesResends()) {
 			d.unprovable++
 		}
 	}
@@ -181,7 +181,8 @@ func (d *device) launchLocked(now time.Time) (idle time.Duration) {
 	}
 	d.progress.Sent++
 	f := d.addFlightLocked(d.topic, d.config.QoS.level())
-	f.isSample, f.sample.elapsed, f.sample.time, f.sample.seq = true, elapsed, d.start.Add(elapsed), d.progress.Sent
+	f.isSample = true
+	f.sample = sample{elapsed: elapsed, time: d.start.Add(elapsed), seq: d.progress.Sent, values: f.sample.values}
 	d.measure(&f.sample)
 	if d.config.Firmware.Steady {
 		f.sample.values[0] = message.Decimal{Coef: 215, Exp: -1}

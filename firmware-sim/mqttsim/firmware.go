@@ -51,10 +51,10 @@ const rebootEvery = 40
 
 func (f Firmware) isSound() bool { return f == Firmware{} }
 
-// provesResends reports whether the agent can know its resends, once it has seen two messages.
-func (f Firmware) provesResends() bool {
-	idsAdvance := !f.ConstantID && !f.Sleeps
-	return idsAdvance || f.Clock == ""
+// provesResends reports whether the agent can know a device's resends, once it has seen two messages.
+func (c *Config) provesResends() bool {
+	idsAdvance := !c.Firmware.ConstantID && !c.Firmware.Sleeps && !c.BehindBroker
+	return idsAdvance || c.Firmware.Clock == ""
 }
 
 func (f Firmware) appendPayload(out []byte, channel string, s *sample) []byte {

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/physics"
 )
@@ -25,6 +27,8 @@ const (
 	Vendor Shape = "vendor"
 	// Forward is Plain on factory/{id}/log, which the agent passes on unreduced.
 	Forward Shape = "forward"
+	// CBOR has the fields of Plain, with its values as floats. It goes to cbor/{id}/data, and needs a route.
+	CBOR Shape = "cbor"
 )
 
 func (s Shape) topic() string {
@@ -33,6 +37,8 @@ func (s Shape) topic() string {
 		return "vendor/{id}/telemetry"
 	case Forward:
 		return "factory/{id}/log"
+	case CBOR:
+		return "cbor/{id}/data"
 	default:
 		return "devices/{id}/raw"
 	}
@@ -91,6 +97,9 @@ func (i *instrument) appendPayload(out []byte, shape Shape, s *sample) []byte {
 	if shape == Vendor {
 		return i.appendVendor(out, s)
 	}
+	if shape == CBOR {
+		return i.appendCBOR(out, s)
+	}
 	out = strconv.AppendInt(append(out, `{"ts":`...), int64(s.time)/int64(time.Millisecond), 10)
 	out = strconv.AppendUint(append(out, `,"seq":`...), s.seq, 10)
 	for n, name := range i.channels {
@@ -104,6 +113,27 @@ func (i *instrument) appendPayload(out []byte, shape Shape, s *sample) []byte {
 		out = strconv.AppendBool(append(out, `,"stable":`...), s.stable)
 	}
 	return append(out, '}')
+}
+
+func (i *instrument) appendCBOR(out []byte, s *sample) []byte {
+	fields := struct {
+		Time        int64    `cbor:"ts"`
+		Seq         uint64   `cbor:"seq"`
+		Weight      *float64 `cbor:"weight,omitempty"`
+		Temperature *float64 `cbor:"temperature,omitempty"`
+		Unit        string   `cbor:"unit"`
+		Stable      *bool    `cbor:"stable,omitempty"`
+	}{Time: s.time.Std().UnixMilli(), Seq: s.seq, Unit: i.unit}
+	if i.scale != nil {
+		fields.Weight = new(s.values[0].Float())
+	} else {
+		fields.Temperature = new(s.values[0].Float())
+	}
+	if i.hasFlag() {
+		fields.Stable = &s.stable
+	}
+	encoded, _ := cbor.Marshal(fields) // These types always encode.
+	return append(out, encoded...)
 }
 
 func (i *instrument) appendVendor(out []byte, s *sample) []byte {

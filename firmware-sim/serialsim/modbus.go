@@ -62,11 +62,7 @@ func (t transmitter) serve(s *Scale, request []byte) []byte {
 	first, count := int(binary.BigEndian.Uint16(request[1:])), int(binary.BigEndian.Uint16(request[3:]))
 	switch registers := t.read(s); {
 	case function == t.readFunction && first+count <= len(registers):
-		reply := []byte{function, byte(2 * count)}
-		for _, word := range registers[first : first+count] {
-			reply = binary.BigEndian.AppendUint16(reply, word)
-		}
-		return reply
+		return registersReply(function, registers[first:first+count])
 	case function == writeMany && first+count <= writable && len(request) == 6+2*count:
 		before := s.registers[t.command]
 		for i := range count {
@@ -78,6 +74,18 @@ func (t transmitter) serve(s *Scale, request []byte) []byte {
 		return request[:5]
 	}
 	return []byte{function | 0x80, pick[byte](function == t.readFunction || function == writeMany, illegalAddress, illegalFunction)}
+}
+
+// registersReply answers a read. It gives no reply for nil.
+func registersReply(function byte, words []uint16) []byte {
+	if words == nil {
+		return nil
+	}
+	reply := []byte{function, byte(2 * len(words))}
+	for _, word := range words {
+		reply = binary.BigEndian.AppendUint16(reply, word)
+	}
+	return reply
 }
 
 func (t transmitter) run(s *Scale, code uint16) {

@@ -34,6 +34,8 @@ type PLCConfig struct {
 	// Exception, if set, sees each request, and gives the exception to answer it with, or 0. A write
 	// that gets 5, "accepted", is carried out. It must not call the PLC.
 	Exception func(Request) byte
+	// Registers, if set, gives the answer to each read of registers, or nil for none. It must not call the PLC.
+	Registers func(Request) []uint16
 }
 
 // PLC is a Modbus unit with all four tables, over the whole address range. Give its Scale to Open.
@@ -90,6 +92,8 @@ func (p *PLC) serve(_ *Scale, data []byte) []byte {
 	case exception == NoReply:
 		return nil
 	case exception != 0 && exception != accepted:
+	case p.config.Registers != nil && (request.Function == ReadHolding || request.Function == ReadInput):
+		return registersReply(request.Function, p.config.Registers(request))
 	case request.Function >= ReadCoils && request.Function <= ReadInput:
 		reply = p.read(request)
 	case request.Function == writeCoil:

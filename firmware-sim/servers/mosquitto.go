@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os/exec"
 	"strings"
+	"syscall"
 )
 
 // MosquittoOptions configures Mosquitto. The zero value lets anyone in, with Mosquitto's own limits.
@@ -18,7 +19,7 @@ type MosquittoOptions struct {
 	Config string
 }
 
-// Mosquitto is an MQTT broker. Its addresses and data stay the same across Kill and Start.
+// Mosquitto is an MQTT broker. Its addresses and data stay the same across Stop, Kill and Start.
 type Mosquitto struct {
 	// Addr and TLSAddr are host:port.
 	Addr, TLSAddr string
@@ -92,6 +93,9 @@ func (m *Mosquitto) Start(ctx context.Context) error {
 	// Listeners open in the order of the config.
 	return m.process.Await(ctx, Listening(cmp.Or(m.TLSAddr, m.Addr)))
 }
+
+// Stop shuts the broker down in good order.
+func (m *Mosquitto) Stop() error { return m.process.Stop(syscall.SIGTERM) }
 
 // Kill is kill -9.
 func (m *Mosquitto) Kill() { m.process.Kill() }

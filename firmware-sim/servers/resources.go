@@ -140,6 +140,15 @@ func FindTool(name string) (string, error) {
 	return "", fmt.Errorf("%s is not installed: run `make tools`", name)
 }
 
+// FindToolIn gives the path of a program that `make tools` installed as a part of that tool.
+func FindToolIn(tool, program string) (string, error) {
+	path, err := exec.LookPath(inTools(tool + "/bin/" + program))
+	if err != nil {
+		return "", fmt.Errorf("%s is not installed: run `make tools`", tool)
+	}
+	return path, nil
+}
+
 // inTools names a file in the folder into which `make tools` installs.
 func inTools(path string) string {
 	root, _ := ModuleRoot()

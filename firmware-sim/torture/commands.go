@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weighbridge-io/weighbridge/bridge/consumer"
@@ -25,10 +26,12 @@ const (
 	repeatReach = 30
 	// reserveUsedUp is the one refusal that is not stored, and so is no command's result.
 	reserveUsedUp = "the gateway's buffer is full"
+	// copiesQueue gets a copy of each command that the broker takes, by way of passingQueue.
+	passingQueue, copiesQueue = "commands.passing", "commands.copies"
 )
 
-// errands are what the backend asks for. The scales whose weighings are judged are never tared.
-var errands = []consumer.Command{
+// requests are what the backend asks for. The scales whose weighings are judged are never tared.
+var requests = []consumer.Command{
 	{Device: packingScale, Type: message.CommandPresetTare},
 	{Device: packingScale, Type: message.CommandPresetTare},
 	{Device: taredPrefix + "scale-1", Type: message.CommandTare},
@@ -38,84 +41,132 @@ var errands = []consumer.Command{
 	{Device: "wide-sensor-1", Type: message.CommandZero}, // which a sensor refuses
 }
 
-// backend sends commands, a quarter of them with an id that it has sent before.
-type backend struct {
-	broker  *Broker
+// commands plays a backend that sends commands, a quarter of them with an id that it has sent before.
+type commands struct {
+	broker  *broker
+	url     string
 	sender  *consumer.Sender
 	sending errgroup.Group
 	stop    context.CancelFunc
 
 	mu   sync.Mutex
 	sent []judge.SentCommand
+	// inDoubt has the ids that need no result though their copy is there: the broker had a fault
+	// meanwhile, or the gateway had no room for them.
+	inDoubt map[string]bool
 }
 
-func newBackend(broker *Broker, url string) *backend {
-	b := &backend{broker: broker, sender: consumer.NewSender(link.Config{URLs: []settings.URL{settings.URL(url)}}), stop: func() {}}
-	b.sending.SetLimit(1 + commandsAtOnce)
-	return b
+func newCommands(broker *broker, url string) *commands {
+	c := &commands{broker: broker, url: url, stop: func() {}, inDoubt: map[string]bool{}}
+	c.sender = consumer.NewSender(link.Config{URLs: []settings.URL{settings.URL(url)}})
+	c.sending.SetLimit(1 + commandsAtOnce)
+	return c
 }
 
 // greet succeeds if the gateway runs a command.
-func (b *backend) greet(ctx context.Context) error {
-	result, err := b.sender.Send(ctx, consumer.Command{Gateway: gatewayName, Device: floorScale, Type: message.CommandReadState})
+func (c *commands) greet(ctx context.Context) error {
+	result, err := c.sender.Send(ctx, consumer.Command{Gateway: gatewayName, Device: floorScale, Type: message.CommandReadState})
 	if err == nil && result.Status != message.StatusDone {
 		return fmt.Errorf("the gateway runs no command: %v", result)
 	}
 	return err
 }
 
-func (b *backend) start(ctx context.Context, seed uint64) {
+func (c *commands) start(ctx context.Context, seed uint64) error {
+	err := withChannel(c.url, func(channel *amqp.Channel) error {
+		// Commands expire, and lose their expiration on the way from the first queue to the second.
+		onward := amqp.Table{"x-message-ttl": int32(0), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": copiesQueue}
+		_, firstErr := channel.QueueDeclare(passingQueue, true, false, false, false, onward)
+		_, secondErr := channel.QueueDeclare(copiesQueue, true, false, false, false, nil)
+		return errors.Join(firstErr, secondErr, channel.QueueBind(passingQueue, "#", message.ExchangeCommands, false, nil))
+	})
+	if err != nil {
+		return err
+	}
 	var going context.Context
-	going, b.stop = context.WithCancel(ctx)
-	b.sending.Go(func() error {
+	going, c.stop = context.WithCancel(ctx)
+	c.sending.Go(func() error {
 		chance := rand.New(rand.NewPCG(seed, 0))
-		var commands []consumer.Command
+		var composed []consumer.Command
 		for pause(going, commandInterval) == nil {
-			number := len(commands)
+			number := len(composed)
 			if number > 0 && chance.IntN(4) == 0 {
 				number -= 1 + chance.IntN(min(number, repeatReach))
 			} else {
-				commands = append(commands, b.compose(pick(chance, errands), number))
+				composed = append(composed, c.compose(pick(chance, requests), number))
 			}
-			command := commands[number]
-			b.sending.TryGo(sure(func() { b.send(ctx, command, number) }))
+			command := composed[number]
+			c.sending.TryGo(infallible(func() { c.send(ctx, command, number) }))
 		}
 		return nil
 	})
+	return nil
 }
 
-func (b *backend) compose(command consumer.Command, number int) consumer.Command {
+func (c *commands) compose(command consumer.Command, number int) consumer.Command {
 	tare := message.Decimal{Coef: int64(number + 1), Exp: -3}
-	command.Gateway, command.ID, command.Life = gatewayName, tare.String(), commandLife
+	command.Gateway = gatewayName
+	command.ID, command.Life = tare.String(), commandLife
 	if command.Type == message.CommandPresetTare {
 		command.Data = fmt.Appendf(nil, `{"tare":%v}`, tare)
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.sent = append(b.sent, judge.SentCommand{Device: command.Device, ID: command.ID, Time: message.TimeOf(time.Now())})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sent = append(c.sent, judge.SentCommand{Device: command.Device, ID: command.ID, Time: message.TimeOf(time.Now())})
 	return command
 }
 
-func (b *backend) send(ctx context.Context, command consumer.Command, number int) {
-	undisturbed := b.broker.watch()
-	result, err := b.sender.Send(ctx, command)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch sent := &b.sent[number]; {
-	case result.Reason == reserveUsedUp:
-	case err == nil:
-		sent.Queued, sent.Replies = true, append(sent.Replies, result.Status)
-	case errors.Is(err, consumer.ErrNoResult) && undisturbed():
+func (c *commands) send(ctx context.Context, command consumer.Command, number int) {
+	undisturbed := c.broker.watch()
+	result, err := c.sender.Send(ctx, command)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sent := &c.sent[number]
+	switch {
+	case err == nil && result.Reason != reserveUsedUp:
 		sent.Queued = true
+		sent.Replies = append(sent.Replies, result.Status)
+	case err == nil || !undisturbed():
+		c.inDoubt[command.ID] = true
 	}
 }
 
-// finish waits for the commands under way, and lists all.
-func (b *backend) finish() []judge.SentCommand {
-	b.stop()
-	_ = b.sending.Wait() // none of them returns an error
-	b.sender.Close()
-	return b.sent
+// close waits for the commands under way.
+func (c *commands) close() {
+	c.stop()
+	_ = c.sending.Wait() // none of them returns an error
+	c.sender.Close()
 }
 
-func pick[T any](chance *rand.Rand, choices []T) T { return choices[chance.IntN(len(choices))] }
+// list gives all commands, after close. One that got no reply was queued if its copy is there.
+func (c *commands) list() ([]judge.SentCommand, error) {
+	copied := map[string]bool{}
+	err := c.broker.whileSteady(func() error {
+		return withChannel(c.url, func(channel *amqp.Channel) error {
+			for {
+				delivery, found, err := channel.Get(copiesQueue, true)
+				if !found {
+					return err
+				}
+				copied[delivery.MessageId] = true
+			}
+		})
+	})
+	for i, sent := range c.sent {
+		c.sent[i].Queued = sent.Queued || (copied[sent.ID] && !c.inDoubt[sent.ID])
+	}
+	return c.sent, err
+}
+
+func withChannel(url string, work func(*amqp.Channel) error) error {
+	conn, err := amqp.Dial(url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	channel, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	return work(channel)
+}

@@ -41,11 +41,11 @@ var harms = []harm{
 
 // damage harms one file of a buffer that no agent has open.
 func (r *rig) damage(patterns []string) error {
-	if err := r.mend(diskSpace); err != nil {
+	if err := r.timeline.mend(partDiskSpace); err != nil {
 		return err
 	}
 	for _, i := range r.chance.Perm(len(patterns)) {
-		if paths, _ := filepath.Glob(filepath.Join(r.dataDir(), "buffer", patterns[i])); len(paths) > 0 {
+		if paths, _ := filepath.Glob(filepath.Join(r.gateway.dataDir(), "buffer", patterns[i])); len(paths) > 0 {
 			return r.damageFile(pick(r.chance, paths))
 		}
 	}
@@ -71,7 +71,7 @@ func (r *rig) damageFile(path string) (err error) {
 	if strings.HasPrefix(filepath.Base(path), "RING") {
 		at = placeInRing(content, r.chance)
 	}
-	r.diary.Printf("%s: %s, at byte %d of %d", path, harm.name, at, len(content))
+	r.timeline.log.Printf("%s: %s, at byte %d of %d", path, harm.name, at, len(content))
 	return errors.Join(harm.do(file, content, at, r.chance), file.Sync())
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,7 +32,7 @@ const (
 
 const taredPrefix = "tared-"
 
-// residents are the MQTT devices that stay for a whole round: about 250 samples a second.
+// residents are the MQTT devices that stay for a whole round: 260 samples a second.
 var residents = []mqttsim.Config{
 	{Prefix: "qos1-", Scales: 2, Rate: 25},
 	{Prefix: "qos2-", Scales: 2, Rate: 25, QoS: mqttsim.QoS2},
@@ -67,16 +68,32 @@ type devices struct {
 	visitors truth.Plant
 }
 
-func newPlant(config mqttsim.Config, mqttAddr string, seed uint64) (*mqttsim.Plant, error) {
-	config.Addr, config.Seed, config.Version, config.Window = mqttAddr, seed, mqttsim.Mixed, window
-	return mqttsim.New(config)
+// residentsFor lists the MQTT devices of a round with that setup.
+func residentsFor(setup Setup) []mqttsim.Config {
+	configs := slices.Clone(residents)
+	if setup.has(RabbitMQTT) {
+		// The plugin has no QoS 2, and delivers again under new packet ids, so only a good clock proves a resend there.
+		configs = slices.DeleteFunc(configs, func(c mqttsim.Config) bool { return c.Firmware.Clock != "" })
+		for i := range configs {
+			configs[i].QoS = mqttsim.QoS1
+		}
+	}
+	if setup.has(CBOR) {
+		configs = append(configs, mqttsim.Config{Prefix: "cbor-", Scales: 1, Sensors: 1, Rate: 20, Shape: mqttsim.CBOR})
+	}
+	if setup.has(WebSocket) {
+		configs = append(configs,
+			mqttsim.Config{Prefix: "web1-", Scales: 1, Sensors: 1, Rate: 20, WebSocket: true},
+			mqttsim.Config{Prefix: "web2-", Sensors: 2, Rate: 5, QoS: mqttsim.QoS2, WebSocket: true})
+	}
+	return configs
 }
 
-// newDevices plugs in the serial scales. The MQTT devices wait for play.
-func newDevices(mqttAddr, ttyPath string, seed uint64) (*devices, error) {
+// openDevices plugs in the serial scales. The MQTT devices wait for play.
+func (w *workspace) openDevices(in *inlet, seed uint64) (*devices, error) {
 	d := &devices{floorModel: physics.Platform(seed), visitors: truth.Plant{}, unplug: func() {}}
-	for i, config := range residents {
-		plant, err := newPlant(config, mqttAddr, seed+uint64(i))
+	for i, config := range residentsFor(w.setup) {
+		plant, err := in.newPlant(config, seed+uint64(i))
 		if err != nil {
 			return nil, err
 		}
@@ -89,13 +106,34 @@ func newDevices(mqttAddr, ttyPath string, seed uint64) (*devices, error) {
 	if d.floor, err = serialsim.New(serialsim.Config{Protocol: "toledo-continuous", Physics: &d.floorModel}); err != nil {
 		return nil, err
 	}
-	if d.packingLine, err = serialsim.Open(ttyPath, packing); err != nil {
+	if d.packingLine, err = serialsim.Open(w.path("tty"), packing); err != nil {
 		return nil, err
 	}
 	if d.floorLine, err = serialsim.Open("tcp://127.0.0.1:0", d.floor); err != nil {
 		return nil, errors.Join(err, d.packingLine.Unplug())
 	}
+	w.onClose(d.close)
 	return d, nil
+}
+
+// config is the agent's key scales.
+func (d *devices) config() string {
+	return fmt.Sprintf("scales: [{id: %s, port: %q, protocol: mt-sics}, {id: %s, port: %q, protocol: toledo-continuous}]",
+		packingScale, d.packingLine.Port(), floorScale, d.floorLine.Port())
+}
+
+// checkUnderWay passes once each MQTT device has sent the few messages from which the agent learns
+// how to recognise its resends.
+func (d *devices) checkUnderWay(context.Context) error {
+	const few = 4
+	for _, plant := range d.plants {
+		for id, device := range plant.Truth() {
+			if device.Acked < few {
+				return fmt.Errorf("%s has had %d samples acknowledged: %s", id, device.Acked, plant.Progress().LastError)
+			}
+		}
+	}
+	return nil
 }
 
 // notePreset relies on each command for the packing scale having its tare as its id.

@@ -2,194 +2,143 @@ package torture
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"log"
-	random "math/rand/v2"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/faults"
-	"github.com/weighbridge-io/weighbridge/firmware-sim/judge"
-	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 )
 
-const diskBytes = 96 << 20
-
-var gatewayName = message.Gateway{Site: "plant1", Name: "gw1"}
-
-const configFormat = `site: %s
-gateway: %s
-data_dir: %s
-amqp: {urls: [%q], heartbeat: 2s}
-mqtt: {listen: %q}
-http: {listen: %q}
-buffer: {max_size: %s}
-reduce: {window: %v}
-scales:
-  - {id: %s, port: %q, protocol: mt-sics}
-  - {id: %s, port: %q, protocol: toledo-continuous}
-%s
-`
-
-// rig is one round's gateway with all around it: a virtual host, disks, links, devices and
-// consumers of its own. One goroutine works it.
+// rig is one round's gateway with all around it. One goroutine works it.
 type rig struct {
 	Round
-	chance *random.Rand
-	diary  *log.Logger
+	*workspace
+	chance   *rand.Rand
+	timeline *timeline
 
-	vhost              servers.Vhost
-	collector          *judge.Collector
-	history            *history
-	agent              *service
-	disk, historyDisk  *faults.Disk
-	uplink, deviceLink *faults.Proxy
-	devices            *devices
-	backend            *backend
-	mqttAddr, httpAddr string
-	// extraConfig is what the last reload added to the config file.
-	extraConfig string
-	standing    []standingFault
-	cleanUps    []func() error
+	consumers *consumers
+	inlet     *inlet
+	devices   *devices
+	meters    *meters
+	gateway   *gateway
+	commands  *commands
 }
 
-func (r *rig) onClose(cleanUp func() error) { r.cleanUps = append(r.cleanUps, cleanUp) }
+// workspace is what the parts of a rig share.
+type workspace struct {
+	setup    Setup
+	brokers  *Brokers
+	dir      string
+	cleanUps []func() error
+}
 
-func (r *rig) close() (err error) {
-	for _, cleanUp := range slices.Backward(r.cleanUps) {
+func (w *workspace) onClose(cleanUp func() error) { w.cleanUps = append(w.cleanUps, cleanUp) }
+
+func (w *workspace) close() (err error) {
+	for _, cleanUp := range slices.Backward(w.cleanUps) {
 		err = errors.Join(err, cleanUp())
 	}
 	return err
 }
 
-func (r *rig) path(name string) string { return filepath.Join(r.Dir, name) }
+func (w *workspace) path(name string) string { return filepath.Join(w.dir, name) }
 
-func (r *rig) dataDir() string { return filepath.Join(r.disk.Dir(), "data") }
-
-// open sets all going. The rig must be closed even if that fails.
-func (r *rig) open(ctx context.Context) error {
-	if err := errors.Join(os.RemoveAll(r.Dir), os.MkdirAll(r.Dir, 0o755)); err != nil {
-		return err
-	}
-	diary, err := os.Create(r.path("faults.log"))
-	if err != nil {
-		return err
-	}
-	r.onClose(diary.Close)
-	r.diary = log.New(diary, "", log.Ltime|log.Lmicroseconds|log.LUTC)
-	if err := r.openHardware(); err != nil {
-		return err
-	}
-	return r.Broker.declaring(func() error {
-		if err := r.startConsumers(ctx); err != nil {
-			return err
-		}
-		return r.startGateway(ctx)
-	})
+// keep writes a file beside the logs.
+func (w *workspace) keep(name, text string) error {
+	return os.WriteFile(w.path(name), []byte(text), 0o644)
 }
 
-func (r *rig) openHardware() (err error) {
-	if slices.Contains(r.Faults, SlowDisk) {
-		r.disk, err = faults.NewSlowDisk(diskBytes, 0)
-	} else {
-		r.disk, err = faults.NewDisk(diskBytes)
-	}
-	if err != nil {
-		return err
-	}
-	r.onClose(r.disk.Close)
-	if r.historyDisk, err = faults.NewDisk(r.historyBytes); err != nil {
-		return err
-	}
-	r.onClose(r.historyDisk.Close)
-
-	r.mqttAddr, r.httpAddr = servers.FreeAddr(), servers.FreeAddr()
-	if r.uplink, err = r.startProxy(r.Broker.Addr); err != nil {
-		return err
-	}
-	if r.deviceLink, err = r.startProxy(r.mqttAddr); err != nil {
-		return err
-	}
-	if r.devices, err = newDevices(r.deviceLink.Addr(), r.path("tty"), r.chance.Uint64()); err == nil {
-		r.onClose(r.devices.close)
-	}
-	return err
-}
-
-func (r *rig) startProxy(target string) (*faults.Proxy, error) {
+func (w *workspace) startProxy(target string) (*faults.Proxy, error) {
 	proxy, err := faults.StartProxy(target)
-	r.onClose(func() error { proxy.Close(); return nil })
+	w.onClose(infallible(proxy.Close))
 	return proxy, err
 }
 
-func (r *rig) startConsumers(ctx context.Context) (err error) {
-	if r.vhost, err = r.Broker.CreateVhost(ctx, "torture-"+rand.Text()); err != nil {
-		return err
+func infallible(action func()) func() error {
+	return func() error {
+		action()
+		return nil
 	}
-	r.onClose(func() error {
-		return r.Broker.declaring(func() error { return r.vhost.Delete(context.WithoutCancel(ctx)) })
-	})
-	if r.collector, err = judge.Collect(ctx, r.vhost.URL()); err != nil {
-		return err
-	}
-	r.onClose(r.collector.Close)
-	r.history = newHistory(r.Programs.Backend, r.vhost.URL(), filepath.Join(r.historyDisk.Dir(), "history.db"), r.path("history.log"))
-	r.onClose(func() error { r.history.Kill(); return nil })
-	if err := r.history.launch(); err != nil {
-		return err
-	}
-	return r.history.AwaitLog(ctx, "consuming") // It has its queue then, and misses nothing.
 }
 
-func (r *rig) startGateway(ctx context.Context) error {
-	r.agent = &service{command: []string{r.Programs.Agent, "run", "--config", r.path("weighbridge.yaml")}, logFile: r.path("agent.log")}
-	r.backend = newBackend(r.Broker, r.vhost.URL())
+// open sets all going. The rig must be closed even if that fails.
+func (r *rig) open(ctx context.Context) error {
+	if err := errors.Join(os.RemoveAll(r.dir), os.MkdirAll(r.dir, 0o755)); err != nil {
+		return err
+	}
+	faultLog, err := os.Create(r.path("faults.log"))
+	if err != nil {
+		return err
+	}
+	r.onClose(faultLog.Close)
+	r.timeline = newTimeline(log.New(faultLog, "", log.Ltime|log.Lmicroseconds|log.LUTC))
+	r.timeline.log.Printf("setup %v, buffer %s", r.setup, r.BufferSize)
+	if r.meters, err = r.openMeters(ctx); err != nil {
+		return err
+	}
+	return r.brokers.plant.declaring(func() error {
+		if r.setup.has(Sites) {
+			return r.brokers.centre.declaring(func() error { return r.connect(ctx) })
+		}
+		return r.connect(ctx)
+	})
+}
+
+// connect starts all that needs a broker, and returns once samples and commands flow.
+func (r *rig) connect(ctx context.Context) (err error) {
+	if r.consumers, err = r.openConsumers(ctx, r.Programs.Backend, r.historyBytes); err != nil {
+		return err
+	}
+	if r.inlet, err = r.openInlet(ctx, r.consumers.plantVhost); err != nil {
+		return err
+	}
+	if r.devices, err = r.openDevices(r.inlet, r.chance.Uint64()); err != nil {
+		return err
+	}
+	if r.gateway, err = r.openGateway(); err != nil {
+		return err
+	}
+	if err := r.gateway.start(ctx); err != nil {
+		return err
+	}
+	if r.inlet.subscription != nil {
+		// Another broker keeps nothing for the agent until it has subscribed.
+		if err := r.gateway.AwaitLog(ctx, "msg=subscribed"); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithCancel(ctx)
+	r.commands = newCommands(r.consumers.broker, r.consumers.vhost.URL())
 	r.onClose(func() error {
-		r.agent.Kill()
 		cancel()
-		r.backend.finish()
+		r.commands.close()
 		return nil
 	})
-	if err := r.startAgent(ctx); err != nil {
-		return err
-	}
 	r.devices.play(ctx)
-	if err := r.agent.Await(ctx, r.backend.greet); err != nil {
+	r.meters.play(ctx, r.setup, r.inlet.login)
+	for _, ready := range []func(context.Context) error{r.commands.greet, r.devices.checkUnderWay} {
+		if err := r.gateway.Await(ctx, ready); err != nil {
+			return err
+		}
+	}
+	if err := r.awaitMeters(ctx); err != nil {
 		return err
 	}
-	r.backend.start(ctx, r.chance.Uint64())
-	return nil
+	return r.commands.start(ctx, r.chance.Uint64())
 }
 
-func (r *rig) writeConfig(extra string) error {
-	text := fmt.Sprintf(configFormat, gatewayName.Site, gatewayName.Name, r.dataDir(), r.vhost.Via(r.uplink.Addr()).URL(),
-		r.mqttAddr, r.httpAddr, r.BufferSize, window,
-		packingScale, r.devices.packingLine.Port(), floorScale, r.devices.floorLine.Port(), extra)
-	draft := r.path("draft.yaml")
-	if err := os.WriteFile(draft, []byte(text), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, r.path("weighbridge.yaml"))
+// awaitMeters waits until a reading that is still to be taken has arrived from each meter.
+func (r *rig) awaitMeters(ctx context.Context) error {
+	check := r.meters.expectNews()
+	return r.gateway.Await(ctx, func(context.Context) error { return check(r.consumers.collector.Messages()) })
 }
 
-func (r *rig) launchAgent() error {
-	if err := r.writeConfig(r.extraConfig); err != nil {
-		return err
-	}
-	return r.agent.launch()
-}
-
-func (r *rig) startAgent(ctx context.Context) error {
-	if err := r.launchAgent(); err != nil {
-		return err
-	}
-	return r.agent.Await(ctx, servers.Listening(r.mqttAddr))
+func (r *rig) checkAlive() error {
+	return errors.Join(r.gateway.checkAlive(), r.consumers.history.checkAlive())
 }
 
 // between draws a length of time.

@@ -91,11 +91,12 @@ func (t Trial) SelfTest(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return t.withBroker(ctx, func(broker *Broker) error {
+	return t.withBrokers(ctx, t.Setup, func(brokers *Brokers) error {
 		play := func(name, agent string) (Round, error) {
-			round := t.round(broker, name)
-			round.Programs.Agent, round.Faults, round.Patience = agent, selfTestFaults, selfTestPatience
-			_, err := round.Play(ctx)
+			round := t.round(name)
+			round.Programs.Agent = agent
+			round.Faults, round.Patience = selfTestFaults, selfTestPatience
+			_, err := round.Play(ctx, brokers)
 			return round, err
 		}
 		var playing errgroup.Group

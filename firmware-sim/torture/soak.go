@@ -33,8 +33,14 @@ const (
 	historyBytesPerSecond = 100 << 10
 )
 
-// reconnects are the faults of a soak. They leave the agent's process alone.
-var reconnects = []Fault{UplinkCut, UplinkDown, UplinkSlow, UplinkSilent, DevicesCut, DevicesSilent, SerialUnplugged, Reload}
+// soakSetup has every source. It is the default.
+var soakSetup = Setup{Listener, QoS0, Sparkplug, Modbus, OPCUA, CBOR, WebSocket, SQLite}
+
+// reconnects are the faults of a soak, as far as they fit its setup. They leave the agent's process alone.
+var reconnects = []Fault{
+	UplinkCut, UplinkDown, UplinkSlow, UplinkSilent, DevicesCut, DevicesSilent, SerialUnplugged, Reload,
+	ModbusUnplugged, OPCUADown, OPCUASilent, SubscriptionCut, SubscriptionDown, SubscriptionSilent, MosquittoRestart,
+}
 
 // gauge is something that must stay flat.
 type gauge struct {
@@ -55,12 +61,12 @@ var gauges = []gauge{
 		return r.metric(ctx, "weighbridge_goroutines")
 	}},
 	{name: "descriptors", rank: 0.5, slack: 4, read: func(_ context.Context, r *rig) (float64, error) {
-		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.agent.PID()))
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.gateway.PID()))
 		return float64(len(open)), err
 	}},
 	// The folder grows and shrinks with the backlog, so its peaks are what can be compared.
 	{name: "data folder MB", rank: 0.95, slack: 1, read: func(_ context.Context, r *rig) (float64, error) {
-		bytes, err := servers.DiskUse(r.dataDir())
+		bytes, err := servers.DiskUse(r.gateway.dataDir())
 		return bytes / megabyte, err
 	}},
 }
@@ -73,7 +79,9 @@ func (g gauge) level(readings []float64) float64 {
 // judge compares the last third of the readings with the middle one. The first is for warming up.
 func (g gauge) judge(readings []float64) (report string, flat bool) {
 	third := len(readings) / 3
-	first, middle, last := g.level(readings[:third]), g.level(readings[third:2*third]), g.level(readings[2*third:])
+	first := g.level(readings[:third])
+	middle := g.level(readings[third : 2*third])
+	last := g.level(readings[2*third:])
 	return fmt.Sprintf("%s: %.1f, %.1f and %.1f in the three thirds; at most %.1f", g.name, first, middle, last, slices.Max(readings)),
 		last <= middle*1.05+g.slack
 }
@@ -84,11 +92,14 @@ func (t Trial) Soak(ctx context.Context, duration time.Duration) error {
 	if duration < shortestSoak {
 		return fmt.Errorf("a soak takes at least %v", shortestSoak)
 	}
-	return t.withBroker(ctx, func(broker *Broker) error {
-		round := t.round(broker, "soak")
+	if t.Setup == nil {
+		t.Setup = soakSetup
+	}
+	return t.withBrokers(ctx, t.Setup, func(brokers *Brokers) error {
+		round := t.round("soak")
 		round.historyBytes = diskBytes + historyBytesPerSecond*int64(duration.Seconds())
 		var growth error
-		tally, err := round.play(ctx, func(r *rig) error {
+		tally, err := round.play(ctx, brokers, func(r *rig) error {
 			readings, err := r.soak(ctx, duration, t.Out)
 			if err != nil {
 				return err
@@ -111,7 +122,8 @@ func (t Trial) Soak(ctx context.Context, duration time.Duration) error {
 
 // soak returns the readings of each gauge.
 func (r *rig) soak(ctx context.Context, duration time.Duration, out io.Writer) (readings [][]float64, err error) {
-	if err := r.fillCommandMemory(ctx); err != nil {
+	err = withChannel(r.consumers.plantVhost.URL(), func(channel *amqp.Channel) error { return r.fillCommandMemory(ctx, channel) })
+	if err != nil {
 		return nil, err
 	}
 	stay, leave := context.WithCancel(ctx)
@@ -125,24 +137,33 @@ func (r *rig) soak(ctx context.Context, duration time.Duration, out io.Writer) (
 		visitors.Go(func() error { return r.visit(stay, fmt.Sprintf("guest%d-", group+1), chance) })
 	}
 
+	fitting := slices.DeleteFunc(slices.Clone(reconnects), func(f Fault) bool { return !f.fits(r.setup) })
 	readings = make([][]float64, len(gauges))
 	began, nextFault := time.Now(), time.Now()
 	for count := 1; count <= soakReadings; count++ {
-		for due := began.Add(duration / soakReadings * time.Duration(count)); time.Now().Before(due) && err == nil; {
-			if err = r.wait(ctx, shortestGap); err == nil && time.Now().After(nextFault) {
-				err, nextFault = r.inflict(ctx, pick(r.chance, reconnects)), time.Now().Add(r.between(5*time.Second, 15*time.Second))
+		due := began.Add(duration / soakReadings * time.Duration(count))
+		for time.Now().Before(due) {
+			if time.Now().After(nextFault) {
+				err = r.inflict(ctx, pick(r.chance, fitting))
+				nextFault = time.Now().Add(r.between(5*time.Second, 15*time.Second))
+			} else {
+				err = r.wait(ctx, shortestGap)
+			}
+			if err != nil {
+				return nil, err
 			}
 		}
 		line := fmt.Sprintf("%8v", time.Since(began).Round(time.Second))
 		for i, gauge := range gauges {
-			value, readErr := gauge.read(ctx, r)
-			readings[i], err = append(readings[i], value), errors.Join(err, readErr)
+			value, err := gauge.read(ctx, r)
+			if err != nil {
+				return nil, err
+			}
+			readings[i] = append(readings[i], value)
 			line += fmt.Sprintf("  %6.1f %s", value, gauge.name)
 		}
-		if err != nil {
-			return nil, err
-		}
-		if r.diary.Print(line); count%printEvery == 0 {
+		r.timeline.log.Print(line)
+		if count%printEvery == 0 {
 			fmt.Fprintln(out, line)
 		}
 	}
@@ -151,18 +172,9 @@ func (r *rig) soak(ctx context.Context, duration time.Duration, out io.Writer) (
 
 // fillCommandMemory sends more commands than the agent remembers. At a round's pace that memory
 // would grow for most of an hour, and look like a leak or hide one.
-func (r *rig) fillCommandMemory(ctx context.Context) error {
+func (r *rig) fillCommandMemory(ctx context.Context, channel *amqp.Channel) error {
 	const commands = 2000
 	sensors := []string{"single-sensor-1", "single-sensor-2", "wide-sensor-1", "wide-sensor-2"}
-	conn, err := amqp.Dial(r.vhost.URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	channel, err := conn.Channel()
-	if err != nil {
-		return err
-	}
 	const batch = 200 // fewer than may wait for one device
 	for sent := 1; sent <= commands; sent++ {
 		body := fmt.Appendf(nil, `{"id":"order-%d","type":%q,"expirytime":"%v","data":{"order":"%[1]d"}}`,
@@ -170,8 +182,8 @@ func (r *rig) fillCommandMemory(ctx context.Context) error {
 		key := gatewayName.Key(sensors[sent%len(sensors)])
 		err := channel.PublishWithContext(ctx, message.ExchangeCommands, key, false, false, amqp.Publishing{Body: body})
 		if err == nil && sent%batch == 0 {
-			err = r.agent.Await(ctx, func(context.Context) error {
-				if started := len(r.collector.Of(message.TypeOrderStarted, "")); started < sent {
+			err = r.gateway.Await(ctx, func(context.Context) error {
+				if started := len(r.consumers.collector.Of(message.TypeOrderStarted, "")); started < sent {
 					return fmt.Errorf("%d of %d orders have started", started, sent)
 				}
 				return nil
@@ -189,10 +201,11 @@ func (r *rig) visit(ctx context.Context, prefix string, chance *rand.Rand) error
 	seconds := func(least, most int) time.Duration { return time.Duration(least+chance.IntN(most-least)) * time.Second }
 	for logOut := true; pause(ctx, seconds(3, 10)) == nil; logOut = !logOut {
 		config, length := mqttsim.Config{Prefix: prefix, Scales: 2, Sensors: 1, Rate: 10}, seconds(3, 20)
+		config.WebSocket = r.setup.has(WebSocket) && chance.IntN(3) == 0
 		if logOut {
 			config.Duration = length - time.Second
 		}
-		plant, err := newPlant(config, r.deviceLink.Addr(), chance.Uint64())
+		plant, err := r.inlet.newPlant(config, chance.Uint64())
 		if err != nil {
 			return err
 		}
@@ -206,7 +219,7 @@ func (r *rig) visit(ctx context.Context, prefix string, chance *rand.Rand) error
 
 // metric reads one that has no labels.
 func (r *rig) metric(ctx context.Context, name string) (value float64, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.httpAddr+"/metrics", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.gateway.httpAddr+"/metrics", nil)
 	if err != nil {
 		return 0, err
 	}

@@ -1,93 +1,137 @@
 package torture
 
 import (
-	"flag"
-	"maps"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
-// shortRounds hold every kind of fault between them but BrokerRestart, which takes too long.
+// shortRounds hold every feature between them, and every kind of fault but BrokerRestart, which takes too long.
 var shortRounds = map[string]Round{
-	"broker": {Faults: []Fault{BrokerAlarm, BrokerKill}},
-	"strict": {BufferSize: "1MiB", Faults: []Fault{
+	"strict": {Setup: Setup{Listener, QoS0, Sparkplug, Modbus, CBOR, WebSocket, SQLite}, BufferSize: "1MiB", Faults: []Fault{
 		UplinkSlow, Kill, SlowDisk, PowerCut, HistoryKill, DevicesSilent, Restart, Reload, FullDisk, KillAtStart,
-		UplinkSilent, HistoryPowerCut, SerialUnplugged, DamagedIndex, DevicesCut, UplinkCut,
+		UplinkSilent, HistoryPowerCut, SerialUnplugged, ModbusUnplugged, DamagedIndex, DevicesCut, UplinkCut,
 	}},
-	"refusing": {Faults: []Fault{RefusingQueue, Kill, Shedding, PowerCut}},
-	"damaged":  {Faults: []Fault{UplinkDown, DamagedData, PowerCut}},
+	"refusing": {Setup: Setup{Listener, TLS, QoS0, OPCUA, WebSocket, Postgres}, Faults: []Fault{
+		RefusingQueue, PostgresCrash, Kill, OPCUASilent, DevicesCut, Shedding, PostgresStop, OPCUADown, PowerCut,
+	}},
+	"damaged": {Setup: Setup{Listener, Modbus, SQLite}, Faults: []Fault{UplinkDown, DamagedData, PowerCut}},
+	"mosquitto": {Setup: Setup{Mosquitto, TLS, QoS0, Sparkplug, SQLite}, Faults: []Fault{
+		SubscriptionCut, Kill, MosquittoRestart, DevicesCut, SubscriptionSilent, PowerCut, SubscriptionDown,
+	}},
+	"plugin": {Setup: Setup{RabbitMQTT, Sparkplug, CBOR, SQLite}, Faults: []Fault{Kill, SubscriptionCut, DevicesCut, PowerCut, BrokerAlarm, BrokerKill}},
+	"sites":  {Setup: Setup{Listener, TLS, SQLite, Sites}, Faults: []Fault{SiteLinkSlow, SiteLinkCut, Kill, SiteLinkSilent, SiteLinkDown, CentreKill}},
 }
 
-func TestMain(m *testing.M) {
-	// Rounds mostly wait, so more of them than there are cores can run at once.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
-
-func TestSystem_ThePromiseHoldsUnderEveryKindOfFault(t *testing.T) {
+func TestSystem_ThePromiseHoldsInEverySetupUnderEveryKindOfFault(t *testing.T) {
 	programs := Programs{Agent: servertest.Build(t, "./cmd/weighbridge"), Backend: servertest.Build(t, "./cmd/weighbridge-backend")}
+	brokers, err := StartBrokers(t.Context(), features())
+	servertest.Must(t, err)
+	defer func() { servertest.Must(t, brokers.Close()) }()
+	// Rounds mostly wait, so all run at once, however many cores there are.
+	var playing sync.WaitGroup
 	for name, round := range shortRounds {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			broker := new(Broker)
-			if name == "broker" {
-				broker.Node = servertest.PrivateRabbit(t)
-				broker.Broker = broker.Node.Broker
-			} else {
-				broker.Broker = servertest.Rabbit(t).Broker
-			}
-			// Not t.TempDir, so that the logs of a failure stay.
-			dir, err := os.MkdirTemp("", "weighbridge-torture-")
-			servertest.Must(t, err)
-			round.Programs, round.Broker, round.Dir, round.Seed = programs, broker, dir, 1
-			tally, err := round.Play(t.Context())
-			if err != nil {
-				t.Fatalf("%v\nThe seed was %d, and the logs are in %s", err, round.Seed, dir)
-			}
-			if t.Log(tally); tally.Samples == 0 || len(tally.Results) == 0 {
-				t.Error("the round tried nothing")
-			}
+		playing.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				// Not t.TempDir, so that the logs of a failure stay.
+				dir, err := os.MkdirTemp("", "weighbridge-torture-")
+				servertest.Must(t, err)
+				round.Programs, round.Dir = programs, dir
+				tally, err := round.Play(t.Context(), brokers)
+				if err != nil {
+					t.Fatalf("%v\nThe logs are in %s", errors.Join(err, brokers.keepLogs(dir)), dir)
+				}
+				t.Log(tally)
+				hasMeters := round.Setup.has(QoS0, Sparkplug, Modbus, OPCUA)
+				if tally.Samples == 0 || len(tally.Results) == 0 || hasMeters != (tally.Counted > 0) {
+					t.Error("the round tried nothing")
+				}
+			})
 		})
 	}
+	playing.Wait()
 }
 
-func TestShortRoundsHaveEveryKindOfFault(t *testing.T) {
-	played := []Fault{BrokerRestart}
+func TestShortRoundsHaveEveryFeatureAndKindOfFault(t *testing.T) {
+	played, used := []Fault{BrokerRestart}, Setup{}
 	for _, round := range shortRounds {
 		played = append(played, round.Faults...)
+		used = append(used, round.Setup...)
 	}
-	for _, fault := range append(slices.Collect(maps.Keys(weights)), RefusingQueue, DamagedData) {
+	for fault := range kinds {
 		if !slices.Contains(played, fault) {
 			t.Errorf("no short round has %s", fault)
+		}
+	}
+	for _, feature := range features() {
+		if !used.has(feature) {
+			t.Errorf("no short round has %s", feature)
 		}
 	}
 }
 
 func TestASeedGivesOnePlan(t *testing.T) {
 	const faults = 1234
-	rounds := Trial{Seed: 7}.plan(nil, faults)
-	if !reflect.DeepEqual(rounds, Trial{Seed: 7}.plan(nil, faults)) || slices.Equal(rounds[0].Faults, Trial{Seed: 8}.plan(nil, faults)[0].Faults) {
+	rounds := Trial{Seed: 7}.plan(faults)
+	if !reflect.DeepEqual(rounds, Trial{Seed: 7}.plan(faults)) || slices.Equal(rounds[0].Faults, Trial{Seed: 8}.plan(faults)[0].Faults) {
 		t.Error("the plan does not follow the seed")
 	}
 	total := 0
 	for i, round := range rounds {
 		total += len(round.Faults)
-		if at := slices.Index(round.Faults, DamagedData); at >= 0 &&
-			(slices.Contains(round.Faults[at+1:], DamagedData) || slices.Contains(round.Faults, RefusingQueue)) {
+		relaxing := map[Fault]int{}
+		for _, fault := range round.Faults {
+			relaxing[fault]++
+			if !fault.fits(round.Setup) {
+				t.Errorf("round %d has %s with %v", i+1, fault, round.Setup)
+			}
+		}
+		if relaxing[DamagedData] > 0 && relaxing[DamagedData]+relaxing[RefusingQueue] > 1 {
 			t.Errorf("round %d relaxes the judge twice: %v", i+1, round.Faults)
 		}
 	}
 	if total != faults {
 		t.Errorf("%d faults, want %d", total, faults)
+	}
+}
+
+func TestEverySeedHasEveryFeatureInTheDefaultRun(t *testing.T) {
+	for seed := range uint64(100) {
+		var used Setup
+		for _, round := range (Trial{Seed: seed}).plan(200) {
+			used = append(used, round.Setup...)
+		}
+		for _, feature := range features() {
+			if !used.has(feature) {
+				t.Errorf("seed %d has no round with %s", seed, feature)
+			}
+		}
+	}
+}
+
+func TestASetupIsCompletedOrRefused(t *testing.T) {
+	for names, want := range map[string]string{
+		"tls":                "listener,tls,sqlite",
+		"postgres,mosquitto": "mosquitto,postgres",
+		"sqlite,postgres":    "a round can have only one of sqlite,postgres",
+		"mqtt":               `there is no feature "mqtt"`,
+	} {
+		setup, err := ParseSetup(strings.Split(names, ","))
+		got := setup.String()
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("%s gave %s, want %s", names, got, want)
+		}
 	}
 }
 

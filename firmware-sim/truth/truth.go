@@ -29,6 +29,8 @@ type Device struct {
 	Topic    string    `json:"topic,omitempty"`
 	Windows  []Window  `json:"windows"`
 	Weighing *Weighing `json:"weighing,omitempty"`
+	// Meter takes the place of Windows for a meter that nothing acknowledges.
+	Meter *Meter `json:"meter,omitempty"`
 	// Commands has one entry for each time that the device ran or refused a command.
 	Commands []Command `json:"commands,omitempty"`
 }

@@ -118,11 +118,13 @@ func New(options Options) (*Pipeline, error) {
 	return p, err
 }
 
+// systemClock gives wall times in whole milliseconds. Finer digits say nothing about a scale, and would
+// lengthen every message and saved state.
 func systemClock() func() message.Instant {
 	start := time.Now()
 	return func() message.Instant {
 		now := time.Now()
-		return message.Instant{Wall: message.TimeOf(now), Mono: now.Sub(start)}
+		return message.Instant{Wall: message.TimeOf(now.Truncate(time.Millisecond)), Mono: now.Sub(start)}
 	}
 }
 

@@ -95,11 +95,12 @@ func (r *recent) needed() int {
 	return min(max(minKept, lately, r.unsaved), maxKept)
 }
 
-// keep forgets all but that many of the newest, and leaves room for an eighth more.
+// keep forgets all but that many of the newest, and leaves room for more.
 func (r *recent) keep(count int) {
 	count = min(count, len(r.all))
 	kept := r.all[len(r.all)-count:]
-	wanted := count + count/8 + 8
+	// It grows in a few steps to its usual size, where an eighth more spaces out the copying.
+	wanted := max(count+count/8, min(2*count+8, minKept+minKept/8))
 	if cap(r.all) < wanted || cap(r.all) > 2*wanted {
 		r.all = make([]fingerprint, 0, wanted)
 	}

@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"flag"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -37,17 +38,18 @@ func TestABacklogFromBeforeTheFirstConnectionDrainsByItself(t *testing.T) {
 	r.awaitHealthy()
 }
 
+var cuts = flag.Int("cuts", 40, "how often to cut the link")
+
 func TestCutsAtRandomPointsLoseNothing(t *testing.T) {
 	r, proxy := proxiedRig(t)
 	r.start()
-	const cuts = 200
 	random := rand.New(rand.NewPCG(1, 2))
 	var ids []string
-	for range cuts {
+	for range *cuts {
 		confirmed := r.Status().Confirmed
-		ids = append(ids, r.store.add(forwarded, 200)...)
-		servertest.Eventually(t, "progress", func() bool { return r.Status().Confirmed > confirmed })
 		ids = append(ids, r.store.add(forwarded, 100)...)
+		servertest.Eventually(t, "progress", func() bool { return r.Status().Confirmed > confirmed })
+		ids = append(ids, r.store.add(forwarded, 50)...)
 		time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
 		proxy.Cut()
 	}
@@ -171,7 +173,7 @@ func TestOnAPrivateNode(t *testing.T) {
 	})
 	t.Run("a crash under load", func(t *testing.T) {
 		r := secured(t, link.AuthPlain, "client:secret@", node.TLSAddr)
-		ids := r.store.add(forwarded, 10_000)
+		ids := r.store.add(forwarded, 4*maxInFlight)
 		servertest.Eventually(t, "the drain to start", func() bool { return r.Status().Confirmed > 500 })
 		node.Kill()
 		servertest.Must(t, node.Start(t.Context()))

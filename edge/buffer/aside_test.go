@@ -19,6 +19,7 @@ func (r *rig) aside() (all []AsideParcel) {
 }
 
 func TestSetAsideSurvivesAndCanBeRetriedOrDiscarded(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.commit(r.batch(4, events))
 	from := uplink.Flow{Exchange: events}
@@ -51,6 +52,7 @@ func TestSetAsideSurvivesAndCanBeRetriedOrDiscarded(t *testing.T) {
 }
 
 func TestFloodOfRefusedParcelsStopsAtItsQuota(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.noise = 8 << 10
 	r.commit(r.batch(20, forwarded))

@@ -100,7 +100,7 @@ func confirmAll(b *Buffer, exchange string) (count int) {
 func BenchmarkBacklogOfAMillion(b *testing.B) {
 	const total, each = 1_000_000, 500
 	for b.Loop() {
-		r, random := newRig(b, Options{}), rand.New(rand.NewPCG(1, 1))
+		r, random := newRig(b, Options{Dir: b.TempDir()}), rand.New(rand.NewPCG(1, 1))
 		var batch Batch
 		for i := range total {
 			topic := fmt.Sprint("line/", i%200, "/raw")

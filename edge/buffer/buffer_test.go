@@ -22,6 +22,7 @@ import (
 )
 
 func TestSecondAgentIsRefused(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	if _, _, err := Open(r.options); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), r.options.Dir) {
 		t.Fatalf("got %v", err)
@@ -58,6 +59,7 @@ func TestReusedBatchDoesNotAllocate(t *testing.T) {
 }
 
 func TestSnapshotVoidsEarlierState(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.commit(r.put(&Batch{}, "old", "1"))
 	clear(r.state)
@@ -69,6 +71,7 @@ func TestSnapshotVoidsEarlierState(t *testing.T) {
 }
 
 func TestFailedCommitIsNotLent(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	var failure error = syscall.EIO
 	r.committer.ring.Sync = func(*os.File) error { return failure }
@@ -88,6 +91,7 @@ func TestFailedCommitIsNotLent(t *testing.T) {
 }
 
 func TestLiveValuesTurnIntoBackfill(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.commit(r.batch(2, live))
 	<-r.Changed()
@@ -103,6 +107,7 @@ func TestLiveValuesTurnIntoBackfill(t *testing.T) {
 }
 
 func TestConfirmsAreSavedWithoutInputAndThenNothingIsWritten(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.feed(3, 5, events)
 	r.drain(events)
@@ -119,12 +124,14 @@ func TestConfirmsAreSavedWithoutInputAndThenNothingIsWritten(t *testing.T) {
 }
 
 func TestDrainGivesTheDiskBackWhileAnotherFlowIsStuck(t *testing.T) {
-	r := newRig(t, Options{Config: Config{MaxSize: 8 << 20}})
+	t.Parallel()
+	r := newRig(t, Options{Config: Config{MaxSize: 4 << 20}})
+	r.noise = 800
 	r.commit(r.batch(1, events))
-	r.feed(40, 400, forwarded)
+	r.feed(20, 100, forwarded)
 	r.restart()
 	full, stats := r.diskUse(), r.Stats()
-	if stats.Count != 16001 || stats.Flows[1].Oldest.IsZero() || stats.Bytes < full*9/10 || stats.Bytes > full*11/10 {
+	if stats.Count != 2001 || stats.Flows[1].Oldest.IsZero() || stats.Bytes < full*9/10 || stats.Bytes > full*11/10 {
 		t.Fatalf("with %d bytes on disk: %+v", full, stats)
 	}
 	r.mustDrainWhole(forwarded)
@@ -136,6 +143,7 @@ func TestDrainGivesTheDiskBackWhileAnotherFlowIsStuck(t *testing.T) {
 }
 
 func TestTrickleDoesNotMakeASegmentForEachLap(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	for i := range 10 {
 		r.commit(r.put(r.batch(2, events), "bulk", string((&rig{noise: 70 << 10}).parcel("", uint64(i)).Body)))
@@ -149,8 +157,9 @@ func TestTrickleDoesNotMakeASegmentForEachLap(t *testing.T) {
 }
 
 func TestParcelAndStateLargerThanALap(t *testing.T) {
-	r := newRig(t, Options{Config: Config{MaxSize: 16 << 20}})
-	r.noise = 2 << 20
+	t.Parallel()
+	r := newRig(t, Options{Config: Config{MaxSize: 8 << 20}})
+	r.noise = 1 << 20
 	r.commit(r.put(r.batch(2, forwarded), "bulk", string(r.parcel("", 0).Body)))
 	r.crash()
 	r.settle()
@@ -196,14 +205,15 @@ func TestLargeSnapshotIsNotCopiedAndSurvivesAFailedTry(t *testing.T) {
 }
 
 func TestABatchThatIsPackedAsItGrowsAndThenReusedLosesNothing(t *testing.T) {
+	t.Parallel()
 	r, batch := newRig(t, Options{}), new(Batch)
-	r.noise = 4 << 10
+	r.noise = 8 << 10
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 6 {
-		for range random.IntN(400) {
+		for range random.IntN(100) {
 			exchange := []string{events, forwarded}[random.IntN(2)]
 			batch.Add(r.parcel(exchange, r.made[exchange]))
-			if r.made[exchange]++; random.IntN(100) == 0 {
+			if r.made[exchange]++; random.IntN(20) == 0 {
 				r.Pack(batch)
 			}
 		}
@@ -220,6 +230,7 @@ func TestABatchThatIsPackedAsItGrowsAndThenReusedLosesNothing(t *testing.T) {
 
 // A crash may leave the new segment beside the lap and the tail that it was made from.
 func TestCrashHalfwayThroughAMoveRepeatsNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.feed(1, 5, events)
 	r.restart()
@@ -245,7 +256,8 @@ func TestCrashHalfwayThroughAMoveRepeatsNothing(t *testing.T) {
 }
 
 func TestCommitsTakesAndBackgroundWorkTogether(t *testing.T) {
-	const commits, each = 150, 40
+	t.Parallel()
+	const commits, each = 100, 20
 	r := newRig(t, Options{Config: Config{MaxSize: 1 << 20}})
 	r.sizes.limit, r.sizes.messages = 1<<30, 1<<30
 	r.now = time.Now

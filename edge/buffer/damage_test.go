@@ -81,6 +81,7 @@ func (r *rig) clone(t *testing.T) *rig {
 }
 
 func TestDamageCostsOnlyWhatItTouches(t *testing.T) {
+	t.Parallel()
 	type outcome struct {
 		survive int
 		// counted is the loss that can be put in numbers.
@@ -175,6 +176,7 @@ func (r *rig) mustWorkOn(losses []Loss) {
 }
 
 func TestEveryFileZeroed(t *testing.T) {
+	t.Parallel()
 	r := killedWithBacklog(t)
 	r.inflict("*/*", zeroed)
 	r.inflict("[A-Z]*", zeroed)
@@ -188,6 +190,7 @@ func TestEveryFileZeroed(t *testing.T) {
 }
 
 func TestDeletedSegmentIsReported(t *testing.T) {
+	t.Parallel()
 	r := killedWithBacklog(t)
 	r.open()
 	r.commit(&Batch{}) // Until its lap is written over, the ring has the segment's parcels too.
@@ -201,6 +204,7 @@ func TestDeletedSegmentIsReported(t *testing.T) {
 
 // A power cut may leave any of a commit's blocks as they were.
 func TestTornLastCommitIsNotDamage(t *testing.T) {
+	t.Parallel()
 	for _, snapshot := range []bool{false, true} {
 		original := newRig(t, small())
 		original.commit(original.put(original.batch(5, events), "key", "synced"))
@@ -239,6 +243,7 @@ func TestTornLastCommitIsNotDamage(t *testing.T) {
 }
 
 func TestMendingTheRingHidesNoLoss(t *testing.T) {
+	t.Parallel()
 	r := killedWithBacklog(t)
 	r.inflict(thisLap, flippedAt(9))
 	r.open()
@@ -250,6 +255,7 @@ func TestMendingTheRingHidesNoLoss(t *testing.T) {
 }
 
 func TestDamagedStateIsFlaggedUntilASnapshotAndReportedOnce(t *testing.T) {
+	t.Parallel()
 	r := killedWithBacklog(t)
 	r.inflict(thisLap, flippedAt(10))
 	r.open()
@@ -262,6 +268,7 @@ func TestDamagedStateIsFlaggedUntilASnapshotAndReportedOnce(t *testing.T) {
 }
 
 func TestRingDamagedWhileRunningCostsOneCommit(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.feed(3, 10, events)
 	r.pass(freshFor)
@@ -275,6 +282,7 @@ func TestRingDamagedWhileRunningCostsOneCommit(t *testing.T) {
 
 // A failure that may pass, such as too many open files, must not be taken for a loss.
 func TestSegmentThatCannotBeOpenedJustNowIsKept(t *testing.T) {
+	t.Parallel()
 	r := killedWithBacklog(t)
 	r.open()
 	loop := filepath.Join(r.glob(segmentPrefix + "*")[0], "loop")

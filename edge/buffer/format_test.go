@@ -17,6 +17,7 @@ import (
 )
 
 func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
+	t.Parallel()
 	first, second := formatText(FormatVersion + 1)
 	for _, text := range []string{first, first + second} {
 		dir := t.TempDir()
@@ -32,6 +33,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestFlippedBitInTheFormatMarkIsNamedAndPasses(t *testing.T) {
+	t.Parallel()
 	for version := 1; version <= FormatVersion; version++ {
 		dir := copyOfSample(t, version, t.TempDir())
 		path := filepath.Join(dir, formatName)
@@ -169,6 +171,7 @@ func TestSystem_MigrationOnAFullDiskUsesTheOldReserve(t *testing.T) {
 }
 
 func TestLookingAtFormat1ChangesNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Options{Dir: copyOfSample(t, 1, t.TempDir())})
 	before := r.glob("*")
 	r.mustHoldSample()
@@ -179,6 +182,7 @@ func TestLookingAtFormat1ChangesNothing(t *testing.T) {
 }
 
 func TestDamageToFormat1IsReported(t *testing.T) {
+	t.Parallel()
 	for pattern, h := range map[string]harm{"journal-*/*.vlog": halved, lastName: zeroed} {
 		r := &rig{t: t, options: Options{Dir: copyOfSample(t, 1, t.TempDir()), Config: Config{MaxSize: 2 << 20}}}
 		r.inflict(pattern, h)

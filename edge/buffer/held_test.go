@@ -32,6 +32,7 @@ func renamed(t *testing.T) *rig {
 }
 
 func TestFormerNamesBacklogWaitsAndHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	r := renamed(t)
 	r.crash()
 	r.settle()
@@ -59,6 +60,7 @@ func TestFormerNamesBacklogWaitsAndHoldsNothingUp(t *testing.T) {
 }
 
 func TestHeldParcelsAreSentOnRequestInFlowsOfTheirOwn(t *testing.T) {
+	t.Parallel()
 	r := renamed(t)
 	if count, err := r.SendHeld(); count != 9 || err != nil {
 		t.Fatalf("%d: %v", count, err)
@@ -87,6 +89,7 @@ func TestHeldParcelsAreSentOnRequestInFlowsOfTheirOwn(t *testing.T) {
 }
 
 func TestHeldParcelsAreDiscardedOnRequest(t *testing.T) {
+	t.Parallel()
 	r := renamed(t)
 	if count, err := r.DiscardHeld(); count != 9 || err != nil || r.Stats().Discarded != 9 {
 		t.Fatalf("%d: %v", count, err)
@@ -102,6 +105,7 @@ func TestHeldParcelsAreDiscardedOnRequest(t *testing.T) {
 }
 
 func TestHeldParcelsTakeNoShare(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Options{Config: Config{MaxSize: 2 << 20, ForwardedPercent: 10}})
 	r.fillUntilStalled(ClassForwarded, 100, forwarded)
 	r.HoldBacklog("plant1/old")

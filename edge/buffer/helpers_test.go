@@ -1,10 +1,12 @@
 package buffer
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
 	"log"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -59,7 +61,8 @@ type rig struct {
 func newRig(t testing.TB, options Options) *rig {
 	t.Helper()
 	if options.Dir == "" {
-		options.Dir = filepath.Join(t.TempDir(), "buffer")
+		// Only a test with a disk of its own can cut the power, and so tell whether a commit was synced.
+		options.Dir, options.UnsafeNoSync = filepath.Join(t.TempDir(), "buffer"), true
 	}
 	r := &rig{t: t, options: options, state: map[string][]byte{}, made: map[string]uint64{}, noise: 200}
 	r.open()
@@ -219,8 +222,8 @@ func (r *rig) mustBeWhole() {
 	if r.recovered.StateDamaged || len(r.Losses()) > 0 {
 		r.t.Fatalf("state damaged: %v, losses: %+v", r.recovered.StateDamaged, r.Losses())
 	}
-	if got, want := fmt.Sprintf("%q", r.recovered.State), fmt.Sprintf("%q", r.state); got != want {
-		r.t.Fatalf("recovered %s, want %s", got, want)
+	if !maps.EqualFunc(r.recovered.State, r.state, bytes.Equal) {
+		r.t.Fatalf("recovered %q, want %q", r.recovered.State, r.state)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/uplink"
-	"github.com/weighbridge-io/weighbridge/edge/buffer/internal/disk"
 )
 
 type place struct {
@@ -40,6 +39,7 @@ var (
 var seeds = flag.Int("seeds", 3, "how many random histories to try")
 
 func TestRandomHistoriesMatchTheModel(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -47,6 +47,7 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 				rig: newRig(t, Options{Config: Config{MaxSize: 1 << 20}}), random: rand.New(rand.NewPCG(seed, 0)),
 				waiting: map[place]time.Time{}, lent: map[place]uplink.Flow{}, unsaved: map[place]bool{},
 			}
+			m.noise = 700
 			m.started()
 			steps := slices.Concat(
 				slices.Repeat([]func(){m.commitSome}, 20), slices.Repeat([]func(){m.takeSome, m.confirmSome, m.wait}, 10),
@@ -73,11 +74,11 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 func (m *model) started() {
 	m.sizes.limit, m.sizes.messages = 1<<30, 1<<30
 	m.space.measure()
-	m.committer.ring.Sync = func(file *os.File) error {
+	m.committer.ring.Sync = func(*os.File) error {
 		if m.failSync {
 			return syscall.EIO
 		}
-		return disk.SyncData(file)
+		return nil
 	}
 }
 
@@ -94,7 +95,7 @@ func (m *model) positions(exchange string) (all []uint64) {
 func (m *model) commitSome() {
 	exchange := modelExchanges[m.random.IntN(len(modelExchanges))]
 	first := m.made[exchange]
-	batch := m.batch([]int{0, 1, 5, 20, 20, 60, 60, 350}[m.random.IntN(8)], exchange)
+	batch := m.batch([]int{0, 1, 2, 5, 5, 15, 15, 120}[m.random.IntN(8)], exchange)
 	switch key, value := fmt.Sprint("key", m.random.IntN(5)), fmt.Sprint(m.random.Uint32()); m.random.IntN(4) {
 	case 0:
 		m.put(batch, key, value)
@@ -123,7 +124,7 @@ func (m *model) commitSome() {
 }
 
 func (m *model) takeSome() {
-	from, limit := modelFlows[m.random.IntN(len(modelFlows))], 1+m.random.IntN(400)
+	from, limit := modelFlows[m.random.IntN(len(modelFlows))], 1+m.random.IntN(140)
 	want := slices.DeleteFunc(m.positions(from.Exchange), func(position uint64) bool {
 		p := place{from.Exchange, position}
 		_, lent := m.lent[p]

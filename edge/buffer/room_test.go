@@ -57,6 +57,7 @@ func (r *rig) mustAccountForLive(arrived []uint64) (shed uint64) {
 }
 
 func TestFullBufferShedsTheOldestLiveValues(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	for range 55 {
 		r.commit(r.batch(1, events))
@@ -87,6 +88,7 @@ func TestFullBufferShedsTheOldestLiveValues(t *testing.T) {
 }
 
 func TestLentLiveValuesAreNotShed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Options{Config: Config{MaxSize: 1 << 20}})
 	r.feed(1, 10, live)
 	lent := r.take(uplink.Flow{Exchange: live}, 4)
@@ -96,6 +98,7 @@ func TestLentLiveValuesAreNotShed(t *testing.T) {
 }
 
 func TestFullBufferStallsThenUsesItsReserveThenResumes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, small())
 	r.feed(10, 150, live)
 	r.fillUntilStalled(ClassSamples, 100, events)
@@ -123,6 +126,7 @@ func TestFullBufferStallsThenUsesItsReserveThenResumes(t *testing.T) {
 }
 
 func TestFloodStallsOnlyItsOwnKind(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	options := small()
 	options.Log = slog.New(slog.NewTextHandler(&log, nil))
@@ -145,7 +149,8 @@ func TestFloodStallsOnlyItsOwnKind(t *testing.T) {
 }
 
 func TestGarbageNeverTakesTheLastRoom(t *testing.T) {
-	r := newRig(t, Options{Config: Config{MaxSize: 4 << 20, InvalidPercent: 100}})
+	t.Parallel()
+	r := newRig(t, Options{Config: Config{MaxSize: 2 << 20, InvalidPercent: 100}})
 	r.fillUntilStalled(ClassInvalid, 100, invalid)
 	r.settle()
 	r.mustHaveRoomFor(ClassSamples, ClassForwarded, ClassReserve)

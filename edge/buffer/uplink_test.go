@@ -37,6 +37,7 @@ func (r *rig) withUplink(url string) *uplink.Uplink {
 }
 
 func TestFormerNameThatRabbitMQRefusesHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	vhost := servertest.Rabbit(t)
 	user, arrived := servertest.User(t, vhost, servers.AllPermissions), servertest.Collector(t, vhost.URL())
 	allow := func(keys string) { check(t, vhost.SetTopicPermissions(t.Context(), user, events, keys, ".*")) }

@@ -27,6 +27,13 @@ GO_TEST_AS_ROOT = $(BESIDE_RABBIT) .ci/go-test-as-root
 # SQLite is translated C, whose memory the race detector cannot check: instrumenting it only makes it slow.
 RACE = -race -p 4 -parallel 8 -timeout 25m -gcflags='modernc.org/...=-race=false -d=checkptr=0'
 
+CHOSEN     = $(shell go list $(PACKAGES))
+# These start no goroutine, so the race detector could only slow them down.
+SEQUENTIAL = $(filter $(shell go list ./aggregate/... ./edge/payload/... ./edge/recording),$(CHOSEN))
+# The slowest start first, so that the others fill the time in which they wait.
+SLOWEST    = $(filter %/cmd/weighbridge-backend %/edge,$(CHOSEN))
+CONCURRENT = $(strip $(SLOWEST) $(filter-out $(SEQUENTIAL) $(SLOWEST),$(CHOSEN)))
+
 .PHONY: build cross tools lint test test-system test-arm demo fuzz clean
 
 build: ## Build the programs into .build/
@@ -48,7 +55,8 @@ lint: ## Run the linters
 	$(GO_ENV) GOLANGCI_LINT_CACHE=$(CURDIR)/.build/lint-cache .tools/golangci-lint/bin/golangci-lint run $(PACKAGES)
 
 test: tools lint build ## Lint, then run the tests that need no root, with the race detector
-	$(GO_TEST) $(RACE) -skip '^TestSystem_' $(TESTFLAGS) $(PACKAGES)
+	$(if $(SEQUENTIAL),$(GO_ENV) go test $(TESTFLAGS) $(SEQUENTIAL))
+	$(if $(CONCURRENT),$(GO_TEST) $(RACE) -skip '^TestSystem_' $(TESTFLAGS) $(CONCURRENT))
 
 test-system: tools build ## Run the tests that mount disks or change users; needs root or sudo
 	$(GO_TEST_AS_ROOT) $(RACE) -run '^TestSystem_' $(TESTFLAGS) \

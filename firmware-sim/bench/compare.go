@@ -58,7 +58,7 @@ func reduce(t *trial) error {
 		return err
 	}
 	t.printCost("Weighbridge", ours, atMost(25))
-	if err := t.compare(telegraf, 15, mainLoad, ours); err != nil {
+	if err := t.compare(telegraf, 20, mainLoad, ours); err != nil {
 		return err
 	}
 	return t.compare(mosquitto, 2, mainLoad, ours)

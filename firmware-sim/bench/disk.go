@@ -64,18 +64,21 @@ func (t *trial) wearOf(load mqttsim.Config, withSerial bool, span time.Duration)
 			return err
 		}
 		agent, err := t.agentOn(disk, serial.keys)
+		if err != nil {
+			return err
+		}
 		sent := serial.frames
-		if err == nil && load.Rate > 0 {
-			var plant *mqttsim.Plant
-			plant, err = t.play(agent, load)
+		if load.Rate > 0 {
+			plant, err := t.play(agent, load)
+			if err != nil {
+				return err
+			}
 			sent = func() uint64 { return plant.Progress().Sent + serial.frames() }
 		}
-		if err == nil {
-			err = t.sleep(warmUp)
+		if err := t.sleep(warmUp); err != nil {
+			return err
 		}
-		if err == nil {
-			result, err = t.written(disk, agent, sent, span)
-		}
+		result, err = t.written(disk, agent, sent, span)
 		return err
 	})
 	return result, err

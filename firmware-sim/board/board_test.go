@@ -4,6 +4,7 @@ package board_test
 
 import (
 	"math/rand/v2"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/edge/status"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/board"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers/servertest"
 )
 
@@ -20,14 +22,14 @@ func hasProblem(code string) func(*status.Report) bool {
 	}
 }
 
+// The steps are shared out between two boards, so that they take about the same time side by side.
+
 func TestACommissionedGatewayKeepsThePromise(t *testing.T) {
 	t.Parallel()
 	p := newPlant(t)
 	p.step("commissioning", p.commission)
 	playing := p.play()
 	p.awaitFlow(playing)
-	p.step("a frozen agent", func() { p.freeze(playing) })
-	p.step("a full card", func() { p.fillCard(playing) })
 	p.step("a clock at 1970", func() { p.loseClock(playing) })
 	p.step("power cuts", func() { p.cutPower(playing) })
 	p.step("the verdict", func() { p.judge(playing) })
@@ -36,7 +38,7 @@ func TestACommissionedGatewayKeepsThePromise(t *testing.T) {
 
 // commission follows docs/commissioning.md.
 func (p *plant) commission() {
-	p.install("dist")
+	p.install("dist", "weighbridge")
 	p.configure("board", p.makeUser("board"))
 	p.run(`sudo weighbridge probe /dev/ttyUSB0 | sudo tee -a /etc/weighbridge/weighbridge.yaml
 sudo weighbridge check --connect
@@ -67,18 +69,25 @@ func (p *plant) freeze(playing *servertest.Playing) {
 	p.awaitFlow(playing)
 }
 
-// fillCard leaves no block even for root. The agent goes on in the room that it has set aside.
+// fillCard leaves no block even for root, and then cuts the power. The agent goes on in the room that it has set aside.
 func (p *plant) fillCard(playing *servertest.Playing) {
 	agent := p.run("systemctl show -P MainPID weighbridge")
 	p.run(`for size in 64M 4M 256K 4K; do
 	while sudo fallocate -l $size /var/tmp/filler-$size-$((n += 1)) 2>/dev/null; do :; done
 done`)
-	p.awaitReport("a problem with the disk", func(report *status.Report) bool { return len(report.Problems) > 0 && report.Buffer.DiskFree < 1<<20 })
-	p.run("sudo rm /var/tmp/filler-*")
+	reportsFullCard := func(report *status.Report) bool { return len(report.Problems) > 0 && report.Buffer.DiskFree < 1<<20 }
+	p.awaitReport("a problem with the disk", reportsFullCard)
 	p.awaitFlow(playing)
 	if now := p.run("systemctl show -P MainPID weighbridge"); now != agent {
 		p.Error("the agent was restarted")
 	}
+	p.run("sync")
+	p.CutPower()
+	p.boot(time.Now())
+	p.awaitReport("the agent to start on a full card", reportsFullCard)
+	p.awaitFlow(playing)
+	p.run("sudo rm /var/tmp/filler-*")
+	p.awaitFlow(playing)
 }
 
 // loseClock has to turn the clock back itself, as systemd moves one that is older than itself forward.
@@ -99,21 +108,38 @@ func (p *plant) loseClock(playing *servertest.Playing) {
 	p.awaitFlow(playing)
 }
 
-func TestAnUpgradeFromTheReleasedPackageDeliversItsBacklog(t *testing.T) {
+func TestAGatewayUpgradedWithABacklogKeepsThePromise(t *testing.T) {
 	t.Parallel()
 	p := newPlant(t)
-	p.install("released")
+	p.install("released", "weighbridge")
 	p.configure("upgraded", p.makeUser("upgraded"))
 	p.uplink.Refuse()
 	p.run("sudo systemctl start weighbridge")
 	playing := p.play()
 	p.awaitReport("a backlog", func(report *status.Report) bool { return report.Buffer.Count > 50 })
 	old := p.run("weighbridge --version")
-	p.step("the upgrade", func() { p.install("dist") })
+	p.step("the upgrade", func() { p.install("dist", "weighbridge") })
 	p.awaitReport("the new version, with the backlog", func(report *status.Report) bool {
 		return !strings.Contains(old, report.Version) && report.Buffer.Count > 50
 	})
 	p.awaitFlow(playing)
 	servertest.Must(t, p.uplink.Restore())
-	p.judge(playing)
+	p.step("a frozen agent", func() { p.freeze(playing) })
+	p.step("a full card", func() { p.fillCard(playing) })
+	p.step("the backend's services", p.runBackend)
+	p.step("the verdict", func() { p.judge(playing) })
+}
+
+// runBackend follows docs/backend.md. The backend is meant for servers, but this is the one machine with systemd that tests have.
+func (p *plant) runBackend() {
+	broker, err := url.Parse(p.vhost.URL())
+	servertest.Must(p.T, err)
+	broker.Host = board.Host
+	p.install("dist", "weighbridge-backend")
+	p.run("echo 'WEIGHBRIDGE_AMQP_URL=%s' | sudo tee -a /etc/weighbridge-backend/backend.env", broker)
+	p.run("sudo systemctl enable --now weighbridge-history weighbridge-serve")
+	p.await("a weighing in the backend's API", func() bool {
+		answer, _ := p.try("busybox wget -q -O - http://127.0.0.1:8090/api/weighings") // It fails until both have started.
+		return strings.Contains(answer, `"scale-1"`)
+	})
 }

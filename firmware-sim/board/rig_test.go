@@ -71,8 +71,10 @@ func newPlant(t *testing.T) *plant {
 	servertest.Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			journal, _ := p.try("sudo journalctl -u weighbridge -n 60 --no-pager") // It may be off.
+			journal, _ := p.try("sudo journalctl -u 'weighbridge*' -n 60 --no-pager") // It may be off.
 			t.Log(journal)
+			report, _ := p.try("sudo weighbridge status; df /")
+			t.Log(report)
 		}
 		servertest.Must(t, p.Board.Close())
 	})
@@ -98,7 +100,7 @@ func (p *plant) run(format string, args ...any) string {
 	return output
 }
 
-// step logs how long a part of a test took, and ends the test if it fails.
+// step logs how long a part of a test took.
 func (p *plant) step(name string, act func()) {
 	p.Helper()
 	began := time.Now()
@@ -107,13 +109,13 @@ func (p *plant) step(name string, act func()) {
 }
 
 // install is the guide's first step.
-func (p *plant) install(folder string) {
+func (p *plant) install(folder, program string) {
 	p.Helper()
-	p.run(`mkdir %[1]s && cd %[1]s
-busybox wget -q http://%[2]s/%[1]s/SHA256SUMS
-busybox wget -q http://%[2]s/%[1]s/$(grep -o 'weighbridge_.*_armhf.deb' SHA256SUMS)
+	p.run(`mkdir -p %[1]s && cd %[1]s
+busybox wget -q -O SHA256SUMS http://%[2]s/%[1]s/SHA256SUMS
+busybox wget -q http://%[2]s/%[1]s/$(grep -o '%[3]s_.*_armhf.deb' SHA256SUMS)
 sha256sum --check --ignore-missing SHA256SUMS
-sudo apt install -y -o Dpkg::Options::=--force-confold ./weighbridge_*.deb`, folder, board.Host)
+sudo apt install -y -o Dpkg::Options::=--force-confold ./%[3]s_*.deb`, folder, board.Host, program)
 }
 
 // makeUser is its second. Users belong to the whole broker, so each test names its own gateway.

@@ -18,7 +18,7 @@ require (
 	github.com/go-rod/rod v0.116.2
 	github.com/goburrow/modbus v0.1.0
 	github.com/google/renameio/v2 v2.0.2
-	github.com/gopcua/opcua v0.8.0
+	github.com/gopcua/opcua v0.9.4
 	github.com/hanwen/go-fuse/v2 v2.11.0
 	github.com/hashicorp/go-envparse v0.1.0
 	github.com/jackc/pgx/v5 v5.14.1

@@ -203,12 +203,18 @@ func (s *Server) token(endpoint *ua.EndpointDescription) *ua.UserTokenPolicy {
 	return nil
 }
 
-// fingerprintOf is that of the server's own certificate, which its issuers' may follow.
-func fingerprintOf(endpoint *ua.EndpointDescription) Fingerprint {
-	if chain, err := x509.ParseCertificates(endpoint.ServerCertificate); err == nil && len(chain) > 0 {
-		return sha256.Sum256(chain[0].Raw)
+// leafOf cuts off the issuers' certificates, which may follow a server's own. The library appends to
+// certificates, so the result has no room to spare.
+func leafOf(chain []byte) []byte {
+	parsed, err := x509.ParseCertificates(chain)
+	if err != nil || len(parsed) == 0 {
+		return slices.Clip(chain)
 	}
-	return sha256.Sum256(endpoint.ServerCertificate)
+	return slices.Clip(parsed[0].Raw)
+}
+
+func fingerprintOf(endpoint *ua.EndpointDescription) Fingerprint {
+	return sha256.Sum256(leafOf(endpoint.ServerCertificate))
 }
 
 func describeOffers(endpoints []*ua.EndpointDescription) string {

@@ -2,13 +2,15 @@
 
 Usage: server.py HOST:PORT [OPTION...]
   secure=FOLDER  offer only security, with server.der and server.key from there; trust only the
-                 certificates in FOLDER/trusted; let in anna with her password, and user.der
+                 certificates in FOLDER/trusted; let in anna with her password, and user.der.
+                 That one also follows the server's own in its endpoints, as an issuer's would
   shifted        give the namespace another index
   small          refuse to browse more than one node in a request
   load=N         also have the nodes v0 to v(N-1), which change ten times a second
   control=PATH   a socket that takes changes as JSON lines, [node, value, status, Unix time]
 """
 import asyncio
+import copy
 import datetime
 import gc
 import json
@@ -52,6 +54,15 @@ async def main():
         server.set_security_policy([
             policies.Basic256Sha256_Sign, policies.Basic256Sha256_SignAndEncrypt,
             policies.Aes128Sha256RsaOaep_SignAndEncrypt, policies.Aes256Sha256RsaPss_SignAndEncrypt])
+        get_endpoints = server.iserver.get_endpoints
+
+        async def with_issuer(*arguments, **named):
+            endpoints = copy.deepcopy(await get_endpoints(*arguments, **named))
+            for endpoint in endpoints:
+                endpoint.ServerCertificate += (folder / "user.der").read_bytes()
+            return endpoints
+
+        server.iserver.get_endpoints = with_issuer
     else:
         server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
     if "small" in options:

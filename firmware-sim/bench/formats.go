@@ -3,24 +3,26 @@ package bench
 import (
 	"math"
 
-	"github.com/fxamacker/cbor/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 )
 
-// format is a payload format with the route that reads it.
+// format is a payload format with the route that reads it. Its devices have a shape, or a topic and an encoder.
 type format struct {
-	name, topic, route string
-	qos                mqttsim.QoS
-	encode             func([]byte, mqttsim.Reading) []byte
+	name, route string
+	qos         mqttsim.QoS
+	shape       mqttsim.Shape
+	topic       string
+	encode      func([]byte, mqttsim.Reading) []byte
 }
 
 var (
-	cborFormat = format{"CBOR", "cbor/{id}/data", `{topic: "cbor/{device}/data", format: cbor}`, mqttsim.QoS1, appendCBOR}
+	cborFormat = format{name: "CBOR", route: `{topic: "cbor/{device}/data", format: cbor}`, qos: mqttsim.QoS1, shape: mqttsim.CBOR}
 	// Sparkplug's data goes at QoS 0. The simulated nodes send no births, so their metrics have names and no aliases.
 	sparkplugFormat = format{
-		"Sparkplug", "spBv1.0/plant/NDATA/{id}", `{topic: "spBv1.0/#", format: sparkplug, rebirth: false, unit: kg}`, mqttsim.QoS0, appendSparkplug,
+		name: "Sparkplug", route: `{topic: "spBv1.0/#", format: sparkplug, rebirth: false, unit: kg}`, qos: mqttsim.QoS0,
+		topic: "spBv1.0/plant/NDATA/{id}", encode: appendSparkplug,
 	}
 )
 
@@ -33,6 +35,7 @@ func (f format) besideJSON(t *trial) error {
 		return err
 	}
 	t.printCost("JSON", plain, goal{})
+	load.Shape = f.shape
 	load.Topic, load.Encode = f.topic, f.encode
 	ours, err := t.reduced((*trial).agent, setup{Keys: "routes: [" + f.route + "]"}, load)
 	if err != nil {
@@ -41,17 +44,6 @@ func (f format) besideJSON(t *trial) error {
 	t.printCost(f.name, ours, goal{})
 	t.figure(f.name+" takes", ours.micros/plain.micros, "x JSON", atMost(1.5))
 	return nil
-}
-
-func appendCBOR(out []byte, reading mqttsim.Reading) []byte {
-	encoded, _ := cbor.Marshal(struct { // These types always encode.
-		Time   int64   `cbor:"ts"`
-		Seq    uint64  `cbor:"seq"`
-		Weight float64 `cbor:"weight"`
-		Unit   string  `cbor:"unit"`
-		Stable bool    `cbor:"stable"`
-	}{reading.Time.Std().UnixMilli(), reading.Seq, reading.Value.Float(), reading.Unit, reading.Stable})
-	return append(out, encoded...)
 }
 
 // Field numbers and data types of Sparkplug B's schema.

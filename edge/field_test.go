@@ -87,11 +87,11 @@ func TestADefaultMosquittoDropsNothingWhileTheUplinkIsDown(t *testing.T) {
 	// Mosquitto keeps 1,000 messages beside those in flight. Each round waits for us, and together they are more.
 	const round = 500
 	const rounds = (subscriber.ReceiveMaximum+1000)/round + 2
-	for sent := range rounds * round {
-		witness.send("devices/tank/raw", fmt.Sprintf(`{"ts":%d,"value":1}`, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()+int64(sent)))
-		if (sent+1)%round == 0 {
-			g.awaitReport("the round", func(report *status.Report) bool { return report.Input.Samples > uint64(sent) })
-		}
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
+	sample := func(n int) string { return fmt.Sprintf(`{"ts":%d,"value":1}`, start+int64(n)) }
+	for sent := round; sent <= rounds*round; sent += round {
+		witness.sendMany("devices/tank/raw", sent-round, sent, sample)
+		g.awaitReport("the round", func(report *status.Report) bool { return report.Input.Samples >= uint64(sent) })
 	}
 	servertest.Must(t, link.Restore())
 	servertest.Eventually(t, "every sample", func() bool {

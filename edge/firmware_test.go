@@ -160,11 +160,10 @@ func TestSamplesThatMosquittoDropsWhileTheAgentIsStoppedAreReported(t *testing.T
 	g.stop()
 	device := connect(t, broker.Addr, anyone)
 	const sent = 3000
-	for seq := range sent {
-		device.send("devices/a/raw", fmt.Sprintf(`{"seq":%d,"value":1}`, seq))
-	}
+	sample := func(seq int) string { return fmt.Sprintf(`{"seq":%d,"value":1}`, seq) }
+	device.sendMany("devices/a/raw", 0, sent, sample)
 	g.start().awaitSubscription().awaitReport("Mosquitto's queue", func(report *status.Report) bool { return report.Input.Samples >= 900 })
-	device.send("devices/a/raw", fmt.Sprintf(`{"seq":%d,"value":1}`, sent))
+	device.send("devices/a/raw", sample(sent))
 	loss := dataOf[message.DataDropped](t, g.await(message.TypeDataDropped, "a", 1)[0])
 	arrived := g.awaitReport("a report", func(*status.Report) bool { return true }).Input.Samples
 	if loss.Reason != message.DropSequenceGap || loss.Count < 1900 || arrived+loss.Count != sent+1 {

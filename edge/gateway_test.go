@@ -192,6 +192,17 @@ func (c *client) send(topic, payload string) {
 	servertest.Must(c.t, err)
 }
 
+// sendMany is send for the payloads from one number up to another, with only the last awaited.
+func (c *client) sendMany(topic string, from, to int, payload func(int) string) {
+	c.t.Helper()
+	for n := from; n < to-1; n++ {
+		publish := &paho.Publish{Topic: topic, QoS: 1, Payload: []byte(payload(n))}
+		_, err := c.PublishWithOptions(c.t.Context(), publish, paho.PublishOptions{Method: paho.PublishMethod_AsyncSend})
+		servertest.Must(c.t, err)
+	}
+	c.send(topic, payload(to-1))
+}
+
 func (c *client) listen(filter string) {
 	c.t.Helper()
 	_, err := c.Subscribe(c.t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1}}})

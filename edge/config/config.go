@@ -145,7 +145,7 @@ func (c *Config) checkProfile(path, name string) error {
 		return nil
 	}
 	fix := "define it under profiles"
-	if closest, ok := settings.Closest(name, slices.Sorted(maps.Keys(c.Profiles))); ok {
+	if closest, ok := settings.Closest(strings.ToLower(name), slices.Sorted(maps.Keys(c.Profiles))); ok {
 		fix = fmt.Sprintf("did you mean %q?", closest)
 	}
 	return fmt.Errorf("%s.profile: there is no profile %q; %s", path, name, fix)

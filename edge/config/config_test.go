@@ -45,6 +45,7 @@ func TestMistakesAreNamedWithLineAndFix(t *testing.T) {
 		least + "max_size: 1GiB":                                                     `line 8: unknown key "max_size"; indent it under buffer`,
 		least + "reduce:\n  window: 7s":                                              "line 9: reduce.window: must be at least 1s and divide a day",
 		least + "profiles: {truck: {}}\ndevices:\n- id: a\n  profile: truk":          `line 11: devices[0].profile: there is no profile "truk"; did you mean "truck"?`,
+		least + "profiles: {silo: {}}\ndevices: [{id: a, profile: SILO}]":            `did you mean "silo"?`,
 		least + "routes:\n- topic: a/{device}\n  profile: none":                      "line 10: routes[0].profile",
 		least + scale + "devices:\n- id: a":                                          `line 11: devices[0].id: "a" is already the id of scales[0]`,
 		least + scale + "- {id: b, port: /dev/ttyS0, protocol: sbi}":                 "line 10: scales[1].port",

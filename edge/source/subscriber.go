@@ -13,7 +13,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
-var subscriberKind = kind{name: "subscriber", space: "s/", open: openSubscriber, needRestart: subscriberNeedsRestart}
+var subscriberKind = kind{name: "subscriber", space: "s/", open: openSubscriber, needRestart: subscriberNeedsRestart, try: trySubscriber}
 
 // subscriberSource takes messages from another MQTT broker.
 type subscriberSource struct {
@@ -65,4 +65,16 @@ func (s *subscriberSource) WriteMetrics(out *exposition.Writer) {
 	out.Family("subscriber_stalled", "1 while the subscriber waits for room in the buffer.").Flag(own.Stalled)
 	out.Family("subscriber_connects_total", "Connections made to the other broker.").Count(own.Connects)
 	out.Family("subscriber_received_total", "Messages from the other broker.").Count(own.Received)
+}
+
+func trySubscriber(ctx context.Context, cfg *config.Config, _ *Status) []Trial {
+	subscription := cfg.MQTT.Subscribe
+	if subscription == nil {
+		return nil
+	}
+	return []Trial{{
+		Subject: "mqtt.subscribe",
+		Success: subscription.URL.String() + " accepts the login and the topics",
+		Problem: subscriber.Try(ctx, *subscription, cfg.Name()),
+	}}
 }

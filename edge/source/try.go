@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
-	"github.com/weighbridge-io/weighbridge/bridge/mqtt/subscriber"
 	"github.com/weighbridge-io/weighbridge/edge/config"
 	"github.com/weighbridge-io/weighbridge/scales"
 )
@@ -35,7 +34,6 @@ func Try(ctx context.Context, cfg *config.Config, running *Status) []Trial {
 			tries = append(tries, each.try)
 		}
 	}
-	tries = append(tries, trySubscriber)
 	trials := make([][]Trial, len(tries))
 	var trying sync.WaitGroup
 	for i, try := range tries {
@@ -91,16 +89,4 @@ func (l linkTrial) inAgent(running []scales.Status) Trial {
 		return untried("scale_connecting", "the running agent is still connecting to it", "Check again in ten seconds.")
 	}
 	return Trial{Subject: l.subject, Success: fmt.Sprintf("the running agent has read %d frames from it", running[at].Frames)}
-}
-
-func trySubscriber(ctx context.Context, cfg *config.Config, _ *Status) []Trial {
-	subscription := cfg.MQTT.Subscribe
-	if subscription == nil {
-		return nil
-	}
-	return []Trial{{
-		Subject: "mqtt.subscribe",
-		Success: subscription.URL.String() + " accepts the login and the topics",
-		Problem: subscriber.Try(ctx, *subscription, cfg.Name()),
-	}}
 }

@@ -47,7 +47,7 @@ the same command goes on where it stopped.`,
 		progress, err := feed.Feed{
 			AMQP: consuming.AMQP, Group: fed, From: from, Bookmarks: &archive.BookmarkFile{Path: *bookmarks}, Report: progressPrinter(command),
 		}.Run(command.Context())
-		return finishReplay(command, progress, err)
+		return finishReplay(command, from, progress, err)
 	}
 	return command
 }
@@ -57,7 +57,7 @@ func replayToHistory(command *cobra.Command, config backend.Config, from archive
 	config.Consumer = consuming
 	return withHistoryKit(command, config, *group, func(kit *consumer.Kit, _ *history.Store) error {
 		progress, err := kit.Replay(command.Context(), history.Channel, from, progressPrinter(command))
-		if err := finishReplay(command, progress, err); err != nil {
+		if err := finishReplay(command, from, progress, err); err != nil {
 			return err
 		}
 		counts := kit.Status().Channels[history.Channel]
@@ -83,7 +83,7 @@ func progressPrinter(command *cobra.Command) func(archive.Progress) {
 	}
 }
 
-func finishReplay(command *cobra.Command, progress archive.Progress, err error) error {
+func finishReplay(command *cobra.Command, from archive.Start, progress archive.Progress, err error) error {
 	if progress.Expired > 0 {
 		say(command, "warning: the first %d messages asked for are no longer in the archive", progress.Expired)
 	}
@@ -92,6 +92,8 @@ func finishReplay(command *cobra.Command, progress archive.Progress, err error) 
 		return fmt.Errorf("stopped at offset %d, where the same command will go on: %w", progress.Next, err)
 	case err != nil:
 		return err
+	case from.Offset > progress.Next:
+		return fmt.Errorf("--from: the archive ends at offset %d, before %d; write a date as 2027-01-02", progress.Next, from.Offset)
 	}
 	say(command, "replayed %d of the %d messages read; the archive ends at offset %d", progress.Selected, progress.Read, progress.Next)
 	return nil

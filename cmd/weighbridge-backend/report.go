@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -100,6 +101,9 @@ func newReportCommand(o *options) *cobra.Command {
 		totals, err := store.Totals(ctx, query)
 		if err != nil {
 			return err
+		}
+		if len(totals) == 0 {
+			command.PrintErrln("note: no weighing matches; letter case counts, and `history summary` lists the devices")
 		}
 		if flags.format == formatJSON {
 			return printJSON(command, totals)
@@ -202,6 +206,9 @@ func newTicketsCommand(o *options) *cobra.Command {
 	var query history.TicketsQuery
 	command.Flags().Func("within", "the longest `time` from a first weighing to its second (default 12h)", func(text string) (err error) {
 		query.Within, err = settings.ParseDuration(text)
+		if err == nil && query.Within == 0 {
+			return errors.New("must be from 1s to 366d")
+		}
 		return err
 	})
 	command.RunE = flags.run(o, func(ctx context.Context, store *history.Store, args []string) error {
@@ -209,6 +216,9 @@ func newTicketsCommand(o *options) *cobra.Command {
 		tickets, err := store.Tickets(ctx, query)
 		if err != nil {
 			return err
+		}
+		if len(tickets.Paired)+len(tickets.Unpaired) == 0 {
+			command.PrintErrf("note: no weighing of these devices in this span has the label %.80q; letter case counts\n", query.Label)
 		}
 		if flags.format == formatJSON {
 			return printJSON(command, tickets)

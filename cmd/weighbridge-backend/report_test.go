@@ -65,11 +65,15 @@ func TestReportsOnADatabaseOfTheFirstFormat(t *testing.T) {
 		"is not a language":       {"export", "--locale", "german!"},
 		"have no type":            {"export", "aggregates", "--type", "weight_measured"},
 		"is no event":             {"export", "--type", "AGGREGATE"},
+		"from 1s to 366d":         {"report", "tickets", "driver", "--within", "0s"},
 		"need --consumer":         {"verify", "--group", "erp"},
 		"the consumer's database": {"verify", "--consumer", database + ".none"},
 	} {
 		wantText(t, fails(t, history(args...)...), want)
 	}
+	wantText(t, fails(t, s.with("replay", "--from", "20250102", "--database", database)...), "ends at offset 3", "write a date as")
+	servertest.Must(t, execute(t.Context(), &progress, &progress, history("report", "tickets", "Driver")...))
+	wantText(t, progress.String(), `has the label "Driver"; letter case counts`)
 	wantText(t, run(t, "history", "prune", "--database", database, "-c", writeFile(t, "history: {keep: {minutes: 30d}}")), "minutes: 1 rows")
 	wantText(t, run(t, history("report", "curve", "weight")...), "HOUR", "2025-01-02T04:00Z")
 }

@@ -83,14 +83,11 @@ func (o *options) load() (config backend.Config, err error) {
 }
 
 func (o *options) loadWithBroker() (backend.Config, error) {
-	config, err := o.load()
-	switch {
-	case err != nil:
-		return config, err
-	case len(config.Consumer.AMQP.URLs) == 0:
+	config, err := o.loadWithAnyBroker()
+	if err == nil && len(config.Consumer.AMQP.URLs) == 0 {
 		return config, errors.New("name RabbitMQ with --url amqp://user:password@host/, $" + envURL + ", or amqp.urls in the config file")
 	}
-	return config, config.Consumer.AMQP.Validate()
+	return config, err
 }
 
 // loadWithAnyBroker is for commands that do less without a broker.

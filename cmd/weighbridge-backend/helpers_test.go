@@ -23,6 +23,14 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/truth"
 )
 
+// TestMain keeps the tests from any broker or database that the developer's own environment names.
+func TestMain(m *testing.M) {
+	for _, name := range []string{envConfig, envURL, envDatabase, envCentre, envManagement} {
+		_ = os.Unsetenv(name) // It cannot fail on Linux.
+	}
+	m.Run()
+}
+
 // output can be read while a command writes it.
 type output struct {
 	mu   sync.Mutex

@@ -71,8 +71,6 @@ func TestTheExampleConfigLoads(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	t.Setenv(envURL, "")
-	t.Setenv(envConfig, "")
 	t.Chdir(t.TempDir())
 	for want, args := range map[string][]string{
 		"name RabbitMQ with --url":   {"tail"},

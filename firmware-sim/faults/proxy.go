@@ -5,6 +5,7 @@ package faults
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -31,9 +32,9 @@ type Proxy struct {
 
 	mu       sync.Mutex
 	listener net.Listener // nil while refusing
-	// era ends, and with it every connection, at each Cut.
-	era    context.Context
-	endEra context.CancelFunc
+	// uncut ends, and with it every connection, at each Cut.
+	uncut context.Context
+	cut   context.CancelFunc
 	// flowing is closed unless the proxy is stalled.
 	flowing chan struct{}
 	stalled bool
@@ -42,7 +43,7 @@ type Proxy struct {
 // StartProxy starts a proxy to target, a host:port. Close stops it.
 func StartProxy(target string) (*Proxy, error) {
 	proxy := &Proxy{addr: servers.FreeAddr(), target: target, flowing: make(chan struct{})}
-	proxy.era, proxy.endEra = context.WithCancel(context.Background())
+	proxy.uncut, proxy.cut = context.WithCancel(context.Background())
 	close(proxy.flowing)
 	return proxy, proxy.Restore()
 }
@@ -60,8 +61,8 @@ func (p *Proxy) Carried() int64 { return p.carried.Load() }
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.endEra()
-	p.era, p.endEra = context.WithCancel(context.Background())
+	p.cut()
+	p.uncut, p.cut = context.WithCancel(context.Background())
 }
 
 // Refuse cuts all connections and refuses new ones, like a host whose server is down, until Restore.
@@ -85,20 +86,23 @@ func (p *Proxy) Stall() {
 	}
 }
 
-// Mute loses all that clients send, until Restore. They still hear the target.
+// Mute loses all that clients send, until Restore. They still hear the target. A connection that has
+// lost anything stays muted, since TCP leaves no holes.
 func (p *Proxy) Mute() { p.muted.Store(true) }
 
-// mutable is the side of a connection that Mute makes deaf.
-type mutable struct {
-	net.Conn
-	muted *atomic.Bool
+// mutedWriter is the way to the target, which Mute closes.
+type mutedWriter struct {
+	target  io.Writer
+	muted   *atomic.Bool
+	hasLost bool
 }
 
-func (m mutable) Write(data []byte) (int, error) {
-	if m.muted.Load() {
+func (w *mutedWriter) Write(data []byte) (int, error) {
+	w.hasLost = w.hasLost || w.muted.Load()
+	if w.hasLost {
 		return len(data), nil
 	}
-	return m.Conn.Write(data)
+	return w.target.Write(data)
 }
 
 // Delay adds that much to each round trip, half in each direction, without limiting throughput.
@@ -151,19 +155,19 @@ func (p *Proxy) accept(listener net.Listener) {
 			return
 		}
 		p.mu.Lock()
-		era, refusing := p.era, p.listener != listener
+		uncut, refusing := p.uncut, p.listener != listener
 		p.mu.Unlock()
 		if refusing {
 			reset(client)
 			return
 		}
 		p.accepted.Add(1)
-		p.workers.Go(func() { p.serve(era, client) })
+		p.workers.Go(func() { p.serve(uncut, client) })
 	}
 }
 
-func (p *Proxy) serve(era context.Context, client net.Conn) {
-	ctx, hangUp := context.WithCancel(era)
+func (p *Proxy) serve(uncut context.Context, client net.Conn) {
+	ctx, hangUp := context.WithCancel(uncut)
 	defer hangUp()
 	p.awaitFlow(ctx)
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
@@ -172,11 +176,11 @@ func (p *Proxy) serve(era context.Context, client net.Conn) {
 		return
 	}
 	var pumps sync.WaitGroup
-	pumps.Go(func() { p.pump(ctx, hangUp, mutable{server, &p.muted}, client) })
+	pumps.Go(func() { p.pump(ctx, hangUp, &mutedWriter{target: server, muted: &p.muted}, client) })
 	pumps.Go(func() { p.pump(ctx, hangUp, client, server) })
 	<-ctx.Done()
 	for _, conn := range []net.Conn{client, server} {
-		if era.Err() != nil {
+		if uncut.Err() != nil {
 			reset(conn)
 		} else {
 			_ = conn.Close() // the peer has gone, or is told so by this
@@ -191,7 +195,7 @@ type chunk struct {
 }
 
 // pump copies one direction. When its source ends, it delivers what it holds and hangs up.
-func (p *Proxy) pump(ctx context.Context, hangUp func(), to, from net.Conn) {
+func (p *Proxy) pump(ctx context.Context, hangUp func(), to io.Writer, from net.Conn) {
 	chunks := make(chan chunk, chunksInFlight)
 	var reader sync.WaitGroup
 	reader.Go(func() { p.read(ctx, from, chunks) })

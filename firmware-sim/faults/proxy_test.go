@@ -97,6 +97,25 @@ func TestStallBlocksTheSenderAndLosesNothing(t *testing.T) {
 	servertest.Must(t, err)
 }
 
+func TestAMutedConnectionNeverResumesAfterAHole(t *testing.T) {
+	proxy := proxiedEcho(t)
+	conn := dial(t, proxy)
+	proxy.Mute()
+	carried := proxy.Carried()
+	for range 2 { // The second is counted only after the first is lost.
+		_, err := conn.Write([]byte{1})
+		servertest.Must(t, err)
+		carried++
+		servertest.Eventually(t, "the byte", func() bool { return proxy.Carried() == carried })
+	}
+	servertest.Must(t, proxy.Restore())
+	servertest.Must(t, conn.SetDeadline(time.Now().Add(50*time.Millisecond)))
+	if err := ping(conn); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("after Restore, the muted connection gave %v", err)
+	}
+	dial(t, proxy)
+}
+
 func TestDelayHoldsBackEachRoundTrip(t *testing.T) {
 	const roundTrip = 100 * time.Millisecond
 	proxy := proxiedEcho(t)

@@ -24,6 +24,8 @@ type Options struct {
 	ChannelNames map[string]string
 	// Damaged is for runs in which a buffer file was damaged. It excuses only what the gateway reported.
 	Damaged bool
+	// ForwardedOnce is for devices whose every resend can be proved, so that none may be forwarded again.
+	ForwardedOnce bool
 	// Commands are those that the backend sent, if they are known.
 	Commands []SentCommand
 }

@@ -145,6 +145,15 @@ func mustData(t *testing.T, m judge.Message) message.Aggregate {
 	return data
 }
 
+func TestAForwardedMessageMayComeUnderTwoIDsUnlessItsResendsAreProvable(t *testing.T) {
+	plant, run := soundRun()
+	again := forwarded(2)
+	again.ID = "other"
+	run = append(run, again)
+	expect(t, "by default", judge.Check(plant, run, judge.Options{}), "")
+	expect(t, "provable", judge.Check(plant, run, judge.Options{ForwardedOnce: true}), "seq 2 arrived under two ids")
+}
+
 func TestACommandThatRanTwiceFails(t *testing.T) {
 	plant := truth.Plant{"scale": {Commands: []truth.Command{{ID: "tare"}, {ID: "tare"}}}}
 	if judge.Check(plant, nil, judge.Options{}) == nil {

@@ -72,7 +72,6 @@ func (v *verdict) checkGaps(name string, series []Message, dropped []message.Ser
 	}
 }
 
-// checkForwarded allows a sample to come under two ids, as forwarding is at least once.
 func (v *verdict) checkForwarded(id string, device truth.Device, messages []Message) {
 	taken := make(map[uint64]message.Time, len(messages))
 	var newest uint64
@@ -86,7 +85,11 @@ func (v *verdict) checkForwarded(id string, device truth.Device, messages []Mess
 			continue
 		}
 		at := message.TimeOf(time.UnixMilli(sample.TS))
-		if _, seen := taken[sample.Seq]; !seen && sample.Seq < newest && !v.AnyOrder {
+		_, seen := taken[sample.Seq]
+		if seen && v.ForwardedOnce {
+			v.doubtf(at, "%s: seq %d arrived under two ids", id, sample.Seq)
+		}
+		if !seen && sample.Seq < newest && !v.AnyOrder {
 			// Damage explains it if that took the first copy, and this is the device's resend.
 			v.lostf(loss{"first copies", m.Exchange}, 1, at, "%s: seq %d first arrived after %d", id, sample.Seq, newest)
 		}

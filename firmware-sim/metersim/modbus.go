@@ -1,6 +1,9 @@
 package metersim
 
-import "github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
+import (
+	"github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
+)
 
 // ServeModbus plays the meter as unit 1 of Modbus TCP, on a free port. Each request gets a new
 // reading, as a uint64 in four registers. Unplug the line to end it.
@@ -13,5 +16,5 @@ func (m *Meter) ServeModbus() (*serialsim.Line, error) {
 		value := reading.Value.Coef
 		return []uint16{uint16(value >> 48), uint16(value >> 32), uint16(value >> 16), uint16(value)}
 	}})
-	return serialsim.Open("tcp://127.0.0.1:0", plc.Scale)
+	return serialsim.Open("tcp://"+servers.FreeAddr(), plc.Scale)
 }

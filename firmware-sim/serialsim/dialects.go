@@ -18,6 +18,17 @@ type dialect struct {
 	streams bool
 }
 
+// nextRequest splits off the first whole request, which is empty if there is none yet.
+func (d dialect) nextRequest(input string) (request, rest string) {
+	if d.cut != nil {
+		length := d.cut(input)
+		return input[:length], input[length:]
+	}
+	input = strings.TrimLeft(input, "\r\n")
+	length := max(0, strings.IndexAny(input, "\r\n"))
+	return input[:length], input[length:]
+}
+
 const (
 	tare      = message.CommandTare
 	zero      = message.CommandZero

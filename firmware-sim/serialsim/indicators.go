@@ -32,7 +32,7 @@ func flags(bits ...bool) (packed byte) {
 
 func toledo(finish func(frame string) string) dialect {
 	return dialect{answer: answerKeys, cut: cutLetter, streams: true, frame: func(d display) string {
-		negative := d.condition == message.Underload || d.condition == "" && d.net.Sign() < 0
+		negative := d.condition == message.Underload || (d.condition == "" && d.net.Sign() < 0)
 		statusA := 0x28 | byte(2+places(d.net))
 		statusB := flags(d.tared(), negative, d.condition != "", !d.stable, d.unit != "lb", true)
 		statusC := flags(d.unit == "g", d.unit == "t", false, d.printed, false, true)

@@ -172,13 +172,7 @@ func (l *Line) hear(data []byte) bool {
 func (l *Line) answerAll(input string) (rest string) {
 	for {
 		var request string
-		if cut := l.scales[0].dialect.cut; cut != nil {
-			request = input[:cut(input)]
-			input = input[len(request):]
-		} else if input = strings.TrimLeft(input, "\r\n"); strings.ContainsAny(input, "\r\n") {
-			request = input[:strings.IndexAny(input, "\r\n")]
-			input = input[len(request):]
-		}
+		request, input = l.scales[0].dialect.nextRequest(input)
 		if request == "" {
 			return input
 		}

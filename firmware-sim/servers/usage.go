@@ -14,7 +14,8 @@ func DiskUse(dir string) (bytes float64, err error) {
 		if err == nil {
 			err = syscall.Lstat(path, &stat)
 		}
-		if bytes += float64(stat.Blocks) * 512; errors.Is(err, fs.ErrNotExist) {
+		bytes += float64(stat.Blocks) * 512
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err

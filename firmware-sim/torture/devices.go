@@ -16,6 +16,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/physics"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/serialsim"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/truth"
 )
 
@@ -109,7 +110,7 @@ func (w *workspace) openDevices(in *inlet, seed uint64) (*devices, error) {
 	if d.packingLine, err = serialsim.Open(w.path("tty"), packing); err != nil {
 		return nil, err
 	}
-	if d.floorLine, err = serialsim.Open("tcp://127.0.0.1:0", d.floor); err != nil {
+	if d.floorLine, err = serialsim.Open("tcp://"+servers.FreeAddr(), d.floor); err != nil {
 		return nil, errors.Join(err, d.packingLine.Unplug())
 	}
 	w.onClose(d.close)
@@ -179,7 +180,8 @@ func (d *devices) noteVisit(stay truth.Plant) {
 	defer d.mu.Unlock()
 	for id, device := range stay {
 		known := d.visitors[id]
-		known.Sent, known.Acked = known.Sent+device.Sent, known.Acked+device.Acked
+		known.Sent += device.Sent
+		known.Acked += device.Acked
 		known.Windows = append(known.Windows, device.Windows...)
 		d.visitors[id] = known
 	}

@@ -23,6 +23,7 @@ const (
 	UplinkSilent       Fault = "uplink silent"
 	DevicesCut         Fault = "device links cut"
 	DevicesSilent      Fault = "device links silent"
+	DevicesMuted       Fault = "device links muted"
 	SerialUnplugged    Fault = "serial scales unplugged"
 	ModbusUnplugged    Fault = "Modbus unplugged"
 	OPCUADown          Fault = "OPC UA link down"
@@ -30,6 +31,7 @@ const (
 	SubscriptionCut    Fault = "subscription cut"
 	SubscriptionDown   Fault = "subscription down"
 	SubscriptionSilent Fault = "subscription silent"
+	SubscriptionMuted  Fault = "subscription muted"
 	MosquittoRestart   Fault = "Mosquitto restart"
 	RefusingQueue      Fault = "refusing queue"
 	BrokerAlarm        Fault = "broker alarm"
@@ -75,6 +77,7 @@ var (
 		UplinkSilent:       {6, nil, uplink.silence},
 		DevicesCut:         {12, nil, deviceLinks.cut},
 		DevicesSilent:      {8, nil, deviceLinks.silence},
+		DevicesMuted:       {8, nil, deviceLinks.mute},
 		SerialUnplugged:    {6, nil, unplugScales},
 		ModbusUnplugged:    {8, []Feature{Modbus}, unplugModbus},
 		OPCUADown:          {6, []Feature{OPCUA}, opcuaLink.takeDown},
@@ -82,6 +85,7 @@ var (
 		SubscriptionCut:    {16, subscribing, subscription.cut},
 		SubscriptionDown:   {8, subscribing, subscription.takeDown},
 		SubscriptionSilent: {10, subscribing, subscription.silence},
+		SubscriptionMuted:  {10, subscribing, subscription.mute},
 		MosquittoRestart:   {14, []Feature{Mosquitto}, restartMosquitto},
 		RefusingQueue:      {0, nil, refuse},
 		BrokerAlarm:        {2, nil, raiseAlarm},

@@ -68,6 +68,17 @@ func (n network) silence(ctx context.Context, r *rig) error {
 	})
 }
 
+// mute lets the clients hear, and not be heard, and then cuts them off. Their acknowledgements are lost.
+func (n network) mute(ctx context.Context, r *rig) error {
+	if err := n.awaitTraffic(ctx, r); err != nil {
+		return err
+	}
+	return n.fail(r, r.between(200*time.Millisecond, 1500*time.Millisecond), (*faults.Proxy).Mute, func(proxy *faults.Proxy) error {
+		proxy.Cut()
+		return proxy.Restore()
+	})
+}
+
 // awaitTraffic makes it likely that a fault finds messages on their way.
 func (n network) awaitTraffic(ctx context.Context, r *rig) error {
 	return errors.Join(r.timeline.mend(n.part), r.awaitFlow(ctx))

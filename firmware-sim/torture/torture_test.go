@@ -18,14 +18,14 @@ import (
 var shortRounds = map[string]Round{
 	"strict": {Setup: Setup{Listener, QoS0, Sparkplug, Modbus, CBOR, WebSocket, SQLite}, BufferSize: "1MiB", Faults: []Fault{
 		UplinkSlow, Kill, SlowDisk, PowerCut, HistoryKill, DevicesSilent, Restart, Reload, FullDisk, KillAtStart,
-		UplinkSilent, HistoryPowerCut, SerialUnplugged, ModbusUnplugged, DamagedIndex, DevicesCut, UplinkCut,
+		UplinkSilent, HistoryPowerCut, SerialUnplugged, ModbusUnplugged, DamagedIndex, DevicesMuted, DevicesCut, UplinkCut,
 	}},
 	"refusing": {Setup: Setup{Listener, TLS, QoS0, OPCUA, WebSocket, Postgres}, Faults: []Fault{
 		RefusingQueue, PostgresCrash, Kill, OPCUASilent, DevicesCut, Shedding, PostgresStop, OPCUADown, PowerCut,
 	}},
 	"damaged": {Setup: Setup{Listener, Modbus, SQLite}, Faults: []Fault{UplinkDown, DamagedData, PowerCut}},
 	"mosquitto": {Setup: Setup{Mosquitto, TLS, QoS0, Sparkplug, SQLite}, Faults: []Fault{
-		SubscriptionCut, Kill, MosquittoRestart, DevicesCut, SubscriptionSilent, PowerCut, SubscriptionDown,
+		SubscriptionCut, Kill, MosquittoRestart, DevicesCut, SubscriptionMuted, DevicesSilent, SubscriptionSilent, PowerCut, SubscriptionDown,
 	}},
 	"plugin": {Setup: Setup{RabbitMQTT, Sparkplug, CBOR, SQLite}, Faults: []Fault{Kill, SubscriptionCut, DevicesCut, PowerCut, BrokerAlarm, BrokerKill}},
 	"sites":  {Setup: Setup{Listener, TLS, SQLite, Sites}, Faults: []Fault{SiteLinkSlow, SiteLinkCut, Kill, SiteLinkSilent, SiteLinkDown, CentreKill}},

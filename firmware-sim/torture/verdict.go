@@ -37,7 +37,10 @@ func (r *rig) conclude(ctx context.Context, began time.Time) (Tally, error) {
 		return Tally{}, err
 	}
 	collector, history := r.consumers.collector, r.consumers.history
-	options := judge.Options{AnyOrder: slices.Contains(r.Faults, RefusingQueue), Damaged: slices.Contains(r.Faults, DamagedData), Commands: sent}
+	options := judge.Options{
+		AnyOrder: slices.Contains(r.Faults, RefusingQueue), Damaged: slices.Contains(r.Faults, DamagedData),
+		ForwardedOnce: r.setup.has(Listener), Commands: sent,
+	}
 	plant := r.truth()
 	checkArrivals := func() error { return judge.Check(plant, collector.Messages(), options) }
 	if err := r.awaitVerdict(ctx, &r.gateway.service, checkArrivals); err != nil {

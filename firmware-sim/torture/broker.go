@@ -54,7 +54,7 @@ func (b *Brokers) start(ctx context.Context, needed Setup) (err error) {
 		}
 		b.mqttTLSAddr = servers.FreeAddr()
 		options.MQTT = true
-		options.Config = fmt.Sprintf("%s\nmqtt.listeners.ssl.1 = %s\nmqtt.sparkplug = true", recommended, b.mqttTLSAddr)
+		options.Config = fmt.Sprintf("%s\nmqtt.listeners.ssl.1 = %s", recommended, b.mqttTLSAddr)
 	}
 	var starting errgroup.Group
 	if needed.has(Sites) {

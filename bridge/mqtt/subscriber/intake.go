@@ -44,7 +44,9 @@ type intake struct {
 	held          []inbound
 	heldSize      int
 	expectsNewest bool
-	window        window
+	// missingSince is when the connection began, until the newest message has come again.
+	missingSince time.Time
+	window       window
 	// lastHeard is when a message at QoS 1 last came, and lastSent when acknowledgements last went out.
 	lastHeard, lastSent time.Time
 	// pinged is set from a ping until its answer, or until a newer message is taken.
@@ -58,6 +60,9 @@ func newIntake(s *Subscriber, number uint64) *intake {
 	in := &intake{Subscriber: s, number: number, progress: make(chan struct{}), expectsNewest: s.newest.exists()}
 	if slices.ContainsFunc(s.config.Topics, func(filter string) bool { return !slices.Contains(s.filters, filter) }) {
 		in.heard = s.filters
+	}
+	if in.expectsNewest {
+		in.missingSince = time.Now()
 	}
 	s.stall.Store(nil)
 	return in
@@ -196,7 +201,7 @@ func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
 	}
 	if m.QoS > 0 {
 		in.owed.add(m.PacketID, tx.Ticket())
-		in.newest = newestOf(&m.Publish)
+		in.setNewestLocked(&m.Publish)
 	}
 	return true
 }

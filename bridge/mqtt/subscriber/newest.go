@@ -14,6 +14,8 @@ const (
 	newestKey = "newest"
 	// quietTime is how long the broker must have sent nothing before we stop waiting for a next message.
 	quietTime = 3 * time.Second
+	// reorderTime is how long a broker may take to get back the messages that our last connection held.
+	reorderTime = time.Minute
 )
 
 // newest is the last message that the Sink has taken, for as long as its acknowledgement is withheld.
@@ -55,6 +57,7 @@ func (in *intake) seekNewestLocked(m *inbound) {
 	in.holdLocked(*m)
 	isNewest := m.Dup && newestOf(&m.Publish) == in.newest
 	if isNewest {
+		in.missingSince = time.Time{}
 		for i := range in.held {
 			in.held[i].Redelivered = true
 		}
@@ -65,12 +68,23 @@ func (in *intake) seekNewestLocked(m *inbound) {
 	in.nudge()
 }
 
+// setNewestLocked notes a message that was taken. After a quick reconnect RabbitMQ can send new messages
+// before those that the last connection held. Such a message says nothing about the ones before it.
+func (in *intake) setNewestLocked(m *mqtt.Publish) {
+	if !in.missingSince.IsZero() && time.Since(in.missingSince) < reorderTime {
+		in.newest = newest{}
+		return
+	}
+	in.missingSince = time.Time{}
+	in.newest = newestOf(m)
+}
+
 // startAfresh is for a new session, in which nothing can come again.
 func (in *intake) startAfresh() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.expectsNewest {
-		in.expectsNewest = false
+		in.expectsNewest, in.missingSince = false, time.Time{}
 		in.forgetNewestLocked()
 	}
 }

@@ -54,6 +54,25 @@ func TestARepeatIsProvenOnlyUpToTheNewestStoredMessage(t *testing.T) {
 	}
 }
 
+func TestAMessageThatOvertookTheRepeatsProvesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := newMemorySink()
+		// b is in flight at the first break, and c overtakes it.
+		for _, connection := range []struct {
+			letters string
+			dup     bool
+		}{{"a", false}, {"c", false}, {"abc", true}} {
+			p := pipeTo(t, disk)
+			p.deliver(connection.letters, connection.dup)
+			time.Sleep(time.Second)
+			p.close()
+		}
+		if all := disk.all(); len(all) != 5 || all[3].Redelivered {
+			t.Errorf("got %+v", all)
+		}
+	})
+}
+
 func TestTheLastAcknowledgementWaitsForANewerMessageOrAnAnsweredPing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ping = "\xc0\x00"

@@ -28,6 +28,11 @@ type Publish struct {
 	// Redelivered is set when that broker has certainly delivered the message before, and a Tx took it.
 	// Any other message that it may have given a new packet id comes without Dup.
 	Redelivered bool
+	// Requeued is that broker's own Dup. It may have sent newer messages in the meantime.
+	Requeued bool
+	// Lap goes up by one each time that as many messages have come as that broker may have in flight.
+	// So only those of this lap and the one before can come again.
+	Lap uint32
 	// Will is set for a last will.
 	Will bool
 

@@ -41,6 +41,9 @@ func (r *Runner) askDevice(ctx, fresh context.Context, next *job, known bool) me
 	case <-ctx.Done():
 		return stoppedResult(stageSent)
 	}
+	if !known {
+		return message.Unknown("the device did not answer, and has never been heard: check its id")
+	}
 	return message.Unknown("the device did not answer")
 }
 

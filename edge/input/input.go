@@ -95,6 +95,10 @@ type Proof struct {
 	Repeat bool
 	// Redelivered is set when the source has proof that it has delivered the message before, under any Number.
 	Redelivered bool
+	// Requeued is set when another broker has tried to deliver the message before, so that newer ones may have overtaken it.
+	Requeued bool
+	// Lap, for another broker, says how far back its resends can reach: into this lap and the one before. It is never 0 then.
+	Lap uint32
 	// First and Last are the device's own times of the first and last reading. They are 0 unless
 	// both are believable as sent.
 	First, Last message.Time

@@ -18,6 +18,9 @@ type Sink interface {
 	Deliver(*Delivery) (taken bool)
 	// ConnectionEnded reports the end of a connection. clean says that its client said goodbye.
 	ConnectionEnded(connection uint64, clean bool)
+	// ConnectsDirectly reports whether the device last spoke on a connection of its own, and not
+	// through another broker. A restart forgets that.
+	ConnectsDirectly(device string) bool
 	// ShowFrame gives raw bytes, and what they were read as, to the people who watch a device.
 	ShowFrame(device string, raw []byte, meaning string)
 

@@ -38,7 +38,8 @@ func (c *connections) use(user *device, next connection, relayed bool) {
 		c.users[user.connection] = others
 	}
 	user.connection, user.connectedAt = next, c.schedule.now.Mono
-	if next != 0 && !relayed {
+	user.connectsDirectly = next != 0 && !relayed
+	if user.connectsDirectly {
 		c.users[next] = append(c.users[next], user)
 	}
 }

@@ -32,6 +32,8 @@ type device struct {
 	// connection is the one that it last used, since connectedAt. It is zero if there is none.
 	connection           connection
 	connectedAt, heardAt time.Duration
+	// connectsDirectly is set if that was its own, and not one to another broker. It outlasts the connection.
+	connectsDirectly bool
 
 	samples, invalid uint64
 	// lastInvalid is why its last unreadable message was so, and invalidAt when that came.

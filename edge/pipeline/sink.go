@@ -49,6 +49,13 @@ func (s *sink) ConnectionEnded(own uint64, clean bool) {
 	s.parts.connections.end(s.connection(own), clean)
 }
 
+func (s *sink) ConnectsDirectly(id string) bool {
+	s.enter()
+	defer s.unlock()
+	device := s.parts.devices.byID[id]
+	return device != nil && device.connectsDirectly
+}
+
 func (s *sink) ShowFrame(device string, raw []byte, meaning string) {
 	s.enter()
 	defer s.unlock()

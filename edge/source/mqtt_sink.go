@@ -123,7 +123,8 @@ func (tx mqttTx) Publish(publish *mqtt.Publish) mqtt.Verdict {
 	// QoS 0 is never sent again, and QoS 2 has a rule of its own, in the listener.
 	if publish.QoS == 1 && !publish.Will {
 		tx.proof = input.Proof{
-			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup, Redelivered: publish.Redelivered,
+			Sender: publish.Client, Number: publish.PacketID, Repeat: publish.Dup,
+			Redelivered: publish.Redelivered, Requeued: publish.Requeued, Lap: publish.Lap,
 			First: result.First, Last: result.Last,
 		}
 		delivery.Proof = &tx.proof

@@ -49,7 +49,7 @@ func (s *subscriberSource) Run(ctx context.Context) error { return s.sink.run(ct
 func (s *subscriberSource) Prepare(next *config.Config) (func(), error) { return s.sink.Prepare(next) }
 
 func (s *subscriberSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
-	return s.sink.command(ctx, s.subscriber, device, command)
+	return s.sink.commandThroughBroker(ctx, s.subscriber, device, command)
 }
 
 func (s *subscriberSource) Report(status *Status) {

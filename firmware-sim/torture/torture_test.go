@@ -25,7 +25,7 @@ var shortRounds = map[string]Round{
 	}},
 	"damaged": {Setup: Setup{Listener, Modbus, SQLite}, Faults: []Fault{UplinkDown, DamagedData, PowerCut}},
 	"mosquitto": {Setup: Setup{Mosquitto, TLS, QoS0, Sparkplug, SQLite}, Faults: []Fault{
-		SubscriptionCut, Kill, MosquittoRestart, DevicesCut, SubscriptionMuted, DevicesSilent, SubscriptionSilent, PowerCut, SubscriptionDown,
+		SubscriptionCut, Kill, MosquittoRestart, DevicesCut, SubscriptionMuted, DevicesSilent, SubscriptionSilent, PowerCut, SubscriptionDown, DevicesMuted,
 	}},
 	"plugin": {Setup: Setup{RabbitMQTT, Sparkplug, CBOR, SQLite}, Faults: []Fault{Kill, SubscriptionCut, DevicesCut, PowerCut, BrokerAlarm, BrokerKill}},
 	"sites":  {Setup: Setup{Listener, TLS, SQLite, Sites}, Faults: []Fault{SiteLinkSlow, SiteLinkCut, Kill, SiteLinkSilent, SiteLinkDown, CentreKill}},

@@ -64,6 +64,9 @@ func (in *intake) acknowledge(ctx context.Context, to *wire) error {
 			return ctx.Err()
 		}
 		out = in.appendDue(out[:0], quiet)
+		if err := in.tendOvertakers(quiet); err != nil {
+			return err
+		}
 		if len(out) > 0 {
 			to.Lock()
 			_, err := to.Write(out)

@@ -44,9 +44,10 @@ type intake struct {
 	held          []inbound
 	heldSize      int
 	expectsNewest bool
-	// missingSince is when the connection began, until the newest message has come again.
-	missingSince time.Time
-	window       window
+	// sought is the newest message as of the connection's start.
+	sought     newest
+	overtakers overtakers
+	window     window
 	// lastHeard is when a message at QoS 1 last came, and lastSent when acknowledgements last went out.
 	lastHeard, lastSent time.Time
 	// pinged is set from a ping until its answer, or until a newer message is taken.
@@ -57,7 +58,7 @@ type intake struct {
 }
 
 func newIntake(s *Subscriber, number uint64) *intake {
-	in := &intake{Subscriber: s, number: number, progress: make(chan struct{}), expectsNewest: s.newest.exists()}
+	in := &intake{Subscriber: s, number: number, progress: make(chan struct{}), sought: s.newest, expectsNewest: s.newest.exists()}
 	if slices.ContainsFunc(s.config.Topics, func(filter string) bool { return !slices.Contains(s.filters, filter) }) {
 		in.heard = s.filters
 	}
@@ -136,10 +137,15 @@ func (in *intake) offerLocked(batch []inbound) {
 			continue
 		}
 		in.lastHeard = now
+		m.Requeued, m.Lap = m.Dup, uint32(1+in.arrivals/ReceiveMaximum)
+		in.arrivals++
+		if in.setAsideLocked(tx, m) {
+			continue
+		}
 		if in.expectsNewest {
 			in.seekNewestLocked(m)
 		} else if len(in.held) > 0 || !in.passOn(tx, m) {
-			in.holdLocked(*m)
+			in.holdLocked(m)
 		}
 	}
 	in.endLocked(tx, owedBefore)
@@ -219,10 +225,16 @@ func (in *intake) ignores(m *mqtt.Publish) bool {
 	}
 }
 
-func (in *intake) holdLocked(m inbound) {
-	m.Payload, m.CorrelationData = bytes.Clone(m.Payload), bytes.Clone(m.CorrelationData)
-	in.held = append(in.held, m)
+func (in *intake) holdLocked(m *inbound) {
+	in.held = append(in.held, m.cloned())
 	in.heldSize += m.size()
+}
+
+// cloned is a copy that outlasts the read buffer.
+func (m *inbound) cloned() inbound {
+	clone := *m
+	clone.Payload, clone.CorrelationData = bytes.Clone(m.Payload), bytes.Clone(m.CorrelationData)
+	return clone
 }
 
 func (m *inbound) size() int {

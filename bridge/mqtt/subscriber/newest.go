@@ -54,10 +54,12 @@ func (n newest) save(tx mqtt.Tx) {
 // seekNewestLocked holds a connection's first messages until it is clear which of them are stored. If
 // the newest does not come among the repeats, nothing is proven.
 func (in *intake) seekNewestLocked(m *inbound) {
-	in.holdLocked(*m)
-	isNewest := m.Dup && newestOf(&m.Publish) == in.newest
-	if isNewest {
+	in.holdLocked(m)
+	isNewest := m.Dup && newestOf(&m.Publish) == in.sought
+	if isNewest && !in.overtakers.happened {
 		in.missingSince = time.Time{}
+	}
+	if isNewest {
 		for i := range in.held {
 			in.held[i].Redelivered = true
 		}
@@ -68,10 +70,10 @@ func (in *intake) seekNewestLocked(m *inbound) {
 	in.nudge()
 }
 
-// setNewestLocked notes a message that was taken. After a quick reconnect RabbitMQ can send new messages
-// before those that the last connection held. Such a message says nothing about the ones before it.
+// setNewestLocked notes a message that was taken. On a connection whose messages may be out of order,
+// it says nothing about the ones before it, until those have surely been taken.
 func (in *intake) setNewestLocked(m *mqtt.Publish) {
-	if !in.missingSince.IsZero() && time.Since(in.missingSince) < reorderTime {
+	if !in.missingSince.IsZero() && (time.Since(in.missingSince) < reorderTime || len(in.held) > 0) {
 		in.newest = newest{}
 		return
 	}
@@ -86,6 +88,7 @@ func (in *intake) startAfresh() {
 	if in.expectsNewest {
 		in.expectsNewest, in.missingSince = false, time.Time{}
 		in.forgetNewestLocked()
+		in.admitOvertakersLocked()
 	}
 }
 

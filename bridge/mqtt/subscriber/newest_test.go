@@ -3,6 +3,7 @@ package subscriber
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
@@ -37,15 +38,12 @@ func TestARepeatIsProvenOnlyUpToTheNewestStoredMessage(t *testing.T) {
 				second.deliver(fresh, false)
 				time.Sleep(quietTime + time.Second)
 				second.close()
-				got := ""
-				for _, publish := range disk.all()[len(c.stored):] {
-					if publish.Redelivered {
-						publish.Payload = bytes.ToUpper(publish.Payload)
-					} else if publish.Dup {
+				for _, publish := range disk.all() {
+					if publish.Dup && !publish.Redelivered {
 						t.Errorf("%q has DUP under a new packet id", publish.Payload)
 					}
-					got += string(publish.Payload)
 				}
+				got := spell(disk.all()[len(c.stored):])
 				if got != c.want {
 					t.Errorf("got %s, want %s", got, c.want)
 				}
@@ -54,23 +52,47 @@ func TestARepeatIsProvenOnlyUpToTheNewestStoredMessage(t *testing.T) {
 	}
 }
 
-func TestAMessageThatOvertookTheRepeatsProvesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		disk := newMemorySink()
-		// b is in flight at the first break, and c overtakes it.
-		for _, connection := range []struct {
-			letters string
-			dup     bool
-		}{{"a", false}, {"c", false}, {"abc", true}} {
-			p := pipeTo(t, disk)
-			p.deliver(connection.letters, connection.dup)
-			time.Sleep(time.Second)
-			p.close()
+func TestMessagesThatOvertookTheRepeatsAreTakenAfterThem(t *testing.T) {
+	// a is stored and b in flight at the break. Connections end at a slash, and repeats are in brackets.
+	for script, want := range map[string]string{
+		"a/cd(ab)e":    "aAbcde",
+		"a/cd(ab)":     "aAbcd",
+		"a/cd/(abcd)e": "aabcde",
+		"a/c(a)/(cab)": "aAccab",
+		"a/c/d/(abcd)": "adabcd",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := newMemorySink()
+			subscriber := restarted(t, disk)
+			for connection := range strings.SplitSeq(script, "/") {
+				p := pipeOf(t, subscriber)
+				before, rest, _ := strings.Cut(connection, "(")
+				repeats, after, _ := strings.Cut(rest, ")")
+				p.deliver(before, false)
+				p.deliver(repeats, true)
+				p.deliver(after, false)
+				time.Sleep(2 * requeueTime)
+				p.close()
+				if err := <-p.ended; errors.Is(err, errOvertaken) != (connection == "cd" || connection == "c") {
+					t.Errorf("%s: %s ended with %v", script, connection, err)
+				}
+			}
+			if got := spell(disk.all()); got != want {
+				t.Errorf("%s: got %s, want %s", script, got, want)
+			}
+		})
+	}
+}
+
+// spell joins the payloads, with those that are proven to be resends in upper case.
+func spell(taken []mqtt.Publish) (letters string) {
+	for _, publish := range taken {
+		if publish.Redelivered {
+			publish.Payload = bytes.ToUpper(publish.Payload)
 		}
-		if all := disk.all(); len(all) != 5 || all[3].Redelivered {
-			t.Errorf("got %+v", all)
-		}
-	})
+		letters += string(publish.Payload)
+	}
+	return letters
 }
 
 func TestTheLastAcknowledgementWaitsForANewerMessageOrAnAnsweredPing(t *testing.T) {
@@ -106,17 +128,24 @@ type pipe struct {
 	t       *testing.T
 	lastID  uint16
 	written chan []byte
+	ended   chan error
 	close   func()
 }
 
-func pipeTo(t *testing.T, disk *memorySink) *pipe {
+func pipeTo(t *testing.T, disk *memorySink) *pipe { return pipeOf(t, restarted(t, disk)) }
+
+func restarted(t *testing.T, disk *memorySink) *Subscriber {
 	s, err := New(Config{URL: "mqtt://127.0.0.1"}, gateway, disk, slog.New(slog.DiscardHandler))
 	servertest.Must(t, err)
 	s.newest = storedNewest(disk)
 	disk.OnDurable(s.nudge)
-	p := &pipe{intake: newIntake(s, firstConnection), t: t, written: make(chan []byte, 100)}
+	return s
+}
+
+func pipeOf(t *testing.T, s *Subscriber) *pipe {
+	p := &pipe{intake: newIntake(s, firstConnection), t: t, written: make(chan []byte, 100), ended: make(chan error, 1)}
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() { _ = p.acknowledge(ctx, &wire{Conn: p}) }()
+	go func() { p.ended <- p.acknowledge(ctx, &wire{Conn: p}) }()
 	p.close = func() {
 		cancel()
 		synctest.Wait()

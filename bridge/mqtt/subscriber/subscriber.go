@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/weighbridge-io/weighbridge/bridge/link"
@@ -35,6 +34,9 @@ const (
 	// commandExpiry, in seconds, is long enough for a broker to pass a command to a connected
 	// device, and too short for it to wait in the session of an absent one.
 	commandExpiry = 1
+	// receiptFilter is one that we never subscribe to. The answer to unsubscribing from it shows
+	// that the broker has read all that we sent before.
+	receiptFilter = "weighbridge/receipt"
 )
 
 // Status is a snapshot. Counts are of messages, since the start of the process.
@@ -77,8 +79,11 @@ type Subscriber struct {
 	rivalry      rivalry
 	// lastCheckpoint is the topic of the marker that the session must hold, or empty.
 	lastCheckpoint string
-	// newest belongs to the present connection's intake.
-	newest newest
+	// These belong to the present connection's intake, and pass on to the next. arrivals counts the messages
+	// at QoS 1. missingSince is when we began to expect the newest, until it has come again in its turn.
+	newest       newest
+	arrivals     uint64
+	missingSince time.Time
 
 	durable chan struct{}
 	current atomic.Pointer[connection]
@@ -185,9 +190,11 @@ func (s *Subscriber) Status() Status {
 	}
 }
 
-// Send publishes a command once, and returns when the broker has taken it. That does not
-// mean that the device has. The error wraps mqtt.ErrNotSent if it certainly went nowhere; after any
-// other it may have arrived, but is never sent again.
+// Send publishes a command once, and returns when the broker has read it. That does not mean that
+// any device has, or that one listens. The error wraps mqtt.ErrNotSent if it certainly went nowhere;
+// after any other it may have arrived, but is never sent again.
+//
+// It goes at QoS 0. At QoS 1 the broker would deliver it again to a device whose acknowledgement was lost.
 func (s *Subscriber) Send(ctx context.Context, topic string, payload []byte) error {
 	c := s.current.Load()
 	switch {
@@ -204,22 +211,23 @@ func (s *Subscriber) Send(ctx context.Context, topic string, payload []byte) err
 	if json.Valid(payload) {
 		properties.ContentType = "application/json"
 	}
-	answer, err := c.client.Publish(ctx, &paho.Publish{Topic: topic, Payload: payload, QoS: 1, Properties: properties})
-	switch {
-	case answer == nil && errors.Is(err, paho.ErrInvalidArguments):
+	_, err := c.client.Publish(ctx, &paho.Publish{Topic: topic, Payload: payload, Properties: properties})
+	if errors.Is(err, paho.ErrInvalidArguments) {
 		return fmt.Errorf("%w: %w", mqtt.ErrNotSent, err)
-	case answer == nil:
-		if errors.Is(err, context.DeadlineExceeded) {
-			// It may still be in our socket, from where it must not reach the device later.
-			c.fail(link.ErrSilent)
-		}
-		return fmt.Errorf("the MQTT broker did not acknowledge the command: %w", err)
-	case answer.ReasonCode == packets.PubackNoMatchingSubscribers:
-		return mqtt.ErrNotSent
-	case answer.ReasonCode == packets.PubackNotAuthorized:
-		return fmt.Errorf("%w: its MQTT broker does not let us publish to %s", mqtt.ErrNotSent, topic)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// Any answer will do, a refusal too.
+	answer, err := c.client.Unsubscribe(ctx, &paho.Unsubscribe{Topics: []string{receiptFilter}})
+	if answer != nil {
+		return nil
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		// It may still be in our socket, from where it must not reach the device later.
+		c.fail(link.ErrSilent)
+	}
+	return fmt.Errorf("the MQTT broker did not confirm the command: %w", err)
 }
 
 // update runs change in one Tx, and returns its ticket.

@@ -176,9 +176,7 @@ func TestCommands(t *testing.T) {
 	onBothBrokers(t, func(r *rig) {
 		r.start()
 		command := func(payload string) error { return r.Send(r.t.Context(), "devices/a/cmd", []byte(payload)) }
-		if err := command("to nobody"); !errors.Is(err, mqtt.ErrNotSent) {
-			r.t.Errorf("with no listener: %v", err)
-		}
+		servertest.Must(r.t, command("to nobody"))
 		heard := make(chan *paho.Publish, 1000)
 		device := r.client("a", heard)
 		_, err := device.Subscribe(r.t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: "devices/a/cmd", QoS: 1}}})
@@ -198,7 +196,8 @@ func TestCommands(t *testing.T) {
 			servertest.Must(r.t, command("now"))
 			return len(heard) > 0
 		})
-		if got := <-heard; string(got.Payload) != "now" || got.Retain {
+		// At a higher QoS, the broker could deliver it twice.
+		if got := <-heard; string(got.Payload) != "now" || got.Retain || got.QoS != 0 {
 			r.t.Errorf("the device heard %+v", got)
 		}
 		r.send("devices/a/cmd", "another gateway's")

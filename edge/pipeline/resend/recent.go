@@ -53,6 +53,27 @@ type recent struct {
 	// perSecond counts the messages of each of the last seconds in which there were any.
 	perSecond [keptSeconds]int32
 	second    time.Duration
+	laps      laps
+}
+
+// laps counts the messages that another broker could still send again. That can be many seconds' worth.
+type laps struct {
+	present           uint32
+	inPresent, before int32
+}
+
+func (l *laps) count(lap uint32) {
+	switch lap {
+	case 0:
+		*l = laps{}
+		return
+	case l.present:
+	case l.present + 1:
+		*l = laps{present: lap, before: l.inPresent}
+	default:
+		*l = laps{present: lap}
+	}
+	l.inPresent++
 }
 
 func (r *recent) count() int { return len(r.all) }
@@ -92,7 +113,7 @@ func (r *recent) needed() int {
 	for _, count := range r.perSecond {
 		lately += int(count)
 	}
-	return min(max(minKept, lately, r.unsaved), maxKept)
+	return min(max(minKept, lately, r.unsaved, int(r.laps.inPresent+r.laps.before)), maxKept)
 }
 
 // keep forgets all but that many of the newest, and leaves room for more.

@@ -72,6 +72,7 @@ func arrivalOf(delivery *input.Delivery) arrival {
 func (m *Memory) Repeats(delivery *input.Delivery, connection uint64, now message.Instant) bool {
 	m.use(connection)
 	next := arrivalOf(delivery)
+	m.recent.laps.count(next.Lap)
 	if next.Redelivered && m.recent.find(0, maxKept, next.hasSum) >= 0 {
 		return true
 	}
@@ -216,6 +217,9 @@ func (m *Memory) followTime(next arrival) kind {
 		return plain
 	case next.First > m.newest:
 		m.times.rise()
+	case next.Requeued && next.Last < m.newest:
+		// The broker held it back, which says nothing about the device's clock.
+		return uniqueTime
 	case next.topic == m.newestTopic:
 		m.times.restart(true)
 	default:

@@ -69,23 +69,21 @@ func (p *plant) freeze(playing *servertest.Playing) {
 	p.awaitFlow(playing)
 }
 
-// fillCard leaves no block even for root, and then cuts the power. The agent goes on in the room that it has set aside.
+// fillCard leaves no block even for root, and then cuts the power. The agent must start and say what is
+// wrong, and go on by itself once there is room.
 func (p *plant) fillCard(playing *servertest.Playing) {
 	agent := p.run("systemctl show -P MainPID weighbridge")
 	p.run(`for size in 64M 4M 256K 4K; do
 	while sudo fallocate -l $size /var/tmp/filler-$size-$((n += 1)) 2>/dev/null; do :; done
 done`)
-	reportsFullCard := func(report *status.Report) bool { return len(report.Problems) > 0 && report.Buffer.DiskFree < 1<<20 }
-	p.awaitReport("a problem with the disk", reportsFullCard)
-	p.awaitFlow(playing)
+	p.awaitReport("a problem with the disk", hasProblem("disk_full"))
 	if now := p.run("systemctl show -P MainPID weighbridge"); now != agent {
 		p.Error("the agent was restarted")
 	}
 	p.run("sync")
 	p.CutPower()
 	p.boot(time.Now())
-	p.awaitReport("the agent to start on a full card", reportsFullCard)
-	p.awaitFlow(playing)
+	p.awaitReport("the agent to start on a full card", hasProblem("disk_full"))
 	p.run("sudo rm /var/tmp/filler-*")
 	p.awaitFlow(playing)
 }

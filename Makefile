@@ -54,11 +54,11 @@ lint: ## Run the linters
 	@.ci/tools golangci-lint
 	$(GO_ENV) GOLANGCI_LINT_CACHE=$(CURDIR)/.build/lint-cache .tools/golangci-lint/bin/golangci-lint run $(PACKAGES)
 
-test: tools lint build ## Lint, then run the tests that need no root, with the race detector
+test: tools lint build ## Lint, then run the tests that need no root
 	$(if $(SEQUENTIAL),$(GO_ENV) go test $(TESTFLAGS) $(SEQUENTIAL))
 	$(if $(CONCURRENT),$(GO_TEST) $(RACE) -skip '^TestSystem_' $(TESTFLAGS) $(CONCURRENT))
 
-test-system: tools build ## Run the tests that mount disks or change users; needs root or sudo
+test-system: tools build ## Run the tests that mount disks, change users or make namespaces; needs root or sudo
 	$(GO_TEST_AS_ROOT) $(RACE) -run '^TestSystem_' $(TESTFLAGS) \
 		$$(go list -f '{{.Dir}}' $(PACKAGES) | while read -r dir; do grep -qs '^func TestSystem_' "$$dir"/*_test.go && echo "$$dir"; done)
 

@@ -41,7 +41,8 @@ func Connect(t testing.TB, url string, planned topology.Config) *Broker {
 }
 
 func (b *Broker) must(err error) {
-	if b.t.Helper(); err != nil {
+	b.t.Helper()
+	if err != nil {
 		b.t.Fatal(err)
 	}
 }

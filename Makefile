@@ -24,8 +24,7 @@ BESIDE_RABBIT   = WEIGHBRIDGE_TEST_BINARIES=$(CURDIR)/.build .build/firmware-sim
 GO_TEST         = $(BESIDE_RABBIT) go test
 GO_TEST_AS_ROOT = $(BESIDE_RABBIT) .ci/go-test-as-root
 # Most tests wait for servers, so more packages and tests run at once than there are cores.
-# SQLite is translated C, whose memory the race detector cannot check: instrumenting it only makes it slow.
-RACE = -race -p 4 -parallel 8 -timeout 25m -gcflags='modernc.org/...=-race=false -d=checkptr=0'
+RACE = -race -p 4 -parallel 8 -timeout 25m
 
 CHOSEN     = $(shell go list $(PACKAGES))
 # These start no goroutine, so the race detector could only slow them down.

@@ -43,13 +43,16 @@ var unneededFeatures = []string{
 }
 
 func newLauncher(program, serverIP string) *launcher.Launcher {
-	return launcher.New().Bin(program).Leakless(false).NoSandbox(true).Set("no-proxy-server").Set("ignore-certificate-errors").
-		Set("disable-gpu").Append("disable-features", unneededFeatures...).
+	return launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
+		Set("no-proxy-server").Set("ignore-certificate-errors").Set("disable-gpu").Append("disable-features", unneededFeatures...).
 		Set("host-resolver-rules", fmt.Sprintf("MAP %s %s, MAP * ~NOTFOUND, EXCLUDE %[2]s", Host, serverIP))
 }
 
 func open(t testing.TB, chromium *launcher.Launcher, address string) *Tab {
-	endpoint, err := chromium.Launch()
+	// The launcher's own folder for profiles is one for all users, and belongs to whoever came first.
+	profile, err := os.MkdirTemp("", "chromium")
+	servertest.Must(t, err)
+	endpoint, err := chromium.UserDataDir(profile).Launch()
 	servertest.Must(t, err)
 	t.Cleanup(chromium.Cleanup)
 	t.Cleanup(chromium.Kill)

@@ -12,8 +12,12 @@ import (
 	"github.com/weighbridge-io/weighbridge/scales"
 )
 
-// maxAhead is how far a server's clock may run ahead of a gateway clock that is set.
-const maxAhead = 5 * time.Minute
+const (
+	// maxAhead is how far a server's clock may run ahead of a gateway clock that is set.
+	maxAhead = 5 * time.Minute
+	// sourceLag is how long a change may take from its source to the server.
+	sourceLag = 5 * time.Second
+)
 
 // sampler turns one session's changes into samples: one for each source time. It does no I/O.
 type sampler struct {
@@ -85,6 +89,7 @@ func (s *sampler) take(changes []*ua.MonitoredItemNotification, sent time.Time, 
 }
 
 // timeOf prefers the source's time. A node's first value may date from long ago, and counts from when we asked.
+// So does a change that was still on its way then, or it would seem older than the value that it replaces.
 func timeOf(changed *item, data *ua.DataValue, sent time.Time) time.Time {
 	at := sent
 	switch {
@@ -93,7 +98,9 @@ func timeOf(changed *item, data *ua.DataValue, sent time.Time) time.Time {
 	case !data.ServerTimestamp.IsZero():
 		at = data.ServerTimestamp
 	}
-	if !changed.notified && at.Before(changed.since) {
+	age := changed.since.Sub(at)
+	wasOnItsWay := age <= sourceLag
+	if age > 0 && (!changed.notified || wasOnItsWay) {
 		at = changed.since
 	}
 	changed.notified = true

@@ -36,6 +36,7 @@ func TestChangesBecomeSamples(t *testing.T) {
 	}
 	expect("first values count from now", 1, "a 1, weight 0, stable, @00",
 		changed(a, -9000, 1.0, 0), changed(stable, -50, true, 0), changed(weight, -70, 0.0, 0))
+	expect("and so does a change that was on its way", 1, "a 1.5, @00", changed(a, -1, 1.5, 0))
 	expect("in the order of time, with the flag", 5, "weight 4, moving, @02|weight 5, a 2, moving, @03|a 3, @03|weight 5, stable, @04",
 		changed(weight, 2, 4.0, 0), changed(weight, 3, 5.0, 0), changed(a, 3, 2.0, 0), changed(a, 3, 3.0, 0),
 		changed(stable, 2, false, 0), changed(stable, 4, true, 0), changed(99, 2, 1.0, 0))

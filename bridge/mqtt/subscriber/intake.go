@@ -65,9 +65,15 @@ func newIntake(s *Subscriber, number uint64) *intake {
 	if in.expectsNewest {
 		in.missingSince = time.Now()
 	}
+	if len(s.filters) > 0 {
+		in.overtakers.due = time.Now().Add(requeueTime)
+	}
 	s.stall.Store(nil)
 	return in
 }
+
+// renumbers reports whether the broker counts its packet ids anew on each connection, as RabbitMQ does.
+func (in *intake) renumbers() bool { return in.firstID == 1 }
 
 func (in *intake) hurried() bool {
 	in.mu.Lock()
@@ -139,6 +145,7 @@ func (in *intake) offerLocked(batch []inbound) {
 		in.lastHeard = now
 		m.Requeued, m.Lap = m.Dup, uint32(1+in.arrivals/ReceiveMaximum)
 		in.arrivals++
+		in.firstID = cmp.Or(in.firstID, m.PacketID)
 		if in.setAsideLocked(tx, m) {
 			continue
 		}
@@ -179,10 +186,9 @@ func (in *intake) endLocked(tx mqtt.Tx, owedBefore int) {
 
 // passOn reports whether the message is dealt with.
 func (in *intake) passOn(tx mqtt.Tx, m *inbound) bool {
-	in.firstID = cmp.Or(in.firstID, m.PacketID)
 	m.Connection, m.Relayed = in.number, true
-	if in.firstID == 1 && !m.Redelivered {
-		// RabbitMQ counts anew on each connection, so an earlier message with this id was another one.
+	if in.renumbers() && !m.Redelivered {
+		// An earlier message with this id was another one.
 		m.Dup = false
 	}
 	if m.badProperties != nil {

@@ -85,6 +85,7 @@ func (in *intake) setNewestLocked(m *mqtt.Publish) {
 func (in *intake) startAfresh() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.overtakers.due = time.Time{}
 	if in.expectsNewest {
 		in.expectsNewest, in.missingSince = false, time.Time{}
 		in.forgetNewestLocked()

@@ -84,6 +84,26 @@ func TestMessagesThatOvertookTheRepeatsAreTakenAfterThem(t *testing.T) {
 	}
 }
 
+func TestAResumedSessionWaitsForRepeatsThatItCannotKnowOf(t *testing.T) {
+	for repeats, want := range map[string]string{"ab": "abcd", "": "cd"} {
+		synctest.Test(t, func(t *testing.T) {
+			disk := newMemorySink()
+			subscriber := restarted(t, disk)
+			subscriber.filters = subscriber.config.Topics
+			p := pipeOf(t, subscriber)
+			defer p.close()
+			p.deliver("c", false)
+			time.Sleep(time.Second)
+			p.deliver(repeats, true)
+			time.Sleep(2 * requeueTime)
+			p.deliver("d", false)
+			if got := spell(disk.all()); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		})
+	}
+}
+
 // spell joins the payloads, with those that are proven to be resends in upper case.
 func spell(taken []mqtt.Publish) (letters string) {
 	for _, publish := range taken {

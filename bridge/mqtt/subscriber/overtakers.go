@@ -17,25 +17,31 @@ var errOvertaken = errors.New("it sent new messages in place of its resends, so 
 // RabbitMQ starts to deliver on a new connection before it has got back what the old one held. So the
 // overtakers wait, and the repeats go first. If no repeat comes, the overtakers may fill the broker's
 // window. We then connect once more, which puts them behind the repeats in its queue.
+//
+// Unless the newest is expected, we cannot know that repeats are due. Then only what comes in the first
+// requeueTime of a resumed session waits, and is taken at the end of that time.
 type overtakers struct {
 	waiting []inbound
-	// due is when they have waited enough.
+	// due is when they have waited enough. It is zero on a session's first connection.
 	due time.Time
 	// sawRepeat is set from the connection's first message with DUP.
 	sawRepeat bool
 	// happened stays set once there were any.
 	happened bool
+	// missingBefore is what missingSince was until then.
+	missingBefore time.Time
 }
 
 // setAsideLocked reports whether the message is an overtaker, and keeps it if so.
 func (in *intake) setAsideLocked(tx mqtt.Tx, m *inbound) bool {
 	o := &in.overtakers
+	mayOvertake := in.expectsNewest || (in.renumbers() && in.lastHeard.Before(o.due))
 	switch {
 	case m.Dup:
 		o.sawRepeat = true
 		o.due = in.lastHeard.Add(requeueTime)
 		return false
-	case o.sawRepeat || !in.expectsNewest:
+	case o.sawRepeat || !mayOvertake:
 		in.admitOvertakersLocked() // The repeats come in one row, so they are over.
 		return false
 	case !o.happened:
@@ -43,7 +49,10 @@ func (in *intake) setAsideLocked(tx mqtt.Tx, m *inbound) bool {
 		in.newest = newest{}
 		in.newest.save(tx)
 		o.happened = true
-		o.due = in.lastHeard.Add(requeueTime)
+		o.missingBefore, in.missingSince = in.missingSince, in.lastHeard
+		if in.expectsNewest {
+			o.due = in.lastHeard.Add(requeueTime)
+		}
 		in.nudge()
 	}
 	o.waiting = append(o.waiting, m.cloned())
@@ -54,6 +63,10 @@ func (in *intake) setAsideLocked(tx mqtt.Tx, m *inbound) bool {
 func (in *intake) admitOvertakersLocked() {
 	if len(in.overtakers.waiting) == 0 {
 		return
+	}
+	if !in.overtakers.sawRepeat && !in.sought.exists() {
+		// They overtook nothing.
+		in.missingSince = in.overtakers.missingBefore
 	}
 	in.held = append(in.held, in.overtakers.waiting...)
 	in.overtakers.waiting = nil
@@ -70,7 +83,7 @@ func (in *intake) tendOvertakers(timer *time.Timer) error {
 	case len(o.waiting) == 0:
 	case left > 0:
 		timer.Reset(left)
-	case o.sawRepeat:
+	case o.sawRepeat || !in.expectsNewest:
 		in.admitOvertakersLocked()
 	default:
 		return errOvertaken

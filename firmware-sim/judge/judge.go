@@ -18,6 +18,8 @@ const maxFindings = 20
 type Options struct {
 	// AnyOrder is for runs in which the broker refused messages, after which order is not promised.
 	AnyOrder bool
+	// SamplesInAnyOrder is for devices behind a broker that may pass their messages on out of order.
+	SamplesInAnyOrder bool
 	// IgnoreWeighings is for scales whose weighing rule does not fit their loads.
 	IgnoreWeighings bool
 	// ChannelNames maps the truth's channel names to those that a route gives them.

@@ -89,7 +89,7 @@ func (v *verdict) checkForwarded(id string, device truth.Device, messages []Mess
 		if seen && v.ForwardedOnce {
 			v.doubtf(at, "%s: seq %d arrived under two ids", id, sample.Seq)
 		}
-		if !seen && sample.Seq < newest && !v.AnyOrder {
+		if !seen && sample.Seq < newest && !v.AnyOrder && !v.SamplesInAnyOrder {
 			// Damage explains it if that took the first copy, and this is the device's resend.
 			v.lostf(loss{"first copies", m.Exchange}, 1, at, "%s: seq %d first arrived after %d", id, sample.Seq, newest)
 		}

@@ -39,6 +39,7 @@ func (r *rig) conclude(ctx context.Context, began time.Time) (Tally, error) {
 	collector, history := r.consumers.collector, r.consumers.history
 	options := judge.Options{
 		AnyOrder: slices.Contains(r.Faults, RefusingQueue), Damaged: slices.Contains(r.Faults, DamagedData),
+		SamplesInAnyOrder: r.setup.has(RabbitMQTT),
 		ForwardedOnce: r.setup.has(Listener), Commands: sent,
 	}
 	plant := r.truth()

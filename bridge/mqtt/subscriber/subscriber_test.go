@@ -172,6 +172,18 @@ func TestAMessageOverTheLimitIsCountedAndHoldsUpNothing(t *testing.T) {
 	}
 }
 
+func TestMosquittoWithOurSettingsKeepsALongQueueThatMeetsQoS0(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mosquitto(t))
+	r.start()
+	r.stop()
+	want := r.stream(ReceiveMaximum + 10)
+	r.publish(&paho.Publish{Topic: "devices/b/raw", Payload: []byte("unacknowledged")})
+	r.send("devices/a/raw", "last")
+	r.start()
+	r.expect(append(want, "last")...)
+}
+
 func TestCommands(t *testing.T) {
 	onBothBrokers(t, func(r *rig) {
 		r.start()

@@ -40,7 +40,7 @@ func (r *rig) conclude(ctx context.Context, began time.Time) (Tally, error) {
 	options := judge.Options{
 		AnyOrder: slices.Contains(r.Faults, RefusingQueue), Damaged: slices.Contains(r.Faults, DamagedData),
 		SamplesInAnyOrder: r.setup.has(RabbitMQTT),
-		ForwardedOnce: r.setup.has(Listener), Commands: sent,
+		ForwardedOnce:     r.setup.has(Listener), Commands: sent,
 	}
 	plant := r.truth()
 	checkArrivals := func() error { return judge.Check(plant, collector.Messages(), options) }

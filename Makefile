@@ -30,7 +30,7 @@ CHOSEN     = $(shell go list $(PACKAGES))
 # These start no goroutine, so the race detector could only slow them down.
 SEQUENTIAL = $(filter $(shell go list ./aggregate/... ./edge/payload/... ./edge/recording),$(CHOSEN))
 # The slowest start first, so that the others fill the time in which they wait.
-SLOWEST    = $(filter %/cmd/weighbridge-backend %/edge,$(CHOSEN))
+SLOWEST    = $(filter %/cmd/weighbridge-backend %/edge %/scales,$(CHOSEN))
 CONCURRENT = $(strip $(SLOWEST) $(filter-out $(SEQUENTIAL) $(SLOWEST),$(CHOSEN)))
 
 .PHONY: build cross tools lint test test-system test-arm demo fuzz clean

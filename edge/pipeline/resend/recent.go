@@ -62,13 +62,17 @@ type laps struct {
 	inPresent, before int32
 }
 
-func (l *laps) count(lap uint32) {
-	switch lap {
-	case 0:
+// count notes a message of that lap, while so many fingerprints are kept.
+func (l *laps) count(lap uint32, kept int) {
+	switch {
+	case lap == 0:
 		*l = laps{}
 		return
-	case l.present:
-	case l.present + 1:
+	case lap == l.present:
+	case l.present == 0:
+		// After a restart, any that were restored may come again.
+		*l = laps{present: lap, before: int32(kept)}
+	case lap == l.present+1:
 		*l = laps{present: lap, before: l.inPresent}
 	default:
 		*l = laps{present: lap}

@@ -38,6 +38,19 @@ func TestAllThatABrokerCanHaveInFlightIsRemembered(t *testing.T) {
 	}
 }
 
+func TestARestartKeepsWhatMayComeAgainBehindOtherMessages(t *testing.T) {
+	var before broker
+	for n := 1000; n < 2000; n++ {
+		before.repeats(n, false)
+	}
+	after := broker{Memory: Restore(before.AppendWhole(nil))}
+	for n := range 2000 {
+		if got := after.repeats(n, true); got != (n >= 1000) {
+			t.Fatalf("message %d: taken for a resend: %v", n, got)
+		}
+	}
+}
+
 func TestAMessageThatWasOvertakenLeavesTheClockTrusted(t *testing.T) {
 	var b broker
 	for _, n := range []int{1, 2, 3, 4, 7} {

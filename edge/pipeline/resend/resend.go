@@ -72,7 +72,7 @@ func arrivalOf(delivery *input.Delivery) arrival {
 func (m *Memory) Repeats(delivery *input.Delivery, connection uint64, now message.Instant) bool {
 	m.use(connection)
 	next := arrivalOf(delivery)
-	m.recent.laps.count(next.Lap)
+	m.recent.laps.count(next.Lap, m.recent.count())
 	if next.Redelivered && m.recent.find(0, maxKept, next.hasSum) >= 0 {
 		return true
 	}

@@ -9,40 +9,28 @@ import (
 	"github.com/weighbridge-io/weighbridge/edge/payload"
 )
 
-// outlet publishes to MQTT devices. It returns mqtt.ErrNotSent if that went nowhere.
+// outlet publishes to MQTT devices.
 type outlet interface {
+	// Send returns mqtt.ErrNotSent if the message went nowhere.
 	Send(ctx context.Context, topic string, payload []byte) error
+	// SeesSubscribers reports whether Send also returns that for a topic on which nobody listens.
+	SeesSubscribers() bool
 }
 
-// command tries one topic after another, until one has a subscriber.
+// command publishes on each topic on which the device may listen, up to the first that is known to have a subscriber.
 func (s *MQTTSink) command(ctx context.Context, via outlet, device string, command message.Command) (result *message.CommandResult, sent bool) {
 	ways, err := s.publications(device, command)
 	if err != nil {
 		return new(message.Rejected(err.Error())), true
 	}
 	for _, way := range ways {
-		result, sent = s.send(ctx, via, device, way)
-		if sent {
-			break
-		}
-	}
-	return result, sent
-}
-
-// commandThroughBroker publishes on every topic on which the device may listen, as another broker does not
-// say which has a subscriber. A device of our own listener is left to that, even while it is away.
-func (s *MQTTSink) commandThroughBroker(ctx context.Context, via outlet, device string, command message.Command) (result *message.CommandResult, sent bool) {
-	if s.pipeline.ConnectsDirectly(device) {
-		return nil, false
-	}
-	ways, err := s.publications(device, command)
-	if err != nil {
-		return new(message.Rejected(err.Error())), true
-	}
-	for _, way := range ways {
 		outcome, left := s.send(ctx, via, device, way)
-		if left {
-			result, sent = outcome, true
+		if !left {
+			continue
+		}
+		result, sent = outcome, true
+		if via.SeesSubscribers() {
+			break
 		}
 	}
 	return result, sent

@@ -48,8 +48,12 @@ func (s *subscriberSource) Run(ctx context.Context) error { return s.sink.run(ct
 
 func (s *subscriberSource) Prepare(next *config.Config) (func(), error) { return s.sink.Prepare(next) }
 
+// Command leaves a device of our own listener to that, even while the device is away.
 func (s *subscriberSource) Command(ctx context.Context, device string, command message.Command) (*message.CommandResult, bool) {
-	return s.sink.commandThroughBroker(ctx, s.subscriber, device, command)
+	if s.sink.pipeline.ConnectsDirectly(device) {
+		return nil, false
+	}
+	return s.sink.command(ctx, s.subscriber, device, command)
 }
 
 func (s *subscriberSource) Report(status *Status) {

@@ -81,6 +81,9 @@ func (l *Listener) Prepare(cfg Config) (apply func(), err error) {
 	}, nil
 }
 
+// SeesSubscribers is true, as Send fails for a topic on which nobody listens.
+func (l *Listener) SeesSubscribers() bool { return true }
+
 // Send writes a command to the clients that are now connected and subscribed to topic. It is never
 // retained, kept in a session, given to the Sink or written after ctx's deadline. An error always
 // wraps mqtt.ErrNotSent.

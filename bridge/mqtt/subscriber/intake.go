@@ -62,9 +62,7 @@ func newIntake(s *Subscriber, number uint64) *intake {
 	if slices.ContainsFunc(s.config.Topics, func(filter string) bool { return !slices.Contains(s.filters, filter) }) {
 		in.heard = s.filters
 	}
-	if in.expectsNewest {
-		in.missingSince = time.Now()
-	}
+	in.doubt.connected(in.expectsNewest, time.Now())
 	if len(s.filters) > 0 {
 		in.overtakers.due = time.Now().Add(requeueTime)
 	}

@@ -14,8 +14,6 @@ const (
 	newestKey = "newest"
 	// quietTime is how long the broker must have sent nothing before we stop waiting for a next message.
 	quietTime = 3 * time.Second
-	// reorderTime is how long a broker may take to get back the messages that our last connection held.
-	reorderTime = time.Minute
 )
 
 // newest is the last message that the Sink has taken, for as long as its acknowledgement is withheld.
@@ -56,10 +54,8 @@ func (n newest) save(tx mqtt.Tx) {
 func (in *intake) seekNewestLocked(m *inbound) {
 	in.holdLocked(m)
 	isNewest := m.Dup && newestOf(&m.Publish) == in.sought
-	if isNewest && !in.overtakers.happened {
-		in.missingSince = time.Time{}
-	}
 	if isNewest {
+		in.doubt.newestCame()
 		for i := range in.held {
 			in.held[i].Redelivered = true
 		}
@@ -73,11 +69,13 @@ func (in *intake) seekNewestLocked(m *inbound) {
 // setNewestLocked notes a message that was taken. On a connection whose messages may be out of order,
 // it says nothing about the ones before it, until those have surely been taken.
 func (in *intake) setNewestLocked(m *mqtt.Publish) {
-	if !in.missingSince.IsZero() && (time.Since(in.missingSince) < reorderTime || len(in.held) > 0) {
+	if len(in.held) == 0 {
+		in.doubt.lapse()
+	}
+	if in.doubt.stands() {
 		in.newest = newest{}
 		return
 	}
-	in.missingSince = time.Time{}
 	in.newest = newestOf(m)
 }
 
@@ -87,7 +85,8 @@ func (in *intake) startAfresh() {
 	defer in.mu.Unlock()
 	in.overtakers.due = time.Time{}
 	if in.expectsNewest {
-		in.expectsNewest, in.missingSince = false, time.Time{}
+		in.expectsNewest = false
+		in.doubt.end()
 		in.forgetNewestLocked()
 		in.admitOvertakersLocked()
 	}

@@ -26,10 +26,6 @@ type overtakers struct {
 	due time.Time
 	// sawRepeat is set from the connection's first message with DUP.
 	sawRepeat bool
-	// happened stays set once there were any.
-	happened bool
-	// missingBefore is what missingSince was until then.
-	missingBefore time.Time
 }
 
 // setAsideLocked reports whether the message is an overtaker, and keeps it if so.
@@ -44,12 +40,11 @@ func (in *intake) setAsideLocked(tx mqtt.Tx, m *inbound) bool {
 	case o.sawRepeat || !mayOvertake:
 		in.admitOvertakersLocked() // The repeats come in one row, so they are over.
 		return false
-	case !o.happened:
+	case !in.doubt.overtaken:
 		// After another break the broker may keep this order, in which the newest proves nothing.
 		in.newest = newest{}
 		in.newest.save(tx)
-		o.happened = true
-		o.missingBefore, in.missingSince = in.missingSince, in.lastHeard
+		in.doubt.overtake(in.lastHeard)
 		if in.expectsNewest {
 			o.due = in.lastHeard.Add(requeueTime)
 		}
@@ -65,8 +60,7 @@ func (in *intake) admitOvertakersLocked() {
 		return
 	}
 	if !in.overtakers.sawRepeat && !in.sought.exists() {
-		// They overtook nothing.
-		in.missingSince = in.overtakers.missingBefore
+		in.doubt.overtookNothing()
 	}
 	in.held = append(in.held, in.overtakers.waiting...)
 	in.overtakers.waiting = nil

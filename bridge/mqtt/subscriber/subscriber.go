@@ -79,11 +79,11 @@ type Subscriber struct {
 	rivalry      rivalry
 	// lastCheckpoint is the topic of the marker that the session must hold, or empty.
 	lastCheckpoint string
-	// These belong to the present connection's intake, and pass on to the next. arrivals counts the messages
-	// at QoS 1. missingSince is when we began to expect the newest, until it has come again in its turn.
-	newest       newest
-	arrivals     uint64
-	missingSince time.Time
+	// These belong to the present connection's intake, and pass on to the next.
+	newest newest
+	doubt  orderDoubt
+	// arrivals counts the messages at QoS 1.
+	arrivals uint64
 
 	durable chan struct{}
 	current atomic.Pointer[connection]
@@ -229,6 +229,9 @@ func (s *Subscriber) Send(ctx context.Context, topic string, payload []byte) err
 	}
 	return fmt.Errorf("the MQTT broker did not confirm the command: %w", err)
 }
+
+// SeesSubscribers is false, as a broker does not say whether a command has reached anybody.
+func (s *Subscriber) SeesSubscribers() bool { return false }
 
 // update runs change in one Tx, and returns its ticket.
 func (s *Subscriber) update(change func(mqtt.Tx)) mqtt.Ticket {

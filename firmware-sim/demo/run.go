@@ -17,6 +17,7 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/link"
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 	"github.com/weighbridge-io/weighbridge/bridge/settings"
+	"github.com/weighbridge-io/weighbridge/firmware-sim/mqttsim"
 	"github.com/weighbridge-io/weighbridge/firmware-sim/servers"
 )
 
@@ -99,35 +100,31 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 	return nil
 }
 
-// play runs the devices and the agent until the duration is over or ctx ends.
+// play runs the devices and the agents until the duration is over or ctx ends.
 func (d *demo) play(ctx context.Context, feed *feed) (err error) {
-	mqttAddr, httpAddr := servers.FreeAddr(), servers.FreeAddr()
+	mqttAddr := servers.FreeAddr()
 	devices, err := newDevices(mqttAddr, d.scratch.Path("tty"))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, devices.unplug()) }()
 
-	config := fmt.Sprintf(configFormat, gateway.Site, gateway.Name, d.rabbit.URL(), mqttAddr, httpAddr, d.window(),
-		devices.packingLine.Port(), devices.floorLine.Port())
-	if err := d.scratch.Write("weighbridge.yaml", config); err != nil {
-		return err
-	}
-	agent, err := d.start("gw1", "weighbridge", "run", "--config", d.scratch.Path("weighbridge.yaml"))
+	first, err := d.startAgent(ctx, gateway.Name, mqttAddr, fmt.Sprintf(scalesFormat, devices.packingLine.Port(), devices.floorLine.Port()))
 	if err != nil {
 		return err
 	}
-	defer agent.Kill()
-	if err := agent.Await(ctx, servers.Listening(mqttAddr)); err != nil {
-		return err
-	}
-	second, err := d.startSecond(ctx)
+	defer first.Kill()
+	second, err := d.startAgent(ctx, "gw2", servers.FreeAddr(), coldStoreKeys)
 	if err != nil {
 		return err
 	}
-	defer second.agent.Kill()
-	fmt.Fprintf(d.out, bannerFormat, d.fleetAddr, httpAddr, second.httpAddr, d.rabbit.AdminAddr, servers.AdminUser, servers.AdminPassword,
-		d.rabbit.URL(), mqttAddr, d.scratch.Path("weighbridge.yaml"), d.window())
+	defer second.Kill()
+	coldStore, err := mqttsim.New(mqttsim.Config{Addr: second.mqttAddr, Prefix: "store-", Scales: 1, Sensors: 1, Rate: 20})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(d.out, bannerFormat, d.fleetAddr, first.httpAddr, second.httpAddr, d.rabbit.AdminAddr, servers.AdminUser, servers.AdminPassword,
+		d.rabbit.URL(), first.mqttAddr, first.configPath, d.window())
 
 	if d.Duration > 0 {
 		var cancel context.CancelFunc
@@ -137,22 +134,14 @@ func (d *demo) play(ctx context.Context, feed *feed) (err error) {
 	group, playing := errgroup.WithContext(ctx)
 	group.Go(func() error { return feed.print(playing, d.out) })
 	group.Go(func() error { return devices.plant.Run(playing) })
-	group.Go(func() error { return second.plant.Run(playing) })
+	group.Go(func() error { return coldStore.Run(playing) })
 	group.Go(func() error { return devices.pack(playing, d.amqp()) })
-	group.Go(func() error {
-		select {
-		case <-playing.Done():
-			return nil
-		case <-agent.Done():
-			return fmt.Errorf("the agent ended:\n%s", agent.LogTail())
-		case <-second.agent.Done():
-			return fmt.Errorf("the second agent ended:\n%s", second.agent.LogTail())
-		}
-	})
+	group.Go(func() error { return first.watch(playing) })
+	group.Go(func() error { return second.watch(playing) })
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
-	for _, each := range []*servers.Process{agent, second.agent} {
+	for _, each := range []*agent{first, second} {
 		if err := each.Stop(syscall.SIGTERM); err != nil {
 			return fmt.Errorf("stop an agent: %w\n%s", err, each.LogTail())
 		}
@@ -167,26 +156,6 @@ func (d *demo) command(program string, args ...string) *exec.Cmd {
 func (d *demo) start(logName, program string, args ...string) (*servers.Process, error) {
 	return servers.StartProcess(d.command(program, args...), d.scratch.Path(logName+".log"))
 }
-
-const configFormat = `site: %s
-gateway: %s
-data_dir: data
-amqp:
-  urls: [%q]
-mqtt:
-  listen: %s
-http:
-  listen: %s
-reduce:
-  window: %v
-scales:
-  - id: packing
-    port: %q
-    protocol: mt-sics
-  - id: floor
-    port: %q
-    protocol: toledo-continuous
-`
 
 const bannerFormat = `
   Fleet page    http://%s/

@@ -53,7 +53,9 @@ type spaceState struct {
 	short bool
 	// bufferFull and diskFull say why ClassSamples has no room.
 	bufferFull, diskFull bool
-	setAsideFull         bool
+	// invalidShareFull and nearlyFull say why ClassInvalid has none.
+	invalidShareFull, nearlyFull bool
+	setAsideFull                 bool
 	// reserveEnd is where the reserve runs out. It is counted from where the buffer stood on
 	// becoming full, so that one large last commit cannot use it up.
 	reserveEnd int64
@@ -142,6 +144,8 @@ func (s *space) updateLocked() {
 	s.diskFull = s.diskFree+used.sheddable < margin
 	percent := s.capacity / 100
 	s.setAsideFull = used.setAside > 0 && used.setAside >= s.sizes.setAside*percent
+	s.invalidShareFull = used.invalid > s.sizes.invalid*percent
+	s.nearlyFull = kept > 90*percent
 
 	if kept < s.sizes.messages {
 		s.reserveEnd = 0
@@ -153,7 +157,7 @@ func (s *space) updateLocked() {
 	for class, room := range [classCount]bool{
 		ClassSamples:   open,
 		ClassForwarded: open && used.forwarded <= s.sizes.forwarded*percent,
-		ClassInvalid:   open && used.invalid <= s.sizes.invalid*percent && kept <= 90*percent,
+		ClassInvalid:   open && !s.invalidShareFull && !s.nearlyFull,
 		ClassReserve:   reserveLeft && s.diskFree+s.reserveFile+s.ring.room > progressRoom,
 	} {
 		had := s.room[class].Swap(room)

@@ -156,6 +156,14 @@ func TestGarbageNeverTakesTheLastRoom(t *testing.T) {
 	r.mustHaveRoomFor(ClassSamples, ClassForwarded, ClassReserve)
 }
 
+func TestANearlyFullBufferIsNotBlamedOnInvalidMessages(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{Config: Config{MaxSize: 2 << 20}})
+	r.fillUntilStalled(ClassInvalid, 100, events)
+	r.settle()
+	r.mustHaveProblems("buffer_nearly_full")
+}
+
 func TestUnreportedLossesStayFew(t *testing.T) {
 	var ledger lossLedger
 	for i := range uint64(1000) {

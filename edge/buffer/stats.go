@@ -123,9 +123,12 @@ func (b *Buffer) problems(stats *Stats, space *spaceState, losses lossCounts) (p
 	add(open && !b.HasRoom(ClassForwarded), "forwarded_share_full",
 		"Forwarded messages have used up their share of the buffer, so their senders are held up.",
 		"Restore the link to RabbitMQ, or raise buffer.forwarded_percent.")
-	add(open && !b.HasRoom(ClassInvalid), "invalid_share_full",
-		"The buffer has no room for more invalid messages, so their senders are held up. Those from another broker are dropped and counted.",
+	const invalidWait = "senders of invalid messages are held up. Those from another broker are dropped and counted."
+	add(open && space.invalidShareFull, "invalid_share_full",
+		"Invalid messages have used up their share of the buffer, so "+invalidWait,
 		"Restore the link to RabbitMQ, and mend the devices that send them.")
+	add(open && space.nearlyFull, "buffer_nearly_full",
+		"Messages that cannot be shed take over 90% of the buffer. Soon no device will get acknowledgements, and already "+invalidWait, makeRoom)
 	const sortOut = "Look at them with `weighbridge buffer`, mend the cause, then retry or discard them."
 	add(stats.SetAside > 0, "messages_set_aside", fmt.Sprintf("Messages that RabbitMQ refused are set aside: %d.", stats.SetAside), sortOut)
 	add(space.setAsideFull, "set_aside_full",

@@ -86,7 +86,7 @@ func (o *outbox) post(of *series, subject string, fact message.Fact) (message.Pa
 		o.liveSince = min(o.liveSince, o.schedule.now.Mono)
 	case seriesEvents:
 		o.counters.Events++
-		o.schedule.eventMade()
+		o.schedule.eventMade(envelope.Type)
 	}
 	o.observer.Message(envelope, parcel.Body)
 	o.display(envelope, parcel.Body, o.ticket)

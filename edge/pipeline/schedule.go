@@ -17,6 +17,9 @@ const (
 	sharedDelay = 250 * time.Millisecond
 	// eventDelay lets the events of scales that are read together share a commit.
 	eventDelay = 2 * time.Millisecond
+	// measurementGap is the least time between two commits for weighings or meter readings. Those
+	// can come many times a second, and each commit wears the card.
+	measurementGap = time.Second / 3
 
 	// Ticks fall on a grid, so that all devices share them.
 	tickInterval = 250 * time.Millisecond
@@ -39,10 +42,12 @@ type schedule struct {
 	committedAt time.Duration
 	// lazyDue is when the changes must be saved that stay out of earlier commits.
 	lazyDue time.Duration
+	// measurementsDue is when the last commit for measurements was due, or the next one is.
+	measurementsDue time.Duration
 }
 
 func newSchedule() *schedule {
-	return &schedule{commitDue: never, tickDue: never, lazyDue: never, committedAt: -time.Hour}
+	return &schedule{commitDue: never, tickDue: never, lazyDue: never, committedAt: -time.Hour, measurementsDue: -time.Hour}
 }
 
 func (s *schedule) nextWork() time.Duration { return min(s.commitDue, s.tickDue) }
@@ -76,12 +81,24 @@ func (s *schedule) stateChangedLazily() {
 func (s *schedule) messageMade() { s.await(messagePatience) }
 
 // eventMade commits all but at once, unless the event can share the commit that its sender waits for.
-func (s *schedule) eventMade() {
-	if s.senderWaits {
+// A measurement that closely follows another waits for the end of measurementGap.
+func (s *schedule) eventMade(kind message.Type) {
+	switch {
+	case s.senderWaits:
 		s.commitWithin(sharedDelay)
-	} else {
+	case isMeasurement(kind):
+		if s.measurementsDue < s.now.Mono {
+			s.measurementsDue = max(s.now.Mono+eventDelay, s.measurementsDue+measurementGap)
+		}
+		s.commitDue = min(s.commitDue, s.measurementsDue)
+	default:
 		s.commitWithin(eventDelay)
 	}
+}
+
+func isMeasurement(kind message.Type) bool {
+	return kind == message.TypeWeightMeasured || kind == message.TypeWeighingMissed ||
+		kind == message.TypeWeightChanged || kind == message.TypeReadingTaken
 }
 
 // bufferChanged commits soon: that reports new losses, gives the buffer any snapshot that it wants,

@@ -3,17 +3,18 @@ package pipeline
 import (
 	"testing"
 	"time"
+
+	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-// playSenders has a message that can wait for patience arrive every gap, for ten seconds.
-func playSenders(gap, patience time.Duration) (commits int, longestWait time.Duration) {
+// play has something arrive every gap, for ten seconds.
+func play(gap time.Duration, arrive func(*schedule)) (commits int, longestWait time.Duration) {
 	s, oldest := newSchedule(), never
 	for ; s.now.Mono < 10*time.Second; s.now.Mono += time.Millisecond {
 		if s.now.Mono%gap == 0 {
 			oldest = min(oldest, s.now.Mono)
 			s.stateChanged()
-			s.messageMade()
-			s.await(patience)
+			arrive(s)
 		}
 		if s.isCommitDue() {
 			s.startCommit()
@@ -23,6 +24,27 @@ func playSenders(gap, patience time.Duration) (commits int, longestWait time.Dur
 		}
 	}
 	return commits, longestWait
+}
+
+func TestOnlyMeasurementsThatFollowCloselyWaitToShareACommit(t *testing.T) {
+	const ms = time.Millisecond
+	for _, c := range []struct {
+		kind        message.Type
+		gap         time.Duration
+		commits     int
+		longestWait time.Duration
+	}{
+		{message.TypeWeightMeasured, 2000 * ms, 5, eventDelay},
+		{message.TypeWeightMeasured, 400 * ms, 25, eventDelay},
+		{message.TypeWeightMeasured, 10 * ms, 30, 332 * ms},
+		{message.TypeReadingTaken, 100 * ms, 30, 302 * ms},
+		{message.TypeAlarmRaised, 10 * ms, 1000, eventDelay},
+	} {
+		commits, longestWait := play(c.gap, func(s *schedule) { s.eventMade(c.kind) })
+		if commits != c.commits || longestWait != c.longestWait {
+			t.Errorf("%+v: %d commits, and a wait of %v", c, commits, longestWait)
+		}
+	}
 }
 
 func TestCommitsAreAsRareAsSendersAllowAndAtOnceWhenQuiet(t *testing.T) {
@@ -38,7 +60,10 @@ func TestCommitsAreAsRareAsSendersAllowAndAtOnceWhenQuiet(t *testing.T) {
 		{10 * ms, 0, 1000, 0},
 		{ms, time.Minute, 20, 499 * ms},
 	} {
-		commits, longestWait := playSenders(c.gap, c.patience)
+		commits, longestWait := play(c.gap, func(s *schedule) {
+			s.messageMade()
+			s.await(c.patience)
+		})
 		if commits != c.commits || longestWait != c.longestWait {
 			t.Errorf("%+v: %d commits, and a wait of %v", c, commits, longestWait)
 		}

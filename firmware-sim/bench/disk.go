@@ -15,6 +15,8 @@ const (
 	diskSize = 512 << 20
 	// wearSpan holds one round of aggregates.
 	wearSpan = time.Minute
+	// lapSpan is long enough for a light load to fill a lap of the ring, and so to write a snapshot.
+	lapSpan = 5 * time.Minute
 )
 
 func (t *trial) agentOn(disk *faults.Disk, keys string) (*stack, error) {
@@ -90,7 +92,7 @@ func (t *trial) printWear(who string, w writes, want goal) {
 }
 
 func usualWear(t *trial) error {
-	usual, err := t.wearOf(mqttsim.Config{Sensors: 50, Rate: 1}, true, wearSpan)
+	usual, err := t.wearOf(mqttsim.Config{Sensors: 50, Rate: 1}, true, lapSpan)
 	if err == nil {
 		t.printWear("Weighbridge: ", usual, atMost(1.5))
 	}
@@ -119,7 +121,8 @@ func mainWear(t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.figure("No input: written", idle.atDevice, "B/s", atMost(0))
+	t.figure("No input: written by the agent", idle.byAgent, "B/s", atMost(0))
+	t.figure("No input: at the device, with what ext4 writes by itself", idle.atDevice, "B/s", goal{})
 	t.figure("No input: CPU", idle.corePercent, "% of a core", atMost(0.5))
 	return nil
 }

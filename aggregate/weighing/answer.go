@@ -56,8 +56,8 @@ func (w *weigher) isSlight(l *load, best *run, s *Settings) bool {
 	case l.overloaded > 0:
 		return false
 	case !s.MinLoad.IsZero():
-		return !best.isRest && l.peak.value <= w.threshold(s)+restDivisions*w.division
-	case height <= w.least, !l.hasJumped:
+		return !best.isRest && l.peak.value <= w.zero.threshold(w.minLoad, s)+restDivisions*w.division
+	case height <= w.minLoad, !l.hasJumped:
 		return true
 	case !w.noise.isMeasured && !w.input.isOnChange && l.length < max(s.SettleTime(), 2*w.input.interval) && best.count == 0:
 		return true
@@ -66,7 +66,7 @@ func (w *weigher) isSlight(l *load, best *run, s *Settings) bool {
 	}
 	// Until the step is proved, a reading of 20 may be one step.
 	isOneStep := height <= w.display.coarse()*margin
-	return height <= 2*w.least && (!best.isRest || best.length < long || isOneStep)
+	return height <= 2*w.minLoad && (!best.isRest || best.length < transient || isOneStep)
 }
 
 // conclude reports a load's outcome, once.
@@ -96,7 +96,7 @@ func (w *weigher) conclude(l *load, c *Call) {
 		c.report(outcome)
 		return
 	}
-	if a.net.Float() < w.least/margin && c.Settings.MinLoad.IsZero() {
+	if a.net.Float() < w.minLoad/margin && c.Settings.MinLoad.IsZero() {
 		return // only its spikes were above the threshold
 	}
 	a.doubt(DoubtNotEmptied, l.isOnTop)
@@ -104,13 +104,13 @@ func (w *weigher) conclude(l *load, c *Call) {
 	if l.best.count > 0 && !c.Settings.isDynamic() {
 		outcome.Settled, outcome.Rested = l.best.settled, l.best.length
 	}
-	outcome.Data = w.measured(l, a)
+	outcome.Data = l.measured(a, w.unit)
 	w.health.countWeighing()
 	c.report(outcome)
 }
 
-func (w *weigher) measured(l *load, a answer) message.WeightMeasured {
-	measured := message.WeightMeasured{Net: *a.net, Unit: w.unit, Doubts: a.doubts}
+func (l *load) measured(a answer, unit string) message.WeightMeasured {
+	measured := message.WeightMeasured{Net: *a.net, Unit: unit, Doubts: a.doubts}
 	if l.hasRested {
 		measured.FirstStable, measured.LastStable = new(l.first), new(l.last)
 	}
@@ -129,9 +129,9 @@ func (w *weigher) measured(l *load, a answer) message.WeightMeasured {
 // weighRestless ends a stretch without a rest, and keeps its level if that is the best so far: the
 // highest calm one, or else the longest. A stretch that leads into a rest is only its approach.
 func (l *load) weighRestless(base float64, standsAlone bool) {
-	if len(l.trace.cells) >= 4 && l.trace.length >= long {
+	if len(l.trace.cells) >= 4 && l.trace.length >= transient {
 		level, spread := l.trace.usual()
-		isCalm := standsAlone && l.trace.length >= 2*long && spread <= slightShare/2*(level-base)
+		isCalm := standsAlone && l.trace.length >= 2*transient && spread <= slightShare/2*(level-base)
 		isBetter := isCalm || l.trace.length > l.restlessFor
 		if l.isCalm {
 			isBetter = isCalm && level > l.restless
@@ -144,6 +144,7 @@ func (l *load) weighRestless(base float64, standsAlone bool) {
 	l.trace = trace{cells: l.trace.cells[:0]}
 }
 
+// answerFromRests is for the rules that report a weight that the scale showed.
 func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 	base, best := w.zero.base(), &l.best
 	l.weighRestless(base, true)
@@ -155,9 +156,9 @@ func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 		isSloshing := l.isCalm && excess > slightShare && s.Rule != Last
 		isRestless = isRestless && (isSloshing || (excess > nearShare && l.restlessFor > 3*best.length))
 	}
-	isPart := l.above >= long
+	isPart := l.above >= transient
 	if !best.isRest {
-		isPart = best.mean-base < (1-apartShare)*(l.peak.value-base) && l.nearPeak >= long/2
+		isPart = best.mean-base < (1-apartShare)*(l.peak.value-base) && l.nearPeak >= transient/2
 	}
 	if !best.isRest && !best.isFlagged && l.length > 6*best.length {
 		best = &noRun // among many readings, two agree by chance
@@ -172,8 +173,9 @@ func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 		a.net = new(best.weight)
 		a.doubt(DoubtBrief, !best.isRest)
 		if s.Rule != First {
-			a.doubt(DoubtWasHigher, l.higher >= long || (s.Rule != Last && l.top-best.mean > max(loadDivisions*w.division, slightShare*l.top)))
-			a.doubt(DoubtRestless, best.isRest && !best.isFlagged && best.length < min(long, l.length/10))
+			restedHigher := s.Rule != Last && l.top-best.mean > max(loadDivisions*w.division, slightShare*l.top)
+			a.doubt(DoubtWasHigher, l.higher >= transient || restedHigher)
+			a.doubt(DoubtRestless, best.isRest && !best.isFlagged && best.length < min(transient, l.length/10))
 		}
 	case l.length < 2*s.SettleTime() || l.length < 3*w.input.interval:
 		a.advice = adviceShort
@@ -185,6 +187,7 @@ func (w *weigher) answerFromRests(l *load, s *Settings) (a answer) {
 	return a
 }
 
+// answerFromTrace is for the rules that compute the weight.
 func (w *weigher) answerFromTrace(l *load, s *Settings) (a answer) {
 	if len(l.trace.cells) < 3 || l.length < s.SettleTime() {
 		return answer{advice: adviceShort}
@@ -196,13 +199,13 @@ func (w *weigher) answerFromTrace(l *load, s *Settings) (a answer) {
 		w.lastPass = l.length
 	} else {
 		level, spread = l.trace.usual()
-		a.doubt(DoubtBrief, l.length < long || len(l.trace.cells) < 5)
+		a.doubt(DoubtBrief, l.length < transient || len(l.trace.cells) < 5)
 	}
 	// What the empty belt or platform shows is no part of the load, unless a tare made it negative.
 	if math.Abs(w.zero.level) > w.division/2 && w.zero.level > -nearShare*level {
 		level -= w.zero.level
 	}
-	if s.Rule == Average && l.length < long && spread > slightShare*level {
+	if s.Rule == Average && l.length < transient && spread > slightShare*level {
 		return answer{advice: adviceShort}
 	}
 	if spread > apartShare*level || tilt > max(nearShare*level, w.band(s)) {
@@ -211,18 +214,4 @@ func (w *weigher) answerFromTrace(l *load, s *Settings) (a answer) {
 	a.net, a.advice = w.rounded(level), adviceUneven
 	a.doubt(DoubtRestless, spread > slightShare*level)
 	return a
-}
-
-// rounded gives a computed weight to the scale's last place, and to seven digits at most. It is
-// nil for a value that overflowed.
-func (w *weigher) rounded(value float64) *message.Decimal {
-	exact, err := message.DecimalFromFloat(value, 32)
-	if err != nil {
-		return nil
-	}
-	place := w.display.grid.Exp
-	if place > -7 {
-		exact = exact.Add(message.Decimal{Exp: place})
-	}
-	return new(exact.Round(place))
 }

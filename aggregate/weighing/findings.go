@@ -25,7 +25,7 @@ func (s *Scale) Findings(settings *Settings) Findings {
 	w := s.present
 	w.run = noRun
 	w.measure(settings)
-	threshold := w.threshold(settings)
+	threshold := w.zero.threshold(w.minLoad, settings)
 	if settings.Rule == Silo {
 		threshold = w.leastChange(settings)
 	}
@@ -105,7 +105,8 @@ func (h *health) countResult(isRepeat bool) {
 // Problems lists what is wrong now.
 func (s *Scale) Problems(settings *Settings) (problems []Problem) {
 	const otherRules = "set weighing.rule: silo for a vessel, each for one result a pack, or none for a plain measurement"
-	w, h, rule := &s.present, &s.present.health, settings.Rule
+	w, h := &s.present, &s.present.health
+	rule := settings.Rule
 	add := func(applies bool, code, text string) {
 		if applies && rule != None {
 			problems = append(problems, Problem{code, text})

@@ -35,11 +35,11 @@ type input struct {
 }
 
 // patience is the silence after which a reading is judged without the next one.
-func (in *input) patience() time.Duration { return max(long, 3*in.interval) }
+func (in *input) patience() time.Duration { return max(transient, 3*in.interval) }
 
-// isNoNews reports whether a sample only repeats a rest, and so soon that its time can be counted
+// repeatsRest reports whether a sample only repeats a rest, and so soon that its time can be counted
 // with the next one's. Most samples of a fast scale do.
-func (w *weigher) isNoNews(sample *message.Sample, weight *message.Channel, s *Settings) bool {
+func (w *weigher) repeatsRest(sample *message.Sample, weight *message.Channel, s *Settings) bool {
 	in := &w.input
 	if !w.run.isRest || !in.isHeld || in.steady < pickSpacing || w.elapsed >= pickSpacing || sample.Condition != "" {
 		return false
@@ -58,8 +58,12 @@ func (w *weigher) addReading(next *reading, labels []message.Label, elapsed time
 		w.followSender(next, elapsed, c)
 	}
 	w.noise.sincePick += elapsed
-	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !w.isResent(next) {
-		w.noise.learn(next.value, w.heightForNoise(next.value, c.Settings), w.display.step, in.jitters == 3)
+	if w.noise.wantsReading(settle) && !in.isOnChange && next.flag != message.Moving && !in.isResent(next, w.display.step) {
+		height := next.value - w.zero.base()
+		if c.Settings.Rule == Silo {
+			height = 0 // it is never empty, so its noise is measured under load
+		}
+		w.noise.learn(next.value, height, w.display.step, in.jitters == 3)
 	}
 	w.measure(c.Settings)
 	w.release(w.filtered(next, elapsed, settle), elapsed, c)
@@ -84,16 +88,9 @@ func (w *weigher) addReading(next *reading, labels []message.Label, elapsed time
 
 // isResent reports whether next is the last conversion again, from a load cell that is read faster
 // than it converts. Such a one jitters by many steps, or has more digits than any display.
-func (w *weigher) isResent(next *reading) bool {
-	in := &w.input
-	return next.value == in.last.value && (in.jitters >= 3 || math.Abs(next.value) > 1e6*w.display.step) && in.steady < long
-}
-
-func (w *weigher) heightForNoise(value float64, s *Settings) float64 {
-	if s.Rule == Silo {
-		return 0
-	}
-	return value - w.zero.base()
+func (in *input) isResent(next *reading, step float64) bool {
+	isLoadCell := in.jitters >= 3 || math.Abs(next.value) > 1e6*step
+	return isLoadCell && next.value == in.last.value && in.steady < transient
 }
 
 // heartbeatGap is the silence after which a sender on change may repeat itself.
@@ -107,10 +104,9 @@ func (in *input) isStreamed(elapsed time.Duration, c *Call) bool {
 }
 
 // wasSilentEmpty reports whether the last reading was an empty scale's, and a silence followed it.
-func (w *weigher) wasSilentEmpty(elapsed time.Duration, c *Call) bool {
-	in := &w.input
-	isResidue := c.saysOnChange && elapsed >= in.patience() && math.Abs(in.last.value-w.zero.level) <= loadDivisions*w.display.step
-	return isResidue || (in.last.value == 0 && elapsed >= long)
+func (in *input) wasSilentEmpty(elapsed time.Duration, zeroLevel, step float64, c *Call) bool {
+	isResidue := c.saysOnChange && elapsed >= in.patience() && math.Abs(in.last.value-zeroLevel) <= loadDivisions*step
+	return isResidue || (in.last.value == 0 && elapsed >= transient)
 }
 
 // followSender learns the step from a new reading, and whether the scale sends only on change.
@@ -123,7 +119,7 @@ func (w *weigher) followSender(next *reading, elapsed time.Duration, c *Call) {
 		return
 	}
 	settle := c.Settings.SettleTime()
-	if !in.hasRepeated && w.wasSilentEmpty(elapsed, c) {
+	if !in.hasRepeated && in.wasSilentEmpty(elapsed, w.zero.level, w.display.step, c) {
 		in.isOnChange, in.turns = true, 0
 		w.noise = noise{}
 	}
@@ -140,7 +136,7 @@ func (w *weigher) followSender(next *reading, elapsed time.Duration, c *Call) {
 	isUnbacked := in.steady == 0 && !in.isOnChange && in.last.flag != message.Stable
 	wasPassing := lasted < settle || isUnbacked
 	wasZero := in.last.value == 0
-	w.display.learn(next, math.Abs(change), isTurn && lasted < long && !wasZero, wasPassing && !wasZero)
+	w.display.learn(next, math.Abs(change), isTurn && lasted < transient && !wasZero, wasPassing && !wasZero)
 	in.isRising = change > 0
 	if elapsed >= settle {
 		w.health.countChange()
@@ -153,8 +149,8 @@ func (w *weigher) filtered(next *reading, lasted, settle time.Duration) *reading
 	in := &w.input
 	isVouched := in.last.flag == message.Stable && lasted >= settle
 	isLoneLoad := !w.isLoaded && in.last.value > in.before.value
-	isLoneGap := in.last.value <= w.zero.base()+w.least && math.Abs(next.value-in.before.value) > w.least
-	if isVouched || (lasted >= long && (isLoneLoad || isLoneGap)) || in.isOnChange || lasted >= in.patience() {
+	isLoneGap := in.last.value <= w.zero.base()+w.minLoad && math.Abs(next.value-in.before.value) > w.minLoad
+	if isVouched || (lasted >= transient && (isLoneLoad || isLoneGap)) || in.isOnChange || lasted >= in.patience() {
 		return &in.last
 	}
 	low, high := &in.before, next
@@ -178,10 +174,10 @@ func (w *weigher) release(r *reading, lasted time.Duration, c *Call) {
 	}
 	if in.isHeld {
 		in.isHeld = false
-		w.show(r, c)
+		w.judgeReading(r, c)
 	}
 	if lasted > in.counted {
-		w.stay(lasted-in.counted, c)
+		w.passTime(lasted-in.counted, c)
 		in.counted = lasted
 	}
 }

@@ -46,7 +46,7 @@ type load struct {
 	isReported  bool
 }
 
-func (l *load) stay(base float64, length time.Duration) {
+func (l *load) passTime(base float64, length time.Duration) {
 	height, top := l.current-base, l.top-base
 	l.length += length
 	l.trace.length += length
@@ -60,7 +60,7 @@ func (l *load) stay(base float64, length time.Duration) {
 	l.below += length
 	if height >= (1-apartShare)*top {
 		l.below = 0
-	} else if l.below >= long {
+	} else if l.below >= transient {
 		l.low = min(l.low, l.current)
 	}
 	if height > (1+nearShare)*top {
@@ -68,6 +68,30 @@ func (l *load) stay(base float64, length time.Duration) {
 	}
 	if height > (1+apartShare)*top {
 		l.above += length
+	}
+}
+
+// addRest notes a rest, which may still go on.
+func (l *load) addRest(rest *run, base, band float64, s *Settings) {
+	if !l.hasRested {
+		l.first = rest.weight
+		if l.overloaded < s.SettleTime() {
+			l.overloaded = 0 // only the impact of putting it down
+		}
+	}
+	height := rest.mean - base
+	if height > (1+nearShare)*(l.top-base) {
+		l.higher = 0
+	}
+	if !l.hasRested || rest.mean >= l.top || s.Rule == Last {
+		l.top = max(l.top, rest.mean)
+		l.low = rest.mean
+	}
+	l.isFaulty = l.isFaulty && rest.mean < l.top-band && s.Rule != Last
+	l.hasRested, l.last = true, rest.weight
+	l.trace.length, l.trace.start = 0, rest.mean
+	if height > nearShare*(l.peak.value-base) {
+		l.above = 0
 	}
 }
 
@@ -85,8 +109,8 @@ func (l *load) clone() *load {
 	return &twin
 }
 
-// note keeps the newest value of each label.
-func (l *load) note(labels []message.Label) {
+// noteLabels keeps the newest value of each label.
+func (l *load) noteLabels(labels []message.Label) {
 	for _, label := range labels {
 		at := slices.IndexFunc(l.labels, func(known message.Label) bool { return known.Name == label.Name })
 		if at < 0 && len(l.labels) < max(maxLabels, len(labels)) {

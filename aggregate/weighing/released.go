@@ -114,7 +114,7 @@ func (l *load) readReleased(c *compact.Codec) bool {
 	if l.hasRested || hasVouched {
 		l.top = l.best.weight.Float()
 		l.low, l.current = l.top, l.top
-		l.best = run{mean: l.top, value: l.top, weight: l.best.weight, length: max(l.best.length, long), count: 1, isRest: true}
+		l.best = run{mean: l.top, value: l.top, weight: l.best.weight, length: max(l.best.length, transient), count: 1, isRest: true}
 	}
 	return !isInherited
 }

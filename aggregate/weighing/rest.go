@@ -30,7 +30,8 @@ func (r *run) add(value float64) {
 
 // followRun adds r to the run, or starts another.
 func (w *weigher) followRun(r *reading, s *Settings) {
-	in, run, band := &w.input, &w.run, w.band(s)
+	in, run := &w.input, &w.run
+	band := w.band(s)
 	if in.last.flag == message.Moving || math.Abs(r.value-run.mean) > band {
 		w.endRun(s)
 	}
@@ -40,7 +41,7 @@ func (w *weigher) followRun(r *reading, s *Settings) {
 	run.add(r.value)
 	run.isFlagged = in.last.flag == message.Stable
 	isNearest := math.Abs(r.value-run.mean) <= math.Abs(run.value-run.mean)*margin
-	isLatest := s.Rule == Last && in.steady >= long // topped up by a step or two
+	isLatest := s.Rule == Last && in.steady >= transient // topped up by a step or two
 	if run.count == 1 || isNearest || isLatest {
 		run.weight, run.value = r.shown, r.value
 	}
@@ -49,6 +50,20 @@ func (w *weigher) followRun(r *reading, s *Settings) {
 	if math.Abs(in.last.value-run.mean) <= band && !isResent {
 		run.genuine = min(run.genuine+1, run.count)
 	}
+}
+
+// band is how far a reading may stray from the mean of the present run.
+func (w *weigher) band(s *Settings) float64 {
+	switch {
+	case !s.Band.IsZero():
+		return s.Band.Float() * margin
+	case w.run.isFlagged && !w.run.isRest:
+		return loadDivisions * w.division
+	case w.isLoaded && w.noise.level < w.display.step:
+		// A scale that holds its zero exactly shows its noise only under load.
+		return restDivisions * max(w.division, min(w.noise.recent, w.run.mean/1000))
+	}
+	return restDivisions * w.division
 }
 
 // isTrusted reports whether the last reading is known to hold until the next one comes.
@@ -113,9 +128,9 @@ func (l *load) choose(next *run, height, division float64, rule Rule) {
 	}
 	// A swing's crest, or a truck that brakes or pulls away, can pass for a rest just above the real one.
 	apart := higher.mean - lower.mean
-	isCrest := higher.length < 2*long && !higher.isFlagged && lower.length >= 3*higher.length
+	isCrest := higher.length < 2*transient && !higher.isFlagged && lower.length >= 3*higher.length
 	if lower.length >= 10*higher.length {
-		isCrest = isCrest || higher.length < long || (higher.count < 20 && !higher.isFlagged)
+		isCrest = isCrest || higher.length < transient || (higher.count < 20 && !higher.isFlagged)
 	}
 	switch {
 	case apart <= restDivisions*division:

@@ -30,7 +30,7 @@ func (w *weigher) addResult(sample *message.Sample, r *reading, c *Call) {
 		c.reportNow(missed)
 	default:
 		result := load{labels: sample.Labels, tare: w.tare.value, hasTare: w.tare.isKnown, first: r.shown, last: r.shown, hasRested: true}
-		c.reportNow(w.measured(&result, answer{net: new(r.shown)}))
-		w.health.countResult(isSame && sinceLast <= long)
+		c.reportNow(result.measured(answer{net: new(r.shown)}, w.unit))
+		w.health.countResult(isSame && sinceLast <= transient)
 	}
 }

@@ -59,7 +59,9 @@ func Channel(s *message.Sample) *message.Channel {
 
 // Add takes in any sample of the device, elapsed after the one before it on the same timeline.
 func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c Call) {
-	w, rule, channel := &s.present, c.Settings.Rule, Channel(sample)
+	w := &s.present
+	rule := c.Settings.Rule
+	channel := Channel(sample)
 	hasWeight := sample.Condition != "" || (channel != nil && !channel.Missing)
 	c.isLate, c.saysOnChange = late, sample.OnChange
 	if late && rule != Each && rule != Print {
@@ -73,7 +75,7 @@ func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c 
 		w = s.past
 	}
 	w.elapsed = min(w.elapsed+elapsed, 24*time.Hour)
-	if hasWeight && w.isNoNews(sample, channel, c.Settings) {
+	if hasWeight && w.repeatsRest(sample, channel, c.Settings) {
 		w.run.add(w.input.last.value)
 		w.input.time, w.input.stamp = c.Time, c.Stamp
 		return
@@ -97,7 +99,7 @@ func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c 
 		w.input.labels = append(w.input.labels, sample.Labels...)
 	}
 	if w.isLoaded && (!w.load.hasRested || w.run.count > 0) {
-		w.load.note(sample.Labels)
+		w.load.noteLabels(sample.Labels)
 	}
 }
 
@@ -145,7 +147,7 @@ func (w *weigher) changeUnit(unit string, c *Call) {
 		if w.isLoaded && !isOpen {
 			w.endLoad(false, c)
 		}
-		hasZero := isOpen || (!w.isLoaded && w.input.last.value <= w.threshold(c.Settings))
+		hasZero := isOpen || (!w.isLoaded && w.input.last.value <= w.zero.threshold(w.minLoad, c.Settings))
 		*w = weigher{zero: zero{isKnown: hasZero, isResidue: true}, hasPrinted: w.hasPrinted, adjustment: w.adjustment}
 	}
 	w.unit = unit

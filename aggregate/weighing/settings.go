@@ -67,8 +67,8 @@ func (s *Settings) isDynamic() bool { return s.Rule == Average || s.Rule == Conv
 
 const (
 	defaultSettle = 300 * time.Millisecond
-	// long is longer than a knock, a push or the ringing of an emptied platform.
-	long = time.Second
+	// transient is the longest that a knock, a push or the ringing of an emptied platform lasts.
+	transient = time.Second
 
 	// These are in divisions. A division is the display step or the noise, whichever is larger.
 	restDivisions = 2

@@ -14,7 +14,8 @@ type silo struct {
 
 // restSilo reports a change from the rest before, or one that has crept up since the last report.
 func (w *weigher) restSilo(c *Call) {
-	s, run, settle := &w.silo, &w.run, c.Settings.SettleTime()
+	s, run := &w.silo, &w.run
+	settle := c.Settings.SettleTime()
 	// Nothing later corrects a silo's event, so a rest that is only our guess must last longer.
 	isSure := w.isTrusted() || w.input.steady >= settle || run.length >= 3*settle
 	if !isSure || w.adjustment.isUnderWay || (s.isKnown && run.weight == s.latest) {
@@ -46,9 +47,9 @@ func (w *weigher) restSilo(c *Call) {
 func (w *weigher) leastChange(s *Settings) float64 {
 	switch {
 	case !s.MinLoad.IsZero():
-		return w.least
+		return w.minLoad
 	case w.noise.level > 2*w.step(s):
-		return max(2*w.least, slightShare*math.Abs(w.lastRest))
+		return max(2*w.minLoad, slightShare*math.Abs(w.lastRest))
 	}
-	return 2 * w.least
+	return 2 * w.minLoad
 }

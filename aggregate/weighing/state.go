@@ -27,26 +27,28 @@ func (s *Scale) Code(c *compact.Codec) {
 }
 
 func (w *weigher) code(c *compact.Codec) {
-	in, d, n, z, h := &w.input, &w.display, &w.noise, &w.zero, &w.health
+	in := &w.input
 	isAdjusted := w.adjustment != adjustment{}
-	hasMore := h.advice != "" || len(in.labels) > 0 || w.tare.isKnown || w.silo.isKnown || w.joined != nil
-	stored.Flags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated, &d.hasWavered, &n.isMeasured, &z.isKnown, &z.hasRested,
-		&z.isResidue, &h.wasEmpty, &w.isLoaded, &in.isOnChange, &w.silo.isKnown, &w.tare.isKnown, &isAdjusted,
-		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &h.lacksWeight, &hasMore)
+	hasMore := w.health.advice != "" || len(in.labels) > 0 || w.tare.isKnown || w.silo.isKnown || w.joined != nil
+	stored.Flags(c, &in.hasLast, &in.isHeld, &in.isRising, &in.hasRepeated,
+		&w.display.hasWavered, &w.noise.isMeasured, &w.zero.isKnown, &w.zero.hasRested, &w.zero.isResidue,
+		&w.health.wasEmpty, &w.isLoaded, &in.isOnChange, &w.silo.isKnown, &w.tare.isKnown, &isAdjusted,
+		&w.tare.isHidden, &w.isOverloaded, &w.hasPrinted, &w.isAtSeam, &w.health.lacksWeight, &hasMore)
 	compact.Text(c, &w.unit)
 	compact.Int(c, &in.time)
 	stored.Time(c, &in.stamp, in.time)
 	in.before.code(c)
 	in.last.code(c)
-	c.Decimal(&d.grid)
-	codeCounters(c, &in.turns, &in.jitters, &d.passing, &n.picked, &h.changes, &h.moves, &h.misses, &h.repeats)
-	codeSomeSpans(c, &in.gap, &in.interval, &in.steady, &n.sincePick, &in.counted, &w.elapsed, &z.quiet, &w.lastPass)
-	codeFloats(c, 0, &d.largest, &d.finest, &n.level, &n.recent, &n.height, &z.ringing, &z.level)
-	codeFloats(c, in.last.value, &n.picks[0], &n.picks[1], &w.lastRest)
-	compact.List(c, &n.distances, compact.Uint)
+	c.Decimal(&w.display.grid)
+	codeCounters(c, &in.turns, &in.jitters, &w.display.passing, &w.noise.picked,
+		&w.health.changes, &w.health.moves, &w.health.misses, &w.health.repeats)
+	codeSomeSpans(c, &in.gap, &in.interval, &in.steady, &w.noise.sincePick, &in.counted, &w.elapsed, &w.zero.quiet, &w.lastPass)
+	codeFloats(c, 0, &w.display.largest, &w.display.finest, &w.noise.level, &w.noise.recent, &w.noise.height, &w.zero.ringing, &w.zero.level)
+	codeFloats(c, in.last.value, &w.noise.picks[0], &w.noise.picks[1], &w.lastRest)
+	compact.List(c, &w.noise.distances, compact.Uint)
 	w.run.code(c, in)
 	if hasMore {
-		compact.Text(c, &h.advice)
+		compact.Text(c, &w.health.advice)
 		compact.List(c, &in.labels, stored.Label)
 		stored.Decimals(c, &w.tare.value, &w.silo.reported, &w.silo.latest)
 		stored.Optional(c, &w.joined, func(c *compact.Codec, l *load) { l.code(c, in) })
@@ -63,7 +65,7 @@ func (w *weigher) code(c *compact.Codec) {
 		stored.Optional(c, &a.suspect, func(c *compact.Codec, l *load) { l.code(c, in) })
 	}
 	if c.Reading() && (in.hasLast || w.isAtSeam) {
-		d.infer()
+		w.display.infer()
 	}
 }
 

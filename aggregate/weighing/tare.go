@@ -22,6 +22,14 @@ type shownTare struct {
 	isHidden bool
 }
 
+// event reports this tare.
+func (t *shownTare) event(unit string) message.ScaleTared {
+	if !t.isKnown {
+		return message.ScaleTared{}
+	}
+	return message.ScaleTared{Tare: new(t.value), Unit: unit}
+}
+
 // adjustment keeps what a tare or zero does to the readings from being taken for a load.
 type adjustment struct {
 	isUnderWay bool
@@ -40,6 +48,11 @@ type adjustment struct {
 	// tare is the last one set, if known. isFilling is set while the container that it took off is on.
 	tare      float64
 	isFilling bool
+}
+
+// isStale reports whether a reading is still the one from before a confirmed tare.
+func (a *adjustment) isStale(value, division float64) bool {
+	return a.staleFor > 0 && math.Abs(value-a.before) <= restDivisions*division
 }
 
 // Adjusting says that a tare or zero command is about to be sent. Until Tared, Zeroed or
@@ -61,12 +74,13 @@ func (s *Scale) Tared(event message.ScaleTared, c Call) {
 	}
 	switch {
 	case !a.isNoticed:
-		w.confirm(event.Tare, &c)
+		w.confirmTare(event.Tare, &c)
 		if (w.tare.isKnown || w.tare.isHidden) && !isShown {
 			a.awaited = tareEcho
 		}
 	case event.Tare == nil:
-		event.Tare, event.Unit = w.tareEvent().Tare, w.tareEvent().Unit
+		shown := w.tare.event(w.unit)
+		event.Tare, event.Unit = shown.Tare, shown.Unit
 	}
 	a.isUnderWay, a.isNoticed = false, false
 	c.reportNow(event)
@@ -76,7 +90,7 @@ func (s *Scale) Tared(event message.ScaleTared, c Call) {
 func (s *Scale) Zeroed(event message.ScaleZeroed, c Call) {
 	w, a := &s.present, &s.present.adjustment
 	a.isFilling = false
-	w.confirm(nil, &c)
+	w.confirmTare(nil, &c)
 	if w.tare.isHidden || !w.tare.value.IsZero() {
 		a.awaited = tareEcho // many scales clear their tare with it
 	}
@@ -93,7 +107,7 @@ func (w *weigher) failAdjustment(c *Call) {
 	w.release(&w.input.last, 0, c)
 	w.releaseSuspect(c)
 	if w.adjustment.isNoticed {
-		c.reportNow(w.tareEvent())
+		c.reportNow(w.tare.event(w.unit))
 	}
 	w.adjustment.isUnderWay, w.adjustment.isNoticed = false, false
 }
@@ -106,8 +120,8 @@ func (w *weigher) releaseSuspect(c *Call) {
 	a.suspect = nil
 }
 
-// confirm applies a tare that the readings may not show yet. nil stands for all that is on.
-func (w *weigher) confirm(tare *message.Decimal, c *Call) {
+// confirmTare applies a tare that the readings may not show yet. nil stands for all that is on.
+func (w *weigher) confirmTare(tare *message.Decimal, c *Call) {
 	a, last := &w.adjustment, w.input.last.value
 	if !a.isUnderWay {
 		a.before = last
@@ -123,7 +137,7 @@ func (w *weigher) confirm(tare *message.Decimal, c *Call) {
 	if hasShown {
 		raised = a.before - last
 	}
-	w.retare(raised, a.before-raised, c)
+	w.restartAfterTare(raised, a.before-raised, c)
 	if !hasShown && math.Abs(raised) > restDivisions*w.division {
 		a.staleFor = tareEcho
 	}
@@ -132,14 +146,14 @@ func (w *weigher) confirm(tare *message.Decimal, c *Call) {
 	}
 }
 
-// retare starts afresh after the tare was raised by so much, which makes the scale show shows.
-func (w *weigher) retare(raised, shows float64, c *Call) {
+// restartAfterTare starts afresh. The tare has risen by raised, and the scale now reads shows.
+func (w *weigher) restartAfterTare(raised, shows float64, c *Call) {
 	a, l := &w.adjustment, w.adjustment.suspect
 	if w.isLoaded {
 		l = &w.load
 	}
-	isToZero := math.Abs(shows) <= w.least
-	wasLoaded := shows+raised > w.least
+	isToZero := math.Abs(shows) <= w.minLoad
+	wasLoaded := shows+raised > w.minLoad
 	// What was filled into a tared container is a weighing. The container itself is none.
 	isDone := a.isFilling && (isToZero || raised < 0)
 	if l != nil && l.hasRested && isDone {
@@ -160,7 +174,7 @@ func (w *weigher) followAdjustment(c *Call) {
 	a := &w.adjustment
 	a.awaited, a.announced = max(a.awaited-w.elapsed, 0), max(a.announced-w.elapsed, 0)
 	a.staleFor = max(a.staleFor-w.elapsed, 0)
-	a.isFilling = a.isFilling && w.lastRest >= -w.least
+	a.isFilling = a.isFilling && w.lastRest >= -w.minLoad
 	if a.isUnderWay {
 		a.length += w.elapsed
 		if a.length > maxAdjusting {
@@ -172,7 +186,8 @@ func (w *weigher) followAdjustment(c *Call) {
 // followTare notices a change of the tare that the samples show.
 func (w *weigher) followTare(sample *message.Sample, r *reading, c *Call) {
 	tare, gross := sample.Find(message.ChannelTare), sample.Find(message.ChannelGross)
-	old, next, tolerance := w.tare, shownTare{isKnown: true}, 0.0
+	old, next := w.tare, shownTare{isKnown: true}
+	var tolerance float64
 	switch {
 	case tare != nil && !tare.Missing:
 		next.value = tare.Value
@@ -204,13 +219,13 @@ func (w *weigher) changeTare(next shownTare, raised float64, r *reading, c *Call
 	w.interrupt(w.elapsed, c)
 	switch {
 	case a.awaited > 0:
-	case raised < 0 && shows <= w.least && !a.isUnderWay:
+	case raised < 0 && shows <= w.minLoad && !a.isUnderWay:
 		// The scale cleared its tare by itself as the load came off, which is a real weighing.
 		a.isFilling, w.silo = false, silo{}
-	case raised < 0 && shows+raised > w.least && !w.isLoaded:
+	case raised < 0 && shows+raised > w.minLoad && !w.isLoaded:
 		// The next item came with a tare of its own.
 	default:
-		w.retare(raised, shows, c)
+		w.restartAfterTare(raised, shows, c)
 	}
 	w.tare, a.tare = next, next.value.Float()
 	switch {
@@ -220,15 +235,7 @@ func (w *weigher) changeTare(next shownTare, raised float64, r *reading, c *Call
 		a.awaited, a.staleFor = 0, 0
 	default:
 		a.announced = tareEcho
-		c.reportNow(w.tareEvent())
+		c.reportNow(w.tare.event(w.unit))
 	}
 	w.input.last = *r // the glitch filter must not bring back the old weight
-}
-
-// tareEvent is the event for the tare that the samples show.
-func (w *weigher) tareEvent() message.ScaleTared {
-	if !w.tare.isKnown {
-		return message.ScaleTared{}
-	}
-	return message.ScaleTared{Tare: new(w.tare.value), Unit: w.unit}
 }

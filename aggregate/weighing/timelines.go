@@ -3,9 +3,9 @@ package weighing
 // sibling is a weigher for another timeline of the same scale.
 func (w *weigher) sibling() weigher {
 	return weigher{
-		unit: w.unit, display: w.display, silo: w.silo, isAtSeam: true, lastRest: w.zero.level, health: w.health,
-		noise: noise{level: w.noise.level, isMeasured: w.noise.isMeasured},
-		zero:  zero{level: w.zero.level, isKnown: w.zero.isKnown, isResidue: true},
+		unit: w.unit, silo: w.silo, isAtSeam: true, lastRest: w.zero.level, health: w.health,
+		resolution: resolution{display: w.display, noise: noise{level: w.noise.level, isMeasured: w.noise.isMeasured}},
+		zero:       zero{level: w.zero.level, isKnown: w.zero.isKnown, isResidue: true},
 	}
 }
 
@@ -59,7 +59,7 @@ func (w *weigher) continueFrom(earlier *weigher, c *Call) {
 	}
 	isBetter := !after.hasRested || c.Settings.Rule == First || (c.Settings.Rule != Last && before.top > after.top)
 	if isOpen && before.hasRested && isBetter {
-		before.note(after.labels)
+		before.noteLabels(after.labels)
 		before.seen = after.seen
 		*after = *before
 	}

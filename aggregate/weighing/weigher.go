@@ -7,19 +7,17 @@ import (
 	"github.com/weighbridge-io/weighbridge/bridge/message"
 )
 
-// weigher finds the loads in one timeline. Each reading passes the glitch filter to show, and the
-// time until the next one goes to stay.
+// weigher finds the loads in one timeline. Each reading goes through the glitch filter to
+// judgeReading, and the time until the next one goes to passTime.
 type weigher struct {
-	unit    string
-	display display
-	noise   noise
-	// division and least, the height at which a load begins, follow from those and the settings.
-	division, least float64
+	unit string
+	resolution
 
 	// elapsed is the time since the last sample with a weight or a condition.
-	elapsed  time.Duration
-	input    input
-	run      run
+	elapsed time.Duration
+	input   input
+	run     run
+	// lastRest is the level of the last rest. Between rests, it follows a slow drift.
 	lastRest float64
 	zero     zero
 	load     load
@@ -38,12 +36,14 @@ type weigher struct {
 	joined   *load
 }
 
-func (w *weigher) show(r *reading, c *Call) {
-	if w.adjustment.staleFor > 0 && math.Abs(r.value-w.adjustment.before) <= restDivisions*w.division {
+// judgeReading takes a filtered reading, which may end a load, start a run, make a rest or begin a load.
+func (w *weigher) judgeReading(r *reading, c *Call) {
+	if w.adjustment.isStale(r.value, w.division) {
 		return
 	}
 	w.adjustment.staleFor = 0
-	w.health.wasEmpty = w.health.wasEmpty || r.value <= max(2*loadDivisions*w.display.step, nearShare*w.display.largest)
+	isNearZero := r.value <= max(2*loadDivisions*w.display.step, nearShare*w.display.largest)
+	w.health.wasEmpty = w.health.wasEmpty || isNearZero
 	if w.isLoaded {
 		w.followEnd(r, c)
 	}
@@ -57,24 +57,25 @@ func (w *weigher) show(r *reading, c *Call) {
 	}
 }
 
-func (w *weigher) stay(length time.Duration, c *Call) {
-	z, l, value := &w.zero, &w.load, w.input.last.value
+// passTime counts the time for which the last reading has been shown.
+func (w *weigher) passTime(length time.Duration, c *Call) {
+	z, l := &w.zero, &w.load
+	value := w.input.last.value
 	if w.run.count > 0 {
 		w.run.length += length
 	}
 	if w.isLoaded {
-		l.stay(z.base(), length)
-	} else if z.ringing > 0 && value <= w.threshold(c.Settings) {
+		l.passTime(z.base(), length)
+	} else if z.ringing > 0 && value <= w.zero.threshold(w.minLoad, c.Settings) {
 		z.quiet += length
 	}
 	if !w.run.isRest && (!w.isLoaded || !l.hasJumped) {
 		// Drift may keep a fine balance from resting, and is still no jump.
-		slew := w.division * loadDivisions / 2 * min(length, long).Seconds()
+		slew := w.division * loadDivisions / 2 * min(length, transient).Seconds()
 		w.lastRest += max(-slew, min(slew, value-w.lastRest))
 	}
 	if !w.isLoaded && w.run.isRest {
-		creep := w.division * length.Seconds() / 10
-		z.level += max(-creep, min(creep, w.run.mean-z.level, value-z.level+w.division))
+		z.track(w.run.mean, value, w.division, length)
 	}
 	if w.isTrusted() {
 		w.judgeRun(c)
@@ -92,11 +93,14 @@ func (w *weigher) beginLoad() {
 // followEnd ends the load if r shows that it has gone.
 func (w *weigher) followEnd(r *reading, c *Call) {
 	l, base := &w.load, w.zero.base()
-	height, peak, top := r.value-base, l.peak.value-base, l.top-base
-	isJump := math.Abs(r.value-w.lastRest) > w.least
+	height := r.value - base
+	peak := l.peak.value - base
+	top := l.top - base
+	isJump := math.Abs(r.value-w.lastRest) > w.minLoad
 	wasDrift := !l.hasJumped && isJump && height > 2*top
 	wasDirt := c.Settings.isDynamic() && top < nearShare*height
 	if l.hasRested && (wasDrift || wasDirt) && c.Settings.MinLoad.IsZero() {
+		// What passed for a load was the empty scale, and the real load comes only now.
 		w.zero = zero{level: l.top, isKnown: true, hasRested: true, isResidue: wasDirt}
 		w.run, w.isLoaded = noRun, false
 		return
@@ -106,18 +110,20 @@ func (w *weigher) followEnd(r *reading, c *Call) {
 	gone := nearShare * peak
 	if l.hasRested {
 		gone = min(gone, top/2)
-	} else if l.length < long && !c.Settings.isDynamic() {
+	} else if l.length < transient && !c.Settings.isDynamic() {
 		gone = 0
 	}
-	empty := w.threshold(c.Settings) - base
+	empty := w.zero.threshold(w.minLoad, c.Settings) - base
 	if c.Settings.MinLoad.IsZero() && peak > empty {
 		empty /= 2
 	}
 	if height <= max(gone, empty) {
-		w.endLoad(math.Abs(r.value) <= loadDivisions*w.division && w.run.isRest, c)
+		isSudden := math.Abs(r.value) <= loadDivisions*w.division && w.run.isRest
+		w.endLoad(isSudden, c)
 	}
 }
 
+// followLoad adds a reading to what is known of the load.
 func (w *weigher) followLoad(r *reading, s *Settings) {
 	l, in := &w.load, &w.input
 	if r.value > l.peak.value {
@@ -127,7 +133,7 @@ func (w *weigher) followLoad(r *reading, s *Settings) {
 	if !l.hasRested || (w.run.isRest && r.value >= (l.top+w.zero.base())/2) {
 		l.seen = in.time
 	}
-	l.hasJumped = l.hasJumped || math.Abs(r.value-w.lastRest) > w.least
+	l.hasJumped = l.hasJumped || math.Abs(r.value-w.lastRest) > w.minLoad
 	l.hasMoved = l.hasMoved || in.last.flag == message.Moving
 	if s.isDynamic() {
 		l.trace.add(in.last.value, longTrace)
@@ -139,58 +145,52 @@ func (w *weigher) followLoad(r *reading, s *Settings) {
 		l.trace.add(in.last.value, shortTrace)
 	}
 	if w.run.isRest || !l.hasRested {
-		l.note(in.labels)
+		l.noteLabels(in.labels)
 		l.tare, l.hasTare = w.tare.value, w.tare.isKnown
 	}
 }
 
+// restLoaded acts on a rest under load. isNew is set for the reading that has made it a rest.
 func (w *weigher) restLoaded(isNew bool, c *Call) {
-	l, run, s, base := &w.load, &w.run, c.Settings, w.zero.base()
+	l, run := &w.load, &w.run
+	s := c.Settings
+	base := w.zero.base()
 	if isNew && !s.isDynamic() {
-		l.weighRestless(base, false)
-		l.best.isFirm = l.best.isFirm || l.above > 0
-		if l.hasRested && l.low-base < (1-apartShare)*(min(l.beforeDip(s.Rule), run.mean)-base) {
-			l.above = 0
-			w.conclude(l, c)
-			w.beginLoad()
-			l.hasJumped, l.isOnTop = true, true
-			l.began = run.settled.Add(-run.length)
-		}
+		w.splitAtDip(c)
 	}
 	if isNew && s.Rule == Average && len(l.trace.cells) >= 4 {
 		level, _ := l.trace.usual() // an animal may never rest before it leaves some litter
 		l.top = max(l.top, level)
 	}
-	if !l.hasRested {
-		l.first = run.weight
-		if l.overloaded < s.SettleTime() {
-			l.overloaded = 0 // only the impact of putting it down
-		}
-	}
-	if run.mean-base > (1+nearShare)*(l.top-base) {
-		l.higher = 0
-	}
-	if !l.hasRested || run.mean >= l.top || s.Rule == Last {
-		l.top = max(l.top, run.mean)
-		l.low = run.mean
-	}
-	l.isFaulty = l.isFaulty && run.mean < l.top-w.band(s) && s.Rule != Last
-	l.hasRested, l.last = true, run.weight
-	l.trace.length, l.trace.start = 0, run.mean
-	if run.mean-base > nearShare*(l.peak.value-base) {
-		l.above = 0
-	}
+	l.addRest(run, base, w.band(s), s)
 	switch {
 	case s.Rule == First && !l.isReported && l.hasJumped && !w.adjustment.isUnderWay && !w.isSlight(l, run, s):
 		l.best, l.above = *run, 0
 		l.seen = w.input.time
-		l.note(w.input.labels)
+		l.noteLabels(w.input.labels)
 		w.conclude(l, c)
-	case s.Rule != Last && run.length >= 3*long && run.mean-base < apartShare*(l.top-base) && l.hasJumped:
+	case s.Rule != Last && run.length >= 3*transient && run.mean-base < apartShare*(l.top-base) && l.hasJumped:
 		rest := run.mean // a tote or spillage stays behind
 		w.endLoad(false, c)
 		w.zero = zero{level: rest, isKnown: true, isResidue: true}
 	}
+}
+
+// splitAtDip is for a new rest. If the weight has dipped since the last one, it reports the load so far, and begins another.
+func (w *weigher) splitAtDip(c *Call) {
+	l, run := &w.load, &w.run
+	base := w.zero.base()
+	l.weighRestless(base, false)
+	l.best.isFirm = l.best.isFirm || l.above > 0
+	hasDipped := l.hasRested && l.low-base < (1-apartShare)*(min(l.beforeDip(c.Settings.Rule), run.mean)-base)
+	if !hasDipped {
+		return
+	}
+	l.above = 0
+	w.conclude(l, c)
+	w.beginLoad()
+	l.hasJumped, l.isOnTop = true, true
+	l.began = run.settled.Add(-run.length)
 }
 
 // endLoad reports the load. isSudden tells that it fell from rest to 0 in one reading, as in a tare.

@@ -21,26 +21,26 @@ var ErrForeignCursor = errors.New("the cursor is from another database, or this 
 // addWeighings numbers the weighings 1, 2, 3… in the order of their commits. The counter's row stays
 // locked until the commit, so whoever sees a number also sees all lower ones. A sequence would not do:
 // a lower number could commit later, behind a reader's cursor. Call it last, to hold that lock briefly.
-func (s *Store) addWeighings(ctx context.Context, tx *sql.Tx, weighings []*consumer.Any) error {
+func (w writer) addWeighings(ctx context.Context, weighings []*consumer.Any) error {
 	if len(weighings) == 0 {
 		return nil
 	}
 	var newest int64
-	err := tx.QueryRowContext(ctx, "UPDATE history_arrivals SET newest = newest + $1 RETURNING newest", int64(len(weighings))).Scan(&newest)
+	err := w.tx.QueryRowContext(ctx, "UPDATE history_arrivals SET newest = newest + $1 RETURNING newest", int64(len(weighings))).Scan(&newest)
 	if err != nil {
 		return err
 	}
-	table := s.stored(weighingsTable)
+	table := storedTable(w.db, weighingsTable)
 	table.Columns = append(table.Columns, sqldb.Column{Name: "arrival", Type: sqldb.IntegerType})
-	rows := s.db.Rows(table)
+	rows := w.db.Rows(table)
 	first := newest - int64(len(weighings)) + 1
 	for i, one := range weighings {
 		data := one.Data.(message.WeightMeasured)
-		s.addEnvelope(rows, one)
+		w.addEnvelope(rows, one)
 		rows.Add(data.Net.String(), sqldb.Decimal(data.Gross), sqldb.Decimal(data.Tare), sqldb.OptionalText(data.Unit),
 			sqldb.OptionalText(data.Check), sqldb.OptionalText(data.Order), data.OrderUnconfirmed, sqldb.JSON(one.RawData), first+int64(i))
 	}
-	return rows.Insert(ctx, tx)
+	return rows.Insert(ctx, w.tx)
 }
 
 // Arrivals is a page of weighings in the order in which they were stored.
@@ -65,7 +65,7 @@ func (s *Store) Arrivals(ctx context.Context, filter WeighingFilter, cursor stri
 		return page, err
 	}
 	end := min(after+maxScanned, newest)
-	where := s.whereWeighings(filter)
+	where := whereWeighings(s.db, filter)
 	where.Add("arrival > " + where.Parameter(after) + " AND arrival <= " + where.Parameter(end))
 	if page.Weighings, err = s.readWeighings(ctx, where, "arrival", limit); err != nil {
 		return page, err

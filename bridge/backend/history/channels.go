@@ -90,7 +90,7 @@ func (set channelSet) addValues(one *consumer.Any, live message.LiveValue) {
 }
 
 // addChannels stores the batch's parts at every level, and its newest values.
-func (s *Store) addChannels(ctx context.Context, tx *sql.Tx, set channelSet) error {
+func (w writer) addChannels(ctx context.Context, set channelSet) error {
 	channels := make([]*channel, 0, len(set))
 	devices := make([]string, 0, len(set))
 	for _, one := range set {
@@ -98,16 +98,16 @@ func (s *Store) addChannels(ctx context.Context, tx *sql.Tx, set channelSet) err
 		devices = append(devices, one.key.device)
 	}
 	// Each row below is read, changed and written back.
-	if err := s.db.Lock(ctx, tx, "history", devices); err != nil {
+	if err := w.db.Lock(ctx, w.tx, "history", devices); err != nil {
 		return err
 	}
-	if err := s.loadChannels(ctx, tx, channels); err != nil {
+	if err := w.loadChannels(ctx, channels); err != nil {
 		return err
 	}
-	if err := s.addWindows(ctx, tx, channels); err != nil {
+	if err := w.addWindows(ctx, channels); err != nil {
 		return err
 	}
-	rows := s.db.Rows(sqldb.Table{Name: "history_channels", Key: channelKeyColumns, Columns: channelState})
+	rows := w.db.Rows(sqldb.Table{Name: "history_channels", Key: channelKeyColumns, Columns: channelState})
 	for _, one := range channels {
 		for _, part := range one.parts {
 			one.newestStart = max(one.newestStart, microsOf(part.start))
@@ -115,33 +115,33 @@ func (s *Store) addChannels(ctx context.Context, tx *sql.Tx, set channelSet) err
 		rows.Add(one.key.values()...)
 		rows.Add(int64(one.newestStart), one.latest.storedTime(), plain(&one.latest.value))
 	}
-	return rows.Replace(ctx, tx)
+	return rows.Replace(ctx, w.tx)
 }
 
 // loadChannels gives each channel its stored state, and makes the rows that are missing.
-func (s *Store) loadChannels(ctx context.Context, tx *sql.Tx, channels []*channel) error {
-	if err := s.findChannels(ctx, tx, channels); err != nil {
+func (w writer) loadChannels(ctx context.Context, channels []*channel) error {
+	if err := w.findChannels(ctx, channels); err != nil {
 		return err
 	}
 	missing := slices.DeleteFunc(slices.Clone(channels), func(one *channel) bool { return one.id != 0 })
-	rows := s.db.Rows(sqldb.Table{Name: "history_channels", Key: channelKeyColumns})
+	rows := w.db.Rows(sqldb.Table{Name: "history_channels", Key: channelKeyColumns})
 	for _, one := range missing {
 		rows.Add(one.key.values()...)
 	}
-	if err := rows.Insert(ctx, tx); err != nil {
+	if err := rows.Insert(ctx, w.tx); err != nil {
 		return err
 	}
-	return s.findChannels(ctx, tx, missing)
+	return w.findChannels(ctx, missing)
 }
 
-func (s *Store) findChannels(ctx context.Context, tx *sql.Tx, channels []*channel) error {
-	keys := s.db.Keys(sqldb.Table{
+func (w writer) findChannels(ctx context.Context, channels []*channel) error {
+	keys := w.db.Keys(sqldb.Table{
 		Name: "history_channels", Key: channelKeyColumns, Columns: slices.Concat(sqldb.Columns(sqldb.IntegerType, "id"), channelState),
 	})
 	for at, one := range channels {
 		keys.Add(at, one.key.values()...)
 	}
-	return keys.Find(ctx, tx, func(row *sql.Rows) error {
+	return keys.Find(ctx, w.tx, func(row *sql.Rows) error {
 		var at int
 		var stored channel
 		if err := row.Scan(&at, &stored.id, &stored.newestStart, &stored.latest.time, &stored.latest.value); err != nil {

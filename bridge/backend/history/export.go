@@ -52,7 +52,7 @@ func (s *Store) Export(ctx context.Context, query Query, out sheet.Writer) error
 func (s *Store) export(ctx context.Context, table table, where *sqldb.Where, out sheet.Writer) error {
 	columns := make([]sheet.Column, len(table.columns))
 	selected := make([]string, len(table.columns))
-	for i, stored := range s.stored(table).Columns {
+	for i, stored := range storedTable(s.db, table).Columns {
 		columns[i] = sheet.Column{Name: table.columns[i].Name, Kind: sheetKinds[stored.Type]}
 		selected[i] = stored.Name
 	}

@@ -59,7 +59,7 @@ func markPrunedInbox(ctx context.Context, c sqldb.Conversion) error {
 }
 
 func moveAggregates(ctx context.Context, c sqldb.Conversion) error {
-	store, page := &Store{c.DB}, channelSet{}
+	page := channelSet{}
 	return c.ReadTable(ctx, "aggregates", `
 		SELECT site, gateway, device, channel, unit, window_start, window_end, parts, count, missing, first_time, last_time,
 			mean, stddev, sum, min, max, first, last, consumption, sum_squares
@@ -76,7 +76,7 @@ func moveAggregates(ctx context.Context, c sqldb.Conversion) error {
 		},
 		func() error {
 			defer clear(page)
-			return store.addChannels(ctx, c.Tx, page)
+			return writer{c.DB, c.Tx}.addChannels(ctx, page)
 		})
 }
 

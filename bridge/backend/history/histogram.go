@@ -92,9 +92,9 @@ type tally struct {
 }
 
 func (s *Store) histogram(ctx context.Context, filter WeighingFilter, unit string) (Histogram, error) {
-	where := s.whereWeighings(filter)
+	where := whereWeighings(s.db, filter)
 	where.Add("COALESCE(unit, '') = " + where.Parameter(sqldb.Text(unit)))
-	query := "SELECT " + s.exact("net") + ", COUNT(*), COUNT(*) FILTER (WHERE limit_check = 'under'), COUNT(*) FILTER (WHERE limit_check = 'over')" +
+	query := "SELECT " + exactColumn(s.db, "net") + ", COUNT(*), COUNT(*) FILTER (WHERE limit_check = 'under'), COUNT(*) FILTER (WHERE limit_check = 'over')" +
 		" FROM weighings" + where.String() + " GROUP BY 1"
 	var tallies []tally
 	err := s.db.Select(query, where.Values...).Each(ctx, func(row *sql.Rows) (err error) {

@@ -37,7 +37,7 @@ func setMark(ctx context.Context, db sqldb.DB, tx *sql.Tx, name string, at messa
 
 // storedWithoutReceipt looks for a message from before markUnreceipted in the tables. An aggregate has
 // no id there, so any part of its window counts as it.
-func (s *Store) storedWithoutReceipt(ctx context.Context, tx *sql.Tx, set marks, one *consumer.Any) (found bool, err error) {
+func (w writer) storedWithoutReceipt(ctx context.Context, set marks, one *consumer.Any) (found bool, err error) {
 	if one.Time >= set[markUnreceipted] || !one.Time.Believable() {
 		return false, nil
 	}
@@ -50,14 +50,14 @@ func (s *Store) storedWithoutReceipt(ctx context.Context, tx *sql.Tx, set marks,
 			return true, nil
 		}
 		table = "aggregates"
-		where.Add("window_start = " + where.Parameter(s.db.Time(data.Start)))
+		where.Add("window_start = " + where.Parameter(w.db.Time(data.Start)))
 	case message.WeightMeasured:
 		table = weighingsTable.name
 	}
 	if one.Type != message.TypeAggregate {
-		where.Add("time = " + where.Parameter(s.db.Time(one.Time)))
+		where.Add("time = " + where.Parameter(w.db.Time(one.Time)))
 		where.Equal("id", one.ID)
 	}
-	err = tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+table+where.String()+")", where.Values...).Scan(&found)
+	err = w.tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+table+where.String()+")", where.Values...).Scan(&found)
 	return found, err
 }

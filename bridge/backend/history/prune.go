@@ -75,14 +75,15 @@ func (s *Store) Prune(ctx context.Context, keep Keep, now time.Time) ([]Pruned, 
 			continue
 		}
 		// No row is cut in the middle.
-		done := Pruned{Kind: kind.name, Before: message.TimeOf(now.Add(-kind.keep).Truncate(max(kind.level.length, time.Hour)))}
+		before := now.Add(-kind.keep).Truncate(max(kind.level.length, time.Hour))
+		p := pruning{s.db, Pruned{Kind: kind.name, Before: message.TimeOf(before)}}
 		var err error
 		if kind.table != "" {
-			err = s.pruneTable(ctx, kind.table, &done)
+			err = p.pruneTable(ctx, kind.table)
 		} else {
-			err = s.pruneLevel(ctx, kind.level, &done)
+			err = p.pruneLevel(ctx, kind.level)
 		}
-		all = append(all, done)
+		all = append(all, p.Pruned)
 		if err != nil {
 			return all, fmt.Errorf("prune %s: %w", kind.name, err)
 		}
@@ -122,22 +123,28 @@ func rowID(db sqldb.DB) string {
 	return "rowid"
 }
 
-func (s *Store) pruneTable(ctx context.Context, table string, done *Pruned) error {
-	where := Filter{From: message.EarliestBelievable, To: done.Before}.where(s.db, "time")
+// pruning deletes one kind of data, and counts its rows.
+type pruning struct {
+	db sqldb.DB
+	Pruned
+}
+
+func (p *pruning) pruneTable(ctx context.Context, table string) error {
+	where := Filter{From: message.EarliestBelievable, To: p.Before}.where(p.db, "time")
 	if table == eventsTable.name {
 		where.Add("type <> " + where.Parameter(string(message.TypeDataDropped)))
 	}
-	some := fmt.Sprintf("SELECT %s FROM %s%s LIMIT %d", rowID(s.db), table, where, pruneRows)
+	some := fmt.Sprintf("SELECT %s FROM %s%s LIMIT %d", rowID(p.db), table, where, pruneRows)
 	statement := "DELETE FROM " + table + " WHERE rowid IN (" + some + ")"
-	if s.db.Dialect == sqldb.Postgres {
+	if p.db.Dialect == sqldb.Postgres {
 		statement = "DELETE FROM " + table + " WHERE ctid = ANY (ARRAY(" + some + "))"
 	}
-	return s.deleteAll(ctx, statement, where.Values, done)
+	return p.deleteAll(ctx, statement, where.Values)
 }
 
-func (s *Store) pruneLevel(ctx context.Context, l level, done *Pruned) error {
+func (p *pruning) pruneLevel(ctx context.Context, l level) error {
 	var channels []int64
-	err := s.db.Select("SELECT id FROM history_channels").Each(ctx, func(row *sql.Rows) error {
+	err := p.db.Select("SELECT id FROM history_channels").Each(ctx, func(row *sql.Rows) error {
 		channels = append(channels, 0)
 		return row.Scan(&channels[len(channels)-1])
 	})
@@ -147,7 +154,7 @@ func (s *Store) pruneLevel(ctx context.Context, l level, done *Pruned) error {
 	statement := fmt.Sprintf(`DELETE FROM %s WHERE channel_id = $1 AND window_start IN (
 		SELECT window_start FROM %[1]s WHERE channel_id = $1 AND window_start >= $2 AND window_start < $3 LIMIT %d)`, l.table, pruneRows)
 	for _, id := range channels {
-		if err := s.deleteAll(ctx, statement, []any{id, s.db.Time(message.EarliestBelievable), s.db.Time(done.Before)}, done); err != nil {
+		if err := p.deleteAll(ctx, statement, []any{id, p.db.Time(message.EarliestBelievable), p.db.Time(p.Before)}); err != nil {
 			return err
 		}
 	}
@@ -155,10 +162,10 @@ func (s *Store) pruneLevel(ctx context.Context, l level, done *Pruned) error {
 }
 
 // deleteAll repeats a statement that deletes up to pruneRows, and marks how far the kind is pruned.
-func (s *Store) deleteAll(ctx context.Context, statement string, values []any, done *Pruned) error {
+func (p *pruning) deleteAll(ctx context.Context, statement string, values []any) error {
 	for deleted := int64(pruneRows); deleted >= pruneRows; {
 		began := time.Now()
-		err := s.db.Transact(ctx, func(tx *sql.Tx) error {
+		err := p.db.Transact(ctx, func(tx *sql.Tx) error {
 			result, err := tx.ExecContext(ctx, statement, values...)
 			if err == nil {
 				deleted, err = result.RowsAffected()
@@ -166,13 +173,13 @@ func (s *Store) deleteAll(ctx context.Context, statement string, values []any, d
 			if err != nil || deleted == 0 {
 				return err
 			}
-			return setMark(ctx, s.db, tx, done.Kind, done.Before)
+			return setMark(ctx, p.db, tx, p.Kind, p.Before)
 		})
 		if err != nil {
 			return err
 		}
-		done.Rows += deleted
-		if deleted >= pruneRows && s.db.Dialect == sqldb.SQLite {
+		p.Rows += deleted
+		if deleted >= pruneRows && p.db.Dialect == sqldb.SQLite {
 			// Another process finds SQLite's one write lock free only by trying again and again.
 			time.Sleep(min(time.Since(began), time.Second))
 		}

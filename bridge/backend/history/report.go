@@ -112,7 +112,7 @@ func (s *Store) groupWeighings(ctx context.Context, query TotalsQuery, slice Fil
 	where := slice.where(s.db, "time")
 	where.Equal("order_id", query.Order)
 	groups := newWeighingGroups(query)
-	columns := []string{s.exact("net"), "unit"}
+	columns := []string{exactColumn(s.db, "net"), "unit"}
 	if query.By.Site || query.By.Device {
 		columns = append(columns, "site")
 	}
@@ -123,7 +123,7 @@ func (s *Store) groupWeighings(ctx context.Context, query TotalsQuery, slice Fil
 		columns = append(columns, "order_id")
 	}
 	for _, label := range query.By.Labels {
-		columns = append(columns, s.label(where, label))
+		columns = append(columns, labelExpression(s.db, where, label))
 	}
 	texts := make([]sql.RawBytes, len(columns))
 	var fields []any
@@ -153,9 +153,9 @@ func (s *Store) refusePruned(ctx context.Context, from message.Time) error {
 	return err
 }
 
-// label is the expression for a weighing's label. The name goes in as a value.
-func (s *Store) label(where *sqldb.Where, name string) string {
-	if s.db.Dialect == sqldb.Postgres {
+// labelExpression is the expression for a weighing's label. The name goes in as a value.
+func labelExpression(db sqldb.DB, where *sqldb.Where, name string) string {
+	if db.Dialect == sqldb.Postgres {
 		return "data -> 'labels' ->> " + where.Parameter(sqldb.Text(name)) + "::text"
 	}
 	quoted, _ := json.Marshal(name) // A string cannot fail.
@@ -164,11 +164,11 @@ func (s *Store) label(where *sqldb.Where, name string) string {
 
 // whereMayHaveLabel passes over most weighings that lack the label, by a search of their text, which
 // is several times quicker than reading their JSON.
-func (s *Store) whereMayHaveLabel(where *sqldb.Where, name string) {
+func whereMayHaveLabel(db sqldb.DB, where *sqldb.Where, name string) {
 	// Other characters have more than one spelling in JSON.
 	plainStart := name[:len(name)-len(strings.TrimLeft(name, plainInJSON))]
 	search := "instr(data, %s) > 0"
-	if s.db.Dialect == sqldb.Postgres {
+	if db.Dialect == sqldb.Postgres {
 		search = "strpos(data::text, %s::text) > 0"
 	}
 	where.Add(fmt.Sprintf(search, where.Parameter(`"`+plainStart)))

@@ -27,12 +27,12 @@ type correction struct {
 // addRestored stores an aggregate whose series number another has had, which proves that its gateway
 // went on from an older image. Such a gateway sends the window that was open in the image once more,
 // and counts each meter's rise from the image's reading. It leaves out both, and records that.
-func (s *Store) addRestored(ctx context.Context, tx *sql.Tx, one *consumer.Any, aggregate message.Aggregate) error {
+func (w writer) addRestored(ctx context.Context, one *consumer.Any, aggregate message.Aggregate) error {
 	channels := channelSet{}
 	channels.addAggregate(one, aggregate)
-	records := s.db.Rows(s.stored(eventsTable))
+	records := w.db.Rows(storedTable(w.db, eventsTable))
 	for key, brought := range channels {
-		removed, err := s.removeDoubleBooking(ctx, tx, brought)
+		removed, err := w.removeDoubleBooking(ctx, brought)
 		if err != nil {
 			return err
 		}
@@ -41,19 +41,19 @@ func (s *Store) addRestored(ctx context.Context, tx *sql.Tx, one *consumer.Any, 
 		}
 		removed.Channel, removed.Unit = key.channel, key.unit
 		data, _ := json.Marshal(removed) // Texts and numbers cannot fail.
-		s.addEnvelope(records, one)
+		w.addEnvelope(records, one)
 		records.Add(TypeDoubleBookingRemoved, nil, sqldb.JSON(data))
 	}
-	if err := records.Insert(ctx, tx); err != nil {
+	if err := records.Insert(ctx, w.tx); err != nil {
 		return err
 	}
-	return s.addChannels(ctx, tx, channels)
+	return w.addChannels(ctx, channels)
 }
 
 // removeDoubleBooking changes or removes the channel's one part.
-func (s *Store) removeDoubleBooking(ctx context.Context, tx *sql.Tx, brought *channel) (correction, error) {
+func (w writer) removeDoubleBooking(ctx context.Context, brought *channel) (correction, error) {
 	added := brought.parts[0]
-	stored, err := s.newestWindow(ctx, tx, brought.key, "window_start = $7", added.start)
+	stored, err := w.newestWindow(ctx, brought.key, "window_start = $7", added.start)
 	if err != nil {
 		return correction{}, err
 	}
@@ -68,7 +68,7 @@ func (s *Store) removeDoubleBooking(ctx context.Context, tx *sql.Tx, brought *ch
 		return correction{}, nil
 	}
 	// Late readings book nothing, so the newest window with consumption shows how far the meter is booked.
-	booked, err := s.newestWindow(ctx, tx, brought.key, "window_start < $7 AND CAST(consumption AS NUMERIC) > 0", added.start)
+	booked, err := w.newestWindow(ctx, brought.key, "window_start < $7 AND CAST(consumption AS NUMERIC) > 0", added.start)
 	if err != nil {
 		return correction{}, err
 	}
@@ -110,12 +110,12 @@ func (t *totals) consumptionBelow(reading apd.NullDecimal) (below apd.Decimal) {
 }
 
 // newestWindow gives the channel's newest window that meets a condition on the time $7, or empty totals.
-func (s *Store) newestWindow(ctx context.Context, tx *sql.Tx, key channelKey, condition string, at message.Time) (*totals, error) {
+func (w writer) newestWindow(ctx context.Context, key channelKey, condition string, at message.Time) (*totals, error) {
 	query := "SELECT " + minutes.shape().ColumnNames() + ` FROM history_minutes WHERE channel_id = (SELECT id FROM history_channels
 		WHERE device = $1 AND channel = $2 AND site = $3 AND gateway = $4 AND kind = $5 AND unit = $6)
 		AND ` + condition + " ORDER BY window_start DESC LIMIT 1"
 	found := &totals{}
-	err := sqldb.SelectFrom(tx, query, append(key.values(), s.db.Time(at))...).Each(ctx, func(row *sql.Rows) error {
+	err := sqldb.SelectFrom(w.tx, query, append(key.values(), w.db.Time(at))...).Each(ctx, func(row *sql.Rows) error {
 		return row.Scan(found.fields()...)
 	})
 	return found, err

@@ -53,7 +53,7 @@ func (s *Store) SearchWeighings(ctx context.Context, filter WeighingFilter, curs
 		return WeighingPage{}, err
 	}
 	filter.From = max(filter.From, floor)
-	where := s.whereWeighings(filter)
+	where := whereWeighings(s.db, filter)
 	place.addTo(s.db, where)
 	found, err := s.readWeighings(ctx, where, "time DESC, arrival DESC", limit+1)
 	switch {
@@ -70,7 +70,7 @@ func (s *Store) SearchWeighings(ctx context.Context, filter WeighingFilter, curs
 // takes only those conditions that an index answers.
 func (s *Store) searchFloor(ctx context.Context, filter WeighingFilter, place searchPlace) (message.Time, error) {
 	indexed := Filter{Device: filter.Device, From: filter.From, To: cmp.Or(place.time, filter.To)}
-	where := s.whereWeighings(WeighingFilter{Filter: indexed, Order: filter.Order})
+	where := whereWeighings(s.db, WeighingFilter{Filter: indexed, Order: filter.Order})
 	query := fmt.Sprintf("SELECT time FROM weighings%s ORDER BY time DESC LIMIT 1 OFFSET %d", where, maxScanned)
 	var floor sqldb.ScannedTime
 	err := s.db.QueryRowContext(ctx, query, where.Values...).Scan(&floor)

@@ -24,22 +24,28 @@ const Batch = 1000
 func (s *Store) Attach(kit *consumer.Kit, group topology.Group) error {
 	keepLive := len(group.Bind.Live) > 0
 	return consumer.HandleSQL(kit, Channel, s.db, func(ctx context.Context, tx *sql.Tx, fresh []consumer.Any) error {
-		return s.add(ctx, tx, fresh, keepLive)
+		return writer{s.db, tx}.add(ctx, fresh, keepLive)
 	}, schema)
 }
 
-func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepLive bool) error {
-	set, err := readMarks(ctx, tx)
+// writer stores messages within one transaction.
+type writer struct {
+	db sqldb.DB
+	tx *sql.Tx
+}
+
+func (w writer) add(ctx context.Context, fresh []consumer.Any, keepLive bool) error {
+	set, err := readMarks(ctx, w.tx)
 	if err != nil {
 		return err
 	}
-	events := s.db.Rows(s.stored(eventsTable))
-	live := s.db.Rows(s.stored(liveTable))
+	events := w.db.Rows(storedTable(w.db, eventsTable))
+	live := w.db.Rows(storedTable(w.db, liveTable))
 	channels := channelSet{}
 	var weighings, restored []*consumer.Any
 	for i := range fresh {
 		one := &fresh[i]
-		repeat, err := s.storedWithoutReceipt(ctx, tx, set, one)
+		repeat, err := w.storedWithoutReceipt(ctx, set, one)
 		if err != nil {
 			return err
 		}
@@ -58,12 +64,12 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 		case message.LiveValue:
 			channels.addValues(one, data)
 			if keepLive {
-				s.addLive(live, one, data)
+				w.addLive(live, one, data)
 			}
 		case consumer.Forwarded:
 			return consumer.Permanent(errors.New("the history does not keep forwarded messages; take mqtt out of its group's bind"))
 		default:
-			s.addEnvelope(events, one)
+			w.addEnvelope(events, one)
 			events.Add(sqldb.Text(string(one.Type)), sqldb.OptionalText(orderOf(data)), sqldb.JSON(one.RawData))
 			if reading, isReading := data.(message.ReadingTaken); isReading {
 				channels.addValues(one, message.LiveValue(reading))
@@ -71,28 +77,28 @@ func (s *Store) add(ctx context.Context, tx *sql.Tx, fresh []consumer.Any, keepL
 		}
 	}
 	for _, rows := range []*sqldb.Rows{events, live} {
-		if err := rows.Insert(ctx, tx); err != nil {
+		if err := rows.Insert(ctx, w.tx); err != nil {
 			return err
 		}
 	}
-	if err := s.addChannels(ctx, tx, channels); err != nil {
+	if err := w.addChannels(ctx, channels); err != nil {
 		return err
 	}
 	// These come last, as each is compared with all that is stored.
 	for _, one := range restored {
-		if err := s.addRestored(ctx, tx, one, one.Data.(message.Aggregate)); err != nil {
+		if err := w.addRestored(ctx, one, one.Data.(message.Aggregate)); err != nil {
 			return err
 		}
 	}
-	return s.addWeighings(ctx, tx, weighings)
+	return w.addWeighings(ctx, weighings)
 }
 
-func (s *Store) addEnvelope(rows *sqldb.Rows, one *consumer.Any) {
+func (w writer) addEnvelope(rows *sqldb.Rows, one *consumer.Any) {
 	rows.Add(sqldb.Text(one.ID), sqldb.Text(one.Gateway.Site), sqldb.Text(one.Gateway.Name), sqldb.Text(one.Subject),
-		s.db.Time(one.Time), sqldb.OptionalText(string(one.TimeQuality)))
+		w.db.Time(one.Time), sqldb.OptionalText(string(one.TimeQuality)))
 }
 
-func (s *Store) addLive(rows *sqldb.Rows, one *consumer.Any, live message.LiveValue) {
+func (w writer) addLive(rows *sqldb.Rows, one *consumer.Any, live message.LiveValue) {
 	var labels driver.Value
 	if len(live.Labels) > 0 {
 		text, _ := json.Marshal(live.Labels) // A map of strings cannot fail.
@@ -103,7 +109,7 @@ func (s *Store) addLive(rows *sqldb.Rows, one *consumer.Any, live message.LiveVa
 		stable = *live.Stable
 	}
 	for channel, value := range live.Values {
-		s.addEnvelope(rows, one)
+		w.addEnvelope(rows, one)
 		rows.Add(sqldb.Text(channel), sqldb.Decimal(value), sqldb.OptionalText(live.UnitOf(channel)), stable, labels)
 	}
 }

@@ -65,21 +65,21 @@ func (t table) has(name string) bool {
 	return slices.ContainsFunc(t.columns, func(column sqldb.Column) bool { return column.Name == name })
 }
 
-// exact names the column that has a decimal's own digits. In SQLite the plain name is the nearest
+// exactColumn names the column that has a decimal's own digits. In SQLite the plain name is the nearest
 // float, so that SQL compares it as a number.
-func (s *Store) exact(name string) string {
-	if s.db.Dialect == sqldb.SQLite {
+func exactColumn(db sqldb.DB, name string) string {
+	if db.Dialect == sqldb.SQLite {
 		return name + "_exact"
 	}
 	return name
 }
 
-// stored gives the table's columns under the names that hold their values whole.
-func (s *Store) stored(t table) sqldb.Table {
+// storedTable gives the table's columns under the names that hold their values whole.
+func storedTable(db sqldb.DB, t table) sqldb.Table {
 	columns := slices.Clone(t.columns)
 	for i, column := range columns {
 		if column.Type == sqldb.DecimalType {
-			columns[i].Name = s.exact(column.Name)
+			columns[i].Name = exactColumn(db, column.Name)
 		}
 	}
 	return sqldb.Table{Name: t.name, Columns: columns}

@@ -211,9 +211,9 @@ func (s *Store) readLabelled(ctx context.Context, query TicketsQuery, span Filte
 // readSlice calls admit for each weighing before it keeps it.
 func (s *Store) readSlice(ctx context.Context, label string, slice Filter, admit func() error) (map[truck][]Weighing, error) {
 	where := slice.where(s.db, "time")
-	labelled := s.label(where, label)
-	s.whereMayHaveLabel(where, label)
-	query := "SELECT site, " + labelled + ", unit, id, gateway, device, time, " + s.exact("net") + " FROM weighings" + where.String()
+	labelled := labelExpression(s.db, where, label)
+	whereMayHaveLabel(s.db, where, label)
+	query := "SELECT site, " + labelled + ", unit, id, gateway, device, time, " + exactColumn(s.db, "net") + " FROM weighings" + where.String()
 	found := map[truck][]Weighing{}
 	var site string
 	var value, unit sql.NullString

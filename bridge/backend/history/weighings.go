@@ -24,13 +24,13 @@ type WeighingFilter struct {
 	Label, LabelValue string
 }
 
-func (s *Store) whereWeighings(filter WeighingFilter) *sqldb.Where {
-	where := filter.where(s.db, "time")
+func whereWeighings(db sqldb.DB, filter WeighingFilter) *sqldb.Where {
+	where := filter.where(db, "time")
 	where.Equal("order_id", filter.Order)
 	where.Equal("limit_check", filter.Check)
 	if filter.Label != "" {
-		s.whereMayHaveLabel(where, filter.Label)
-		where.Equal(s.label(where, filter.Label), filter.LabelValue)
+		whereMayHaveLabel(db, where, filter.Label)
+		where.Equal(labelExpression(db, where, filter.Label), filter.LabelValue)
 	}
 	return where
 }
@@ -82,5 +82,5 @@ func (s *Store) ExportWeighings(ctx context.Context, filter WeighingFilter, out 
 	if err := filter.Validate(); err != nil {
 		return err
 	}
-	return s.export(ctx, weighingsTable, s.whereWeighings(filter), out)
+	return s.export(ctx, weighingsTable, whereWeighings(s.db, filter), out)
 }

@@ -16,7 +16,7 @@ type window struct {
 
 // addWindows adds each part to its own window, its hour and its day. No level is ever worked out
 // again from another, so each stays exact after the finer ones are pruned.
-func (s *Store) addWindows(ctx context.Context, tx *sql.Tx, channels []*channel) error {
+func (w writer) addWindows(ctx context.Context, channels []*channel) error {
 	var parts []window
 	for _, one := range channels {
 		for _, part := range one.parts {
@@ -28,7 +28,7 @@ func (s *Store) addWindows(ctx context.Context, tx *sql.Tx, channels []*channel)
 		if parts, err = level.gather(parts); err != nil {
 			return consumer.Permanent(err)
 		}
-		if err := s.extend(ctx, tx, level, parts); err != nil {
+		if err := w.extend(ctx, level, parts); err != nil {
 			return err
 		}
 	}
@@ -67,17 +67,17 @@ func (l level) gather(parts []window) ([]window, error) {
 func (l level) floor(t message.Time) message.Time { return message.TimeOf(t.Std().Truncate(l.length)) }
 
 // extend writes the windows, with whatever was stored for them before.
-func (s *Store) extend(ctx context.Context, tx *sql.Tx, l level, windows []window) error {
+func (w writer) extend(ctx context.Context, l level, windows []window) error {
 	shape := l.shape()
-	keys := s.db.Keys(shape)
+	keys := w.db.Keys(shape)
 	wholes := make([]*totals, len(windows))
 	for at, one := range windows {
 		wholes[at] = one.totals
 		if microsOf(one.start) <= one.channel.newestStart {
-			keys.Add(at, one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+			keys.Add(at, one.channel.id, w.db.Time(one.start), int64(microsOf(one.end)))
 		}
 	}
-	err := keys.Find(ctx, tx, func(row *sql.Rows) (err error) {
+	err := keys.Find(ctx, w.tx, func(row *sql.Rows) (err error) {
 		var at int
 		var earlier totals
 		if err := row.Scan(append([]any{&at}, earlier.fields()...)...); err != nil {
@@ -91,27 +91,27 @@ func (s *Store) extend(ctx context.Context, tx *sql.Tx, l level, windows []windo
 	if err != nil {
 		return err
 	}
-	rows := s.db.Rows(shape)
+	rows := w.db.Rows(shape)
 	for at, one := range windows {
 		if err := wholes[at].finish(); err != nil {
 			return consumer.Permanent(err)
 		}
-		rows.Add(one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+		rows.Add(one.channel.id, w.db.Time(one.start), int64(microsOf(one.end)))
 		rows.Add(wholes[at].values()...)
 	}
 	if l != minutes {
-		return rows.Replace(ctx, tx)
+		return rows.Replace(ctx, w.tx)
 	}
 	// The minutes have no unique index in PostgreSQL. Few of them ever get a second part.
 	for at, one := range windows {
 		if wholes[at] == one.totals {
 			continue
 		}
-		_, err := tx.ExecContext(ctx, "DELETE FROM "+l.table+" WHERE channel_id = $1 AND window_start = $2 AND end_micros = $3",
-			one.channel.id, s.db.Time(one.start), int64(microsOf(one.end)))
+		_, err := w.tx.ExecContext(ctx, "DELETE FROM "+l.table+" WHERE channel_id = $1 AND window_start = $2 AND end_micros = $3",
+			one.channel.id, w.db.Time(one.start), int64(microsOf(one.end)))
 		if err != nil {
 			return err
 		}
 	}
-	return rows.Insert(ctx, tx)
+	return rows.Insert(ctx, w.tx)
 }

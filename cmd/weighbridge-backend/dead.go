@@ -98,35 +98,46 @@ func (d *deadQueues) newListCommand() *cobra.Command {
 	limit, asJSON := command.Flags().Int("limit", 50, "the most messages to list from each queue; 0 for all"), jsonFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return d.each(command, func(conn *link.Conn, queue dead.Queue) error {
-			var letters []dead.Letter
-			waiting, err := queue.Look(command.Context(), conn, cmp.Or(max(*limit, 0), dead.All), func(letter dead.Letter) bool {
-				letter.Body = nil
-				letters = append(letters, letter)
-				return true
+			most := cmp.Or(max(*limit, 0), dead.All)
+			if !*asJSON {
+				return printLetters(command, conn, queue, most)
+			}
+			var printing error
+			err := queue.Look(command.Context(), conn, most, func(letter dead.Letter) bool {
+				printing = printJSON(command, letter)
+				return printing == nil
 			})
-			if err == nil && !*asJSON {
-				return printLetters(command, queue, waiting, letters)
-			}
-			for i := 0; i < len(letters) && err == nil; i++ {
-				err = printJSON(command, letters[i])
-			}
-			return err
+			return cmp.Or(err, printing)
 		})
 	}
 	return command
 }
 
-func printLetters(command *cobra.Command, queue dead.Queue, waiting int, letters []dead.Letter) error {
-	if len(letters) < waiting {
-		say(command, "%s: %d waiting; the oldest %d:", queue, waiting, len(letters))
+// pageRows is how many letters are held in memory, to line up their columns.
+const pageRows = 1000
+
+func printLetters(command *cobra.Command, conn *link.Conn, queue dead.Queue, limit int) error {
+	waiting, err := queue.Count(conn)
+	if err != nil {
+		return err
+	}
+	if limit < waiting {
+		say(command, "%s: %d waiting; the oldest %d:", queue, waiting, limit)
 	} else {
 		say(command, "%s: %d waiting", queue, waiting)
 	}
 	out := printable.NewTable(command.OutOrStdout())
-	for _, letter := range letters {
+	var rows int
+	var printing error
+	err = queue.Look(command.Context(), conn, min(limit, waiting), func(letter dead.Letter) bool {
 		out.Row("", letter.ID, formatTime(letter.Time), cmp.Or(letter.Topic, letter.RoutingKey), fmt.Sprintf("%.160s", letter.Reason))
-	}
-	return out.Flush()
+		rows++
+		if rows%pageRows == 0 {
+			printing = out.Flush()
+		}
+		return printing == nil
+	})
+	return cmp.Or(err, printing, out.Flush())
 }
 
 func formatTime(at time.Time) string {
@@ -162,7 +173,7 @@ func (d *deadQueues) newShowCommand() *cobra.Command {
 		picker := pickByID(ids)
 		var printing error
 		err := d.each(command, func(conn *link.Conn, queue dead.Queue) error {
-			_, err := queue.Look(command.Context(), conn, dead.All, func(letter dead.Letter) bool {
+			return queue.Look(command.Context(), conn, dead.All, func(letter dead.Letter) bool {
 				if !picker.pick(letter) {
 					return len(picker.unmet) > 0
 				}
@@ -175,7 +186,6 @@ func (d *deadQueues) newShowCommand() *cobra.Command {
 				}
 				return len(picker.unmet) > 0
 			})
-			return err
 		})
 		return cmp.Or(err, printing, picker.err())
 	}

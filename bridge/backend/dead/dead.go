@@ -89,10 +89,19 @@ func (q Queue) letter(delivery *amqp.Delivery) Letter {
 	return letter
 }
 
-// Look shows the oldest letters, up to limit or until show wants no more, and leaves them all
-// where they are. It returns how many wait in all.
-func (q Queue) Look(ctx context.Context, conn *link.Conn, limit int, show func(Letter) (more bool)) (waiting int, err error) {
-	waiting, err = q.scan(ctx, conn, limit, func(batch []amqp.Delivery) ([]*amqp.Delivery, error) {
+// Count gives the number of letters that wait.
+func (q Queue) Count(conn *link.Conn) (int, error) {
+	channel, err := conn.Channel()
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = channel.Close() }()
+	return q.ready(channel)
+}
+
+// Look shows the oldest letters, up to limit or until show wants no more, and leaves them all where they are.
+func (q Queue) Look(ctx context.Context, conn *link.Conn, limit int, show func(Letter) (more bool)) error {
+	err := q.scan(ctx, conn, limit, func(batch []amqp.Delivery) ([]*amqp.Delivery, error) {
 		for i := range batch {
 			if !show(q.letter(&batch[i])) {
 				return nil, errSeenEnough
@@ -101,9 +110,9 @@ func (q Queue) Look(ctx context.Context, conn *link.Conn, limit int, show func(L
 		return nil, nil
 	})
 	if errors.Is(err, errSeenEnough) {
-		return waiting, nil
+		return nil
 	}
-	return waiting, err
+	return err
 }
 
 // Outcome counts the letters that were picked.
@@ -116,7 +125,7 @@ type Outcome struct {
 // Discard deletes the letters that pick accepts.
 func (q Queue) Discard(ctx context.Context, conn *link.Conn, pick func(Letter) bool) (Outcome, error) {
 	var outcome Outcome
-	_, err := q.scan(ctx, conn, All, func(batch []amqp.Delivery) (done []*amqp.Delivery, err error) {
+	err := q.scan(ctx, conn, All, func(batch []amqp.Delivery) (done []*amqp.Delivery, err error) {
 		for i := range batch {
 			if pick(q.letter(&batch[i])) {
 				done = append(done, &batch[i])
@@ -137,7 +146,7 @@ func (q Queue) Retry(ctx context.Context, conn *link.Conn, pick func(Letter) boo
 		return outcome, err
 	}
 	defer publisher.Close()
-	_, err = q.scan(ctx, conn, All, func(batch []amqp.Delivery) (done []*amqp.Delivery, err error) {
+	err = q.scan(ctx, conn, All, func(batch []amqp.Delivery) (done []*amqp.Delivery, err error) {
 		var copies []relay.Letter
 		for i := range batch {
 			letter := q.letter(&batch[i])

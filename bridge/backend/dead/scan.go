@@ -26,26 +26,27 @@ const (
 // that visit returns, in their order. The others go back, also if we crash.
 func (q Queue) scan(
 	ctx context.Context, conn *link.Conn, limit int, visit func([]amqp.Delivery) ([]*amqp.Delivery, error),
-) (waiting int, err error) {
+) error {
 	defer context.AfterFunc(ctx, func() { conn.Abort(context.Cause(ctx)) })()
 	channel, err := conn.Channel()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { _ = channel.Close() }()
-	if waiting, err = q.ready(channel); err != nil {
-		return 0, err
+	waiting, err := q.ready(channel)
+	if err != nil {
+		return err
 	}
 	// In a transaction a batch's acknowledgements reach the queue as one, ahead of the close.
 	if err := channel.Tx(); err != nil {
-		return waiting, err
+		return err
 	}
 	var kept []uint64
 	defer func() { giveBack(channel, kept) }()
 	for left := min(waiting, limit); left > 0; {
 		batch, err := q.take(channel, strconv.Itoa(left), min(left, scanBatch))
 		if err != nil || len(batch) == 0 {
-			return waiting, err
+			return err
 		}
 		left -= len(batch)
 		done, err := visit(batch)
@@ -60,10 +61,10 @@ func (q Queue) scan(
 			err = channel.TxCommit()
 		}
 		if err != nil {
-			return waiting, err
+			return err
 		}
 	}
-	return waiting, nil
+	return nil
 }
 
 // giveBack requeues in small steps, since RabbitMQ 3 keeps the order of no more than 32 messages at once.

@@ -20,4 +20,5 @@ bench-fleet: build ## Measure the fleet page's views and memory; MINUTES=600000 
 profile: ## Record the profile that the agent is compiled with
 	rm -rf .build/profiles
 	$(MAKE) --no-print-directory bench ONLY=reduce,many,sensors2000 ALONE=1 SPAN=25s PROFILES=.build/profiles
-	go tool pprof -proto .build/profiles/*.pprof >cmd/weighbridge/profile.pgo
+	@# Naming the program keeps its absolute path out of the profile.
+	go tool pprof -proto .build/weighbridge .build/profiles/*.pprof >cmd/weighbridge/profile.pgo

@@ -151,7 +151,9 @@ func (s *session) declare(exchange string) {
 // open starts to open a lane's channel.
 func (s *session) open(lane *lane) {
 	opening := make(chan *pipe, 1)
-	exchange, mend, returns := lane.flow.Exchange, lane.mend, 0
+	exchange := lane.flow.Exchange
+	mend := lane.mend
+	returns := 0
 	if lane.mandatory() {
 		returns = maxInFlight
 	}

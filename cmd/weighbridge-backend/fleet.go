@@ -55,7 +55,9 @@ func newFleetCommand(o *options) *cobra.Command {
 func listFleet(command *cobra.Command, config backend.Config, wait time.Duration) (list fleet.List, err error) {
 	database := &fleet.Database{Location: config.History.Location}
 	defer func() { err = errors.Join(err, database.Close()) }()
-	ctx, amqp, planned := command.Context(), config.Consumer.AMQP, config.Consumer.Topology
+	ctx := command.Context()
+	amqp := config.Consumer.AMQP
+	planned := config.Consumer.Topology
 	saved := fleet.NewWatcher(link.Config{}, planned, database, logger(command))
 	loadErr := saved.Load(ctx)
 	list = saved.List()

@@ -118,7 +118,9 @@ func (r *Runner) Do(ctx context.Context, device string, body []byte) (message.Co
 	request, now := commands.Request{Device: device}, time.Now()
 	request.Command, request.Malformed = commands.Parse(body)
 	left, stale := commands.Remaining(request.Command, commands.Timing{Now: message.TimeOf(now), Trusted: true})
-	request.Deadline, request.Expired, request.Reason = now.Add(left), stale != "", stale
+	request.Deadline = now.Add(left)
+	request.Expired = stale != ""
+	request.Reason = stale
 	answer := make(chan message.Parcel, 1)
 	r.submit(request, answer)
 	var event message.Event[message.CommandResult]
@@ -294,7 +296,9 @@ func (r *Runner) answer(ctx context.Context, asker, source *job) {
 		asker.local <- source.result
 	} else if asker.replyTo != "" {
 		reply := source.result
-		reply.Exchange, reply.Key, reply.CorrelationID = "", asker.replyTo, asker.correlationID
+		reply.Exchange = ""
+		reply.Key = asker.replyTo
+		reply.CorrelationID = asker.correlationID
 		r.options.SendNow(reply)
 	}
 }

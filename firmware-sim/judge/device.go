@@ -41,7 +41,9 @@ func (v *verdict) checkWindows(id string, windows []truth.Window, messages []Mes
 	for _, window := range windows {
 		for _, channel := range slices.Sorted(maps.Keys(window.Sent)) {
 			key := cell{window.Start, cmp.Or(v.ChannelNames[channel], channel)}
-			got, sent, acked := arrived[key], window.Sent[channel], window.Acked[channel]
+			got := arrived[key]
+			sent := window.Sent[channel]
+			acked := window.Acked[channel]
 			delete(arrived, key)
 			const format = "%s, %s from %v: arrived %v; acknowledged %v; sent %d"
 			if got.Count < acked.Count {

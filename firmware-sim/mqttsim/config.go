@@ -88,7 +88,9 @@ const (
 )
 
 func (c Config) withDefaults() Config {
-	c.Version, c.QoS, c.Shape = cmp.Or(c.Version, V311), cmp.Or(c.QoS, QoS1), cmp.Or(c.Shape, Plain)
+	c.Version = cmp.Or(c.Version, V311)
+	c.QoS = cmp.Or(c.QoS, QoS1)
+	c.Shape = cmp.Or(c.Shape, Plain)
 	c.InFlight, c.Rate = cmp.Or(c.InFlight, 32), cmp.Or(c.Rate, 100)
 	c.KeepAlive, c.Window = cmp.Or(c.KeepAlive, 30*time.Second), cmp.Or(c.Window, time.Minute)
 	c.Topic = cmp.Or(c.Topic, c.Shape.topic())

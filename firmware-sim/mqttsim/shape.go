@@ -70,7 +70,9 @@ func newInstrument(shape Shape, seed uint64, scale *physics.Indicator) instrumen
 	inst := instrument{scale: scale, sensors: physics.Sensors(seed)[:channels]}
 	inst.unit = inst.sensors[0].Unit
 	if scale != nil {
-		inst.sensors, inst.channels, inst.unit = inst.sensors[:channels-1], []string{message.ChannelWeight}, scale.Scale.Unit
+		inst.sensors = inst.sensors[:channels-1]
+		inst.channels = []string{message.ChannelWeight}
+		inst.unit = scale.Scale.Unit
 	}
 	for _, sensor := range inst.sensors {
 		inst.channels = append(inst.channels, sensor.Name)

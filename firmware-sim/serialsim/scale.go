@@ -152,7 +152,9 @@ func (s *Scale) show() display {
 	shown := display{gross: s.load, unit: "kg", stable: !s.moving, condition: s.condition}
 	if model := s.config.Physics; model != nil {
 		reading := model.At(s.Elapsed())
-		shown.gross, shown.unit, shown.stable = reading.Gross, model.Unit, reading.Stable
+		shown.gross = reading.Gross
+		shown.unit = model.Unit
+		shown.stable = reading.Stable
 	}
 	shown.gross = shown.gross.Sub(s.zero)
 	shown.tare = s.tare.Round(shown.gross.Exp).Add(message.Decimal{Exp: shown.gross.Exp})

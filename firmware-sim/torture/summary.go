@@ -111,7 +111,9 @@ func (s *summary) add(number int, round Round, tally Tally, err error) {
 }
 
 func (s *summary) print() {
-	byFault, rounds, faults := map[Fault]int{}, map[Feature]int{}, map[Feature]int{}
+	byFault := map[Fault]int{}
+	rounds := map[Feature]int{}
+	faults := map[Feature]int{}
 	all := 0
 	for _, round := range s.passed {
 		all += len(round.Faults)

@@ -81,7 +81,9 @@ func parseStatus(status byte) wire.Frame {
 	case status&bitUnderstood == 0:
 		return wire.UnknownCommand()
 	case status&(bitOutsideZeroRange|bitNet) == bitOutsideZeroRange:
-		frame.Kind, frame.Reply, frame.Text = wire.Refused, "Z", "the load is outside the zero range"
+		frame.Kind = wire.Refused
+		frame.Reply = "Z"
+		frame.Text = "the load is outside the zero range"
 	default:
 		frame.Kind, frame.Stability = wire.Ack, message.Stable
 	}

@@ -21,7 +21,9 @@ func parseISO(text []byte) (w written, ok bool) {
 	}
 	hour := in.number(2)
 	in.skip(":")
-	minute, second, nanos := in.number(2), 0, 0
+	minute := in.number(2)
+	second := 0
+	nanos := 0
 	if in.skip(":") || in.atDigit() {
 		second = in.number(2)
 		if in.skip(".,") {

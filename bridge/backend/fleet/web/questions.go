@@ -12,14 +12,18 @@ import (
 const maxTicketWeighings = 40_000
 
 func arrivals(given *parameters) question[history.Arrivals] {
-	filter, cursor, limit := given.weighingFilter(), given.text("cursor"), given.limit()
+	filter := given.weighingFilter()
+	cursor := given.text("cursor")
+	limit := given.limit()
 	return func(ctx context.Context, store *history.Store) (history.Arrivals, error) {
 		return store.Arrivals(ctx, filter, cursor, limit)
 	}
 }
 
 func search(given *parameters) question[history.WeighingPage] {
-	filter, cursor, limit := given.weighingFilter(), given.text("cursor"), given.limit()
+	filter := given.weighingFilter()
+	cursor := given.text("cursor")
+	limit := given.limit()
 	return func(ctx context.Context, store *history.Store) (history.WeighingPage, error) {
 		return store.SearchWeighings(ctx, filter, cursor, limit)
 	}

@@ -60,7 +60,7 @@ func fewInFlight(t *trial) error {
 			if err != nil {
 				return err
 			}
-			t.printPace(fmt.Sprintf("%d devices, %d in flight", load.Scales, load.InFlight), result, plant)
+			t.printPace(fmt.Sprintf("Scales: %d, in flight: %d", load.Scales, load.InFlight), result, plant)
 			return nil
 		})
 		if err != nil {

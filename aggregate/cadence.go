@@ -51,6 +51,14 @@ func (c *cadence) interval(at place) time.Duration {
 	return interval
 }
 
+// steadyPace is the time between readings, or 0 if that is not known or the scale is a slow one.
+func (c *cadence) steadyPace() time.Duration {
+	if c.pace >= maxPace {
+		return 0
+	}
+	return c.pace
+}
+
 // skip takes a sample without a weight.
 func (c *cadence) skip(at place) { c.skipped = min(c.skipped+at.elapsed, day) }
 

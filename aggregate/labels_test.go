@@ -80,6 +80,7 @@ func TestLabelsGoByTimeNotByArrival(t *testing.T) {
 	}
 	r.burst("0.00 5.00 0.00", from(noon))
 	r.burst("0.00 6.00 0.00", from(noon.Add(10*time.Second)))
+	r.wait(holdbackPatience + tickRate)
 	// A read that comes after its load has gone must not go to the next.
 	r.scan(noon.Add(11*time.Second), "code:C")
 	r.weigh("0.00 7.00 0.00")

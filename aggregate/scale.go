@@ -15,9 +15,11 @@ import (
 type scaleRule struct {
 	ruleDefaults
 	// scale is nil until the device shows that it is one.
-	scale   *scale
-	unit    string
-	cadence cadence
+	scale    *scale
+	unit     string
+	cadence  cadence
+	gaps     gaps
+	holdback holdback
 }
 
 type scale struct {
@@ -85,7 +87,9 @@ func (d *Device) AdjustmentFailed(now message.Instant, emit Emit) {
 
 func (d *Device) adjust(now message.Instant, emit Emit, tell func(*weighing.Scale, weighing.Call)) {
 	r := ruleOf[*scaleRule](d)
-	tell(&need(&r.scale).Scale, r.call(now.Wall, now.Wall, d.begin(now, emit)))
+	c := d.begin(now, emit)
+	r.release(c)
+	tell(&need(&r.scale).Scale, r.call(now.Wall, now.Wall, c))
 	d.reschedule()
 }
 
@@ -128,23 +132,7 @@ func (r *scaleRule) add(s *message.Sample, c *call) {
 	if weight != nil && weight.Unit != r.unit && weight.Unit != "" {
 		r.unit, r.scale.isConverted = weight.Unit, false
 	}
-	weigh := r.call(s.Time, c.clock.stamp(s, c.now.Wall), c)
-	switch c.place.turn {
-	case presentArrived:
-		r.scale.PresentArrived()
-	case pastBecamePresent:
-		r.scale.PastBecamePresent(weigh)
-	case pastCaughtUp:
-		r.scale.PastCaughtUp()
-	case noTurn, clockMoved:
-	}
-	var interval time.Duration
-	if weight != nil || s.Condition != "" {
-		interval = r.cadence.interval(c.place)
-	} else {
-		r.cadence.skip(c.place)
-	}
-	r.scale.Add(s, interval, c.at.isLate, weigh)
+	r.take(s, c)
 }
 
 func (r *scaleRule) report(found weighing.Outcome, c *call) {
@@ -193,6 +181,9 @@ func (r *scaleRule) due(c *call) time.Duration {
 	if r.scale == nil {
 		return never
 	}
+	if r.holdback.isHolding() {
+		return c.afterSilence(holdbackPatience)
+	}
 	silence, ok := r.scale.Due()
 	if !ok {
 		return never
@@ -200,7 +191,12 @@ func (r *scaleRule) due(c *call) time.Duration {
 	return c.afterSilence(max(silence-r.cadence.skipped, 0))
 }
 
-func (r *scaleRule) tick(c *call) { r.scale.Tick(r.callAtLast(c.clock.present, c)) }
+func (r *scaleRule) tick(c *call) {
+	r.release(c)
+	if c.now.Mono >= r.due(c) {
+		r.scale.Tick(r.callAtLast(c.clock.present, c))
+	}
+}
 
 func (r *scaleRule) endPast(c *call) {
 	if r.scale != nil && c.clock.past.count > 0 {
@@ -211,6 +207,7 @@ func (r *scaleRule) endPast(c *call) {
 // flush reports a load that is still on, and forgets the scale.
 func (r *scaleRule) flush(c *call) {
 	if r.scale != nil {
+		r.release(c)
 		r.scale.Flush(r.callAtLast(c.clock.present, c))
 	}
 }
@@ -245,4 +242,5 @@ func (r *scaleRule) code(c *compact.Codec, _ message.Time) {
 	stored.Name(c, &r.unit)
 	r.cadence.code(c)
 	need(&r.scale).Code(c)
+	r.codeInput(c)
 }

@@ -39,6 +39,7 @@ func TestWholeSecondsDoNotMakeAMomentARest(t *testing.T) {
 					r.send(sample(floor(noon.Add((first+i)*100*ms-time.Minute), time.Second), "weight="+weight))
 					r.wait(gap)
 				}
+				r.wait(holdbackPatience + tickRate)
 				r.expect("10.000")
 			}
 		}

@@ -57,6 +57,11 @@ func Channel(s *message.Sample) *message.Channel {
 	return weight
 }
 
+// Reads reports whether the weigher looks at the channel of that name.
+func Reads(name string) bool {
+	return name == message.ChannelWeight || name == ChannelNet || name == message.ChannelGross || name == message.ChannelTare
+}
+
 // Add takes in any sample of the device, elapsed after the one before it on the same timeline.
 func (s *Scale) Add(sample *message.Sample, elapsed time.Duration, late bool, c Call) {
 	w := &s.present
@@ -169,6 +174,17 @@ func (w *weigher) addCondition(condition message.Condition, c *Call) {
 	case condition == message.Fault && w.isLoaded:
 		w.load.isFaulty = true
 	}
+}
+
+// LastTime is the time of the last current reading.
+func (s *Scale) LastTime() message.Time { return s.present.input.time }
+
+// UsualInterval is the time between current readings. It is 0 if that is not known, or if they come only on change.
+func (s *Scale) UsualInterval() time.Duration {
+	if s.present.input.isOnChange {
+		return 0
+	}
+	return s.present.input.interval
 }
 
 // Loaded reports whether a load is on.

@@ -163,6 +163,16 @@ func TestEachRuleHasItsOwnTag(t *testing.T) {
 	}
 }
 
+// stateAfterGaps is that of a scale that misses some readings and holds others back.
+func stateAfterGaps(settings Settings) []byte {
+	device := NewDevice(settings)
+	for _, step := range []time.Duration{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17} {
+		now := message.Instant{Wall: noon.Add(step * 100 * ms), Mono: step * 100 * ms}
+		device.Add(new(sample(now.Wall, "weight=12.00 lot:a")), now, func(message.Fact) {})
+	}
+	return device.AppendState(nil)
+}
+
 func FuzzRestoreDevice(f *testing.F) {
 	settings := busySettings(RuleHighest)
 	settings.Each, settings.Curve.Alarms = new(true), new(true)
@@ -173,6 +183,7 @@ func FuzzRestoreDevice(f *testing.F) {
 			f.Add(device.AppendState(nil))
 		}
 	}
+	f.Add(stateAfterGaps(settings))
 	for _, name := range []string{"sensor", "scale", "replay"} {
 		state, _ := os.ReadFile("testdata/format1/" + name)
 		f.Add(state)

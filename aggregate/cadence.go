@@ -20,7 +20,7 @@ const (
 )
 
 // cadence estimates the real time between a scale's readings where their times do not tell it:
-// when they share a whole second, or have no time and arrive in a burst. Each such reading gets
+// when they share a whole second, were set back, or have none and arrive in a burst. Each such reading gets
 // the scale's usual pace, which is then taken off the next long gap.
 type cadence struct {
 	// pace is 0 while it is not known.

@@ -101,7 +101,8 @@ func (c *clock) timeOn(timeline standing) message.Time {
 func (c *clock) place(s *message.Sample, now message.Instant) place {
 	isNewTime := s.Time != c.present.time && s.Time != c.past.last.time
 	p := c.placeMark(mark{s.Time, now.Mono, s.OwnTime}, now)
-	p.isTimed = s.OwnTime && isNewTime
+	isSetBack := p.standing == inStep && s.Time < c.present.time
+	p.isTimed = s.OwnTime && isNewTime && !isSetBack
 	return p
 }
 
@@ -110,8 +111,10 @@ func (c *clock) placeMark(at mark, now message.Instant) place {
 	case !c.started:
 		c.started, c.present = true, at
 		return place{}
+	case c.isGoingOverStored(now) && at.time <= c.present.time && c.past.last.leadsTo(at, jitter):
+		return c.followPast(at)
 	case c.present.leadsTo(at, c.spacing):
-		return c.follow(at)
+		return c.follow(at, now)
 	case !at.own && !c.present.own:
 		return c.goOnFrom(at, clockMoved, at.arrived-c.present.arrived)
 	case c.confirmsJump(at, now.Wall):
@@ -134,12 +137,13 @@ func (m mark) leadsTo(next mark, spacing time.Duration) bool {
 	return next.own == m.own && ahead >= -jitter && ahead <= max(next.arrived-m.arrived, spacing)+jitter
 }
 
-func (c *clock) follow(at mark) place {
+func (c *clock) follow(at mark, now message.Instant) place {
 	var p place
 	if run := &c.past; run.count > 0 && at.time.Sub(run.last.time).Abs() <= jitter {
 		// Late samples that took their time to get here came from a clock set back a little.
 		advanced, waited := at.time.Sub(run.alone.time), at.arrived-run.alone.arrived
-		isStep := run.isAlone && run.count > 1 && waited > advanced/2
+		tookTheirTime := run.isAlone && run.count > 1 && waited > advanced/2
+		isStep := tookTheirTime || c.isGoingOverStored(now)
 		elapsed := max(at.time.Sub(run.last.time), 0)
 		c.past, p.turn = pastRun{}, pastCaughtUp
 		if isStep {
@@ -161,6 +165,16 @@ func (c *clock) follow(at mark) place {
 	}
 	c.adjacent, c.past.isAlone = false, false
 	return p
+}
+
+// isGoingOverStored reports whether stored samples have gone back in time and run on from there.
+// They all come fast, so their pace cannot show that the clock was set back.
+func (c *clock) isGoingOverStored(now message.Instant) bool {
+	if !c.past.isAlone || c.past.count < 2 {
+		return false
+	}
+	arrived := now.Wall.Add(c.present.arrived - now.Mono)
+	return arrived.Sub(c.present.time.Add(-c.offset.known)) > clockStepProof
 }
 
 // elapsedAtJump is the time to count up to a sample that jumped. A gap that lies wholly in the

@@ -46,6 +46,19 @@ type load struct {
 	isReported  bool
 }
 
+// extend adds the later part of the same load, for the rules that weigh from the trace.
+func (l *load) extend(later *load) {
+	l.trace.extend(&later.trace, longTrace)
+	l.length += later.length
+	l.overloaded += later.overloaded
+	if later.peak.value > l.peak.value {
+		l.peak = later.peak
+	}
+	l.current = later.current
+	l.hasJumped = l.hasJumped || later.hasJumped
+	l.isFaulty = l.isFaulty || later.isFaulty
+}
+
 func (l *load) passTime(base float64, length time.Duration) {
 	height, top := l.current-base, l.top-base
 	l.length += length

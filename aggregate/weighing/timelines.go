@@ -15,13 +15,21 @@ func (s *Scale) PresentArrived() {
 	s.present = s.past.sibling()
 }
 
-// PastBecamePresent says that the late samples came from a clock that was set back.
+// PastBecamePresent says that the late samples came from a clock that was set back. If they end
+// in the present's own last two readings, they were only sent again.
 func (s *Scale) PastBecamePresent(c Call) {
-	if s.past != nil {
-		s.past.continueFrom(&s.present, &c)
-		s.past.adjustment = s.present.adjustment
-		s.present, s.past = *s.past, nil
+	if s.past == nil {
+		return
 	}
+	past, present := &s.past.input, &s.present.input
+	isSame := past.time == present.time && past.last.value == present.last.value && past.before.value == present.before.value
+	if isSame {
+		s.PastCaughtUp()
+		return
+	}
+	s.past.continueFrom(&s.present, &c)
+	s.past.adjustment = s.present.adjustment
+	s.present, s.past = *s.past, nil
 }
 
 // PastCaughtUp says that the late samples have run into the present, which has seen the same loads.
@@ -39,8 +47,8 @@ func (s *Scale) EndPast(c Call) {
 	}
 }
 
-// continueFrom joins this timeline to the end of an earlier one. Of a load across the seam, the
-// part that has the rule's answer is reported.
+// continueFrom joins this timeline to the end of an earlier one. A load across the seam is reported
+// once: from the readings of both its parts, or from the part that has the rest which the rule asks for.
 func (w *weigher) continueFrom(earlier *weigher, c *Call) {
 	w.measure(c.Settings)
 	earlier.measure(c.Settings)
@@ -58,7 +66,10 @@ func (w *weigher) continueFrom(earlier *weigher, c *Call) {
 		return
 	}
 	isBetter := !after.hasRested || c.Settings.Rule == First || (c.Settings.Rule != Last && before.top > after.top)
-	if isOpen && before.hasRested && isBetter {
+	if isOpen && c.Settings.isDynamic() {
+		before.extend(after)
+	}
+	if isOpen && (c.Settings.isDynamic() || (before.hasRested && isBetter)) {
 		before.noteLabels(after.labels)
 		before.seen = after.seen
 		*after = *before

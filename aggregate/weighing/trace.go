@@ -24,21 +24,39 @@ type trace struct {
 	count    uint32
 }
 
-func (t *trace) add(value float64, limit int) {
-	t.sum += value
-	t.count++
+func (t *trace) add(value float64, limit int) { t.addMean(value, 1, limit) }
+
+// addMean adds count readings at once, which must not be more than a cell stands for.
+func (t *trace) addMean(mean float64, count uint32, limit int) {
+	t.sum += mean * float64(count)
+	t.count += count
 	if t.count < 1<<t.halvings {
 		return
 	}
 	t.cells = append(t.cells, float32(t.sum/float64(t.count)))
 	t.sum, t.count = 0, 0
 	if len(t.cells) >= limit {
-		for i := range len(t.cells) / 2 {
-			t.cells[i] = (t.cells[2*i] + t.cells[2*i+1]) / 2
-		}
-		t.cells = t.cells[:len(t.cells)/2]
-		t.halvings++
+		t.halve()
 	}
+}
+
+func (t *trace) halve() {
+	for i := range len(t.cells) / 2 {
+		t.cells[i] = (t.cells[2*i] + t.cells[2*i+1]) / 2
+	}
+	t.cells = t.cells[:len(t.cells)/2]
+	t.halvings++
+}
+
+// extend adds the readings of a trace that follows this one.
+func (t *trace) extend(later *trace, limit int) {
+	for t.halvings < later.halvings {
+		t.halve()
+	}
+	for _, cell := range later.cells {
+		t.addMean(float64(cell), 1<<later.halvings, limit)
+	}
+	t.length += later.length
 }
 
 // tightestHalf is the narrowest stretch that holds over half of the sorted values.

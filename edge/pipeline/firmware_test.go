@@ -118,7 +118,7 @@ func (t *trial) makeMessage() {
 // isProvable says which resends the gateway must know. Either proof takes a few messages to earn.
 func (t *trial) isProvable(copied flight, isAgain bool) bool {
 	idsAdvance := t.IDs == "advance" || (t.IDs == "restart" && t.Sleeps == "never")
-	timeIsUnique := t.Clock == "right" && t.now.Wall%1e9 != 0
+	timeIsUnique := t.Clock == "right"
 	switch {
 	case len(t.taken) < 5:
 		return false
@@ -169,8 +169,12 @@ func (t *trial) sync() {
 	}
 }
 
-// spared is how many messages come before the first fault.
-const spared = 8
+const (
+	// spared is how many messages come before the first fault.
+	spared = 8
+	// messageInterval puts every eighth message on a whole second.
+	messageInterval = 125 * time.Millisecond
+)
 
 // round sends up to a window of messages. Then they are acknowledged, or the link or the gateway fails.
 func (t *trial) round() {
@@ -182,7 +186,8 @@ func (t *trial) round() {
 			break
 		}
 		first := len(t.unacknowledged)
-		t.now.Wall, t.now.Mono = t.now.Wall.Add(101*time.Millisecond), t.now.Mono+101*time.Millisecond
+		t.now.Wall = t.now.Wall.Add(messageInterval)
+		t.now.Mono += messageInterval
 		t.makeMessage()
 		for i := first; i < len(t.unacknowledged); i++ {
 			t.transmit(&t.unacknowledged[i])

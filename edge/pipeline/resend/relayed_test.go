@@ -1,10 +1,12 @@
 package resend
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/weighbridge-io/weighbridge/bridge/message"
+	"github.com/weighbridge-io/weighbridge/edge/input"
 )
 
 // broker passes one device's numbered messages on, at 25 Hz and with 4,096 in flight.
@@ -62,6 +64,53 @@ func TestAMessageThatWasOvertakenLeavesTheClockTrusted(t *testing.T) {
 	}{{3, true}, {5, false}, {6, false}, {4, true}, {5, true}, {7, true}} {
 		if got := b.repeats(each.n, true); got != each.isResend {
 			t.Errorf("message %d: taken for a resend: %v", each.n, got)
+		}
+	}
+}
+
+func TestADevicesResendThatItsBrokerDeliversAgainBehindTheFirstCopy(t *testing.T) {
+	var b broker
+	for _, n := range []int{1, 2, 3, 4, 4, 5} {
+		b.repeats(n, false)
+	}
+	for place, n := range []int{4, 4, 5} {
+		if !b.repeats(n, true) {
+			t.Errorf("message %d counts twice, at place %d", n, place)
+		}
+	}
+}
+
+func TestARepeatOnAWholeSecondIsAResendIfItsClockShowsFractions(t *testing.T) {
+	// first and last are in milliseconds.
+	type sent struct {
+		topic       string
+		first, last time.Duration
+	}
+	deliveryOf := func(s sent) *input.Delivery {
+		return &input.Delivery{Topic: s.topic, Payload: fmt.Append(nil, s), Relayed: true, Proof: &input.Proof{
+			First: message.EarliestBelievable.Add(s.first * time.Millisecond),
+			Last:  message.EarliestBelievable.Add(s.last * time.Millisecond),
+		}}
+	}
+	for name, each := range map[string]struct {
+		messages []sent
+		isResend bool
+	}{
+		"25 Hz":                         {[]sent{{"a", 920, 920}, {"a", 960, 960}, {"a", 1000, 1000}}, true},
+		"batches that end on a second":  {[]sent{{"a", 40, 1000}, {"a", 1040, 2000}, {"a", 2040, 3000}}, true},
+		"whole seconds":                 {[]sent{{"a", 1000, 1000}, {"a", 2000, 2000}, {"a", 3000, 3000}}, false},
+		"whole seconds after fractions": {[]sent{{"a", 960, 960}, {"a", 1000, 1000}, {"a", 2000, 2000}}, false},
+		"fractions on another topic":    {[]sent{{"a", 920, 920}, {"a", 960, 960}, {"b", 1000, 1000}}, false},
+	} {
+		var running Memory
+		var last sent
+		for _, last = range each.messages {
+			running.Repeats(deliveryOf(last), 1, message.Instant{})
+		}
+		for state, memory := range map[string]Memory{"running": running, "restored": Restore(running.AppendWhole(nil))} {
+			if got := memory.Repeats(deliveryOf(last), 1, message.Instant{}); got != each.isResend {
+				t.Errorf("%s, %s: taken for a resend: %v", name, state, got)
+			}
 		}
 	}
 }

@@ -37,6 +37,8 @@ type Memory struct {
 	// newest is the latest time, which came on the topic with the sum newestTopic.
 	newest      message.Time
 	newestTopic uint64
+	// followsFraction is set if the time before newest came on the same topic, and was no whole second.
+	followsFraction bool
 	// closed is set when the last connection ended with a goodbye.
 	closed bool
 	// unsaved is set while a change is in no commit yet.
@@ -171,7 +173,7 @@ func (m *Memory) timeProves(next arrival) bool {
 	if next.First == 0 || next.First > m.newest {
 		return false
 	}
-	if next.sum == m.excused {
+	if next.sum == m.excused && !m.wasHeldBack(next) {
 		return false // Twice in a row is a clock that has stopped.
 	}
 	hasUniqueTime := func(p fingerprint) bool {
@@ -183,9 +185,17 @@ func (m *Memory) timeProves(next arrival) bool {
 	}
 	// With no broken connection to go by, a coarse clock must be ruled out. Its first two readings
 	// may fall on both sides of a tick, and its present second may not be over.
-	isPresentSecond := next.Last == m.newest && next.Last%message.Time(time.Second) == 0
-	return !isPresentSecond && m.times.holds(3) && m.recent.find(0, maxKept, hasUniqueTime) >= 0
+	mayBeCoarse := isWholeSecond(next.First) && isWholeSecond(next.Last) && !m.followsFraction
+	if mayBeCoarse && next.Last == m.newest {
+		return false
+	}
+	return m.times.holds(3) && m.recent.find(0, maxKept, hasUniqueTime) >= 0
 }
+
+func isWholeSecond(t message.Time) bool { return t%message.Time(time.Second) == 0 }
+
+// wasHeldBack reports whether the message is old because of its broker. Then it says nothing about the device's clock.
+func (m *Memory) wasHeldBack(next arrival) bool { return next.Requeued && next.Last < m.newest }
 
 func (m *Memory) remember(next arrival, now time.Duration) {
 	m.stay.rise()
@@ -217,8 +227,7 @@ func (m *Memory) followTime(next arrival) kind {
 		return plain
 	case next.First > m.newest:
 		m.times.rise()
-	case next.Requeued && next.Last < m.newest:
-		// The broker held it back, which says nothing about the device's clock.
+	case m.wasHeldBack(next):
 		return uniqueTime
 	case next.topic == m.newestTopic:
 		m.times.restart(true)
@@ -226,6 +235,8 @@ func (m *Memory) followTime(next arrival) kind {
 		// An event may have the time of a sample. That proves nothing, for or against.
 		return plain
 	}
-	m.newest, m.newestTopic = next.Last, next.topic
+	m.followsFraction = next.topic == m.newestTopic && !isWholeSecond(m.newest)
+	m.newest = next.Last
+	m.newestTopic = next.topic
 	return uniqueTime
 }

@@ -18,6 +18,7 @@ const (
 	flagClosed = 1 << iota
 	// flagSameTopic stands in for newestTopic. State format 2 never has it.
 	flagSameTopic
+	flagFollowsFraction
 )
 
 // Unsaved reports whether AppendChunk has anything new to store.
@@ -60,8 +61,12 @@ func (m *Memory) codeHead(codec *compact.Codec, kept, count *uint) {
 	if m.newestTopic == m.savedTopic {
 		flags |= flagSameTopic
 	}
+	if m.followsFraction {
+		flags |= flagFollowsFraction
+	}
 	compact.Uint(codec, &flags)
 	m.closed = flags&flagClosed != 0
+	m.followsFraction = flags&flagFollowsFraction != 0
 	compact.Int(codec, &m.newest)
 	if flags&flagSameTopic == 0 {
 		compact.Uint(codec, &m.newestTopic)
